@@ -1,0 +1,54 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/codes"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/harken/harken/internal/client"
+)
+
+// maxText bounds, in bytes, any text that a user chose.
+const maxText = 2048
+
+var classNames = map[client.Class]string{
+	client.Retriable:   "kafka.retriable",
+	client.Rebalancing: "kafka.rebalancing",
+	client.Rejected:    "kafka.rejected",
+	client.TooLarge:    "kafka.too_large",
+	client.Fatal:       "kafka.fatal",
+}
+
+// errorType returns the value of error.type for err. It is never empty.
+func errorType(err error) string {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	case errors.Is(err, context.Canceled):
+		return "canceled"
+	}
+	if e, ok := errors.AsType[*client.Error](err); ok && classNames[e.Class] != "" {
+		return classNames[e.Class]
+	}
+	return cleanText(semconv.ErrorType(err).Value.AsString())
+}
+
+// recordError is span.RecordError with text that an exporter will take.
+func recordError(span trace.Span, err error, errType string, at time.Time) {
+	text := cleanText(err.Error())
+	span.SetAttributes(semconv.ErrorTypeKey.String(errType))
+	span.SetStatus(codes.Error, text)
+	span.AddEvent(semconv.ExceptionEventName, trace.WithTimestamp(at),
+		trace.WithAttributes(semconv.ExceptionType(errType), semconv.ExceptionMessage(text)))
+}
+
+// cleanText cuts s short and makes it valid UTF-8. One invalid string fails a
+// whole OTLP export.
+func cleanText(s string) string {
+	return strings.ToValidUTF8(s[:min(len(s), maxText)], "?")
+}

@@ -1,0 +1,166 @@
+// Package telemetry turns what a container or producer does into
+// OpenTelemetry spans and metrics, by version 1.45.0 of the messaging
+// conventions. It uses the API alone, and never records a key or a value.
+package telemetry
+
+import (
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const scope = "github.com/harken/harken"
+
+// Config says where telemetry goes. A nil field means OpenTelemetry's global.
+type Config struct {
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
+	Propagator     propagation.TextMapPropagator
+	// Group is the consumer group, or empty for a producer.
+	Group string
+}
+
+// A Telemetry reports on one consumer group or one producer. Any goroutine may
+// use it.
+type Telemetry struct {
+	config Config
+	common []attribute.KeyValue // on every span and measurement
+	sinks  atomic.Pointer[sinks]
+	failed failedRecords
+
+	mu             sync.Mutex // guards what follows, and changes to sinks
+	tracerProvider trace.TracerProvider
+	meterProvider  metric.MeterProvider
+	observers      map[*observer]struct{}
+}
+
+// sinks are the destinations in use at one moment. Either may be nil; when
+// both would be, there are no sinks.
+type sinks struct {
+	tracer     trace.Tracer
+	propagator propagation.TextMapPropagator // nil: the global one
+	metrics    *metrics
+}
+
+// New returns a Telemetry that reports to c's providers.
+func New(c Config) *Telemetry {
+	t := &Telemetry{
+		config:    c,
+		common:    []attribute.KeyValue{semconv.MessagingSystemNameKafka},
+		observers: map[*observer]struct{}{},
+	}
+	if c.Group != "" {
+		t.common = append(t.common, semconv.MessagingConsumerGroupName(cleanText(c.Group)))
+	}
+	t.Refresh()
+	return t
+}
+
+// Active reports whether spans or metrics go anywhere. It is one atomic load.
+func (t *Telemetry) Active() bool { return t.sinks.Load() != nil }
+
+// Refresh takes up global providers that were installed or replaced since the
+// last call.
+func (t *Telemetry) Refresh() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	tp := resolve(t.config.TracerProvider, otel.GetTracerProvider())
+	mp := resolve(t.config.MeterProvider, otel.GetMeterProvider())
+	newTracer, newMeter := !same(tp, t.tracerProvider), !same(mp, t.meterProvider)
+	if !newTracer && !newMeter {
+		return
+	}
+	t.tracerProvider, t.meterProvider = tp, mp
+
+	next := &sinks{propagator: t.config.Propagator}
+	if old := t.sinks.Load(); old != nil {
+		*next = *old
+	}
+	if newTracer {
+		next.tracer = nil
+		if tp != nil {
+			next.tracer = tp.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL))
+		}
+	}
+	if newMeter {
+		next.metrics = nil
+		if mp != nil {
+			next.metrics = newMetrics(mp.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)), t.common)
+		}
+		for o := range t.observers {
+			o.moveTo(next.metrics)
+		}
+	}
+	if next.tracer == nil && next.metrics == nil {
+		next = nil
+	}
+	t.sinks.Store(next)
+}
+
+// metrics returns the instruments in use, or nil.
+func (t *Telemetry) metrics() *metrics {
+	if s := t.sinks.Load(); s != nil {
+		return s.metrics
+	}
+	return nil
+}
+
+// carrierFormat returns what reads and writes trace headers.
+func (s *sinks) carrierFormat() propagation.TextMapPropagator {
+	if s.propagator != nil {
+		return s.propagator
+	}
+	return otel.GetTextMapPropagator()
+}
+
+// The packages whose providers record nothing. Some of their types are
+// unexported, so they can be known only by where they are declared.
+const (
+	placeholderPackage = "go.opentelemetry.io/otel/internal/global"
+	traceAPIPackage    = "go.opentelemetry.io/otel/trace"
+	traceNoopPackage   = "go.opentelemetry.io/otel/trace/noop"
+	metricNoopPackage  = "go.opentelemetry.io/otel/metric/noop"
+)
+
+// resolve returns the provider to report to, or nil if it would record nothing.
+// The placeholder that stands in before a global is installed means the global.
+func resolve[P any](configured, global P) P {
+	p := configured
+	if any(p) == nil || packageOf(p) == placeholderPackage {
+		p = global
+	}
+	switch packageOf(p) {
+	case placeholderPackage, traceAPIPackage, traceNoopPackage, metricNoopPackage:
+		var none P
+		return none
+	}
+	return p
+}
+
+func packageOf(v any) string {
+	t := reflect.TypeOf(v)
+	if t == nil {
+		return ""
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.PkgPath()
+}
+
+// same is == without its panic: providers of one type that cannot be compared
+// count as the same.
+func same(a, b any) bool {
+	if reflect.TypeOf(a) != reflect.TypeOf(b) {
+		return false
+	}
+	return a == nil || !reflect.ValueOf(a).Comparable() || a == b
+}
