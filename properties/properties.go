@@ -1,0 +1,67 @@
+// Package properties reads the client.properties file that Kafka's clients and
+// tools take, for use as a container's or a producer's Properties.
+//
+// The syntax is that of java.util.Properties, with allowances for files as
+// people save them:
+//
+//   - The text may be UTF-8, Latin-1, or UTF-16 with a byte order mark, and its
+//     lines may end in LF, CRLF or CR.
+//   - Space at the end of a line is dropped, also after the backslash that
+//     continues it. Write \u0020 for a space that belongs to the value.
+//   - In a setting whose name ends in .location, .file or .keytab, a Windows
+//     path may be written with single backslashes.
+//
+// As in Java, the last of two settings of one name counts, a # after a value is
+// part of the value, and ${...} is not expanded. Names and values come back as
+// they were written: Java's are translated, and checked, by the container or
+// producer that is given them.
+package properties
+
+import (
+	"fmt"
+	"io"
+	"os"
+)
+
+// maxSize is the size of the largest file, in bytes.
+const maxSize = 1 << 20
+
+// Load reads the file at path, as [Parse] does.
+func Load(path string) (map[string]string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("properties: %w", err)
+	}
+	defer f.Close() //nolint:errcheck // only read from
+	settings, err := read(f)
+	if err != nil {
+		return nil, fmt.Errorf("properties: %s: %w", path, err)
+	}
+	return settings, nil
+}
+
+// Parse reads settings from r, which may hold up to 1 MiB. The map is the
+// caller's to change. An error names the line and never quotes it, since it may
+// hold a credential.
+func Parse(r io.Reader) (map[string]string, error) {
+	settings, err := read(r)
+	if err != nil {
+		return nil, fmt.Errorf("properties: %w", err)
+	}
+	return settings, nil
+}
+
+func read(r io.Reader) (map[string]string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("larger than the limit of %d MiB; keep certificates in files of their own", maxSize>>20)
+	}
+	text, err := decode(data)
+	if err != nil {
+		return nil, err
+	}
+	return parse(text)
+}
