@@ -1,0 +1,44 @@
+package errorhandler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/headers/letter"
+	"github.com/harken/harken/listener"
+)
+
+// DeadLetter is a [Recoverer] that sends the record to a dead-letter topic. The
+// zero value is ready to use, from any goroutine.
+//
+// A dead letter has the record's key, value and headers, and its partition
+// number if the topic has such a partition. Spring Kafka's headers are added,
+// which say where the record came from and why it failed: the error's type, its
+// text (up to 1 KiB), and a panic's stack or the chain of causes (up to 8 KiB).
+// If the record is then too large, those headers are cut back, in the end to
+// nothing; if it still is, Recover fails and the record stays uncommitted.
+type DeadLetter struct {
+	// Topic is where dead letters go. Empty means the source topic's name with
+	// "-dlt" added, also for a record that last failed on a retry topic.
+	Topic string
+}
+
+// Recover sends the dead letter as [listener.Send] would, and so needs the
+// context that the container passed in. Another recoverer may call it.
+func (d DeadLetter) Recover(ctx context.Context, f Failure) error {
+	if f.Record == nil {
+		return errors.New("errorhandler: no dead letter can be made of a Failure without a Record")
+	}
+	out := letter.Dead(f.Record, f.Err, f.Group, d.Topic, time.Now())
+	err := listener.ErrNoSender
+	if s := delivery.SenderOf(ctx); s != nil {
+		err = s.Send(ctx, []delivery.Outgoing{out})
+	}
+	if err != nil {
+		return fmt.Errorf("errorhandler: dead letter to %q: %w", out.Topic, err)
+	}
+	return nil
+}

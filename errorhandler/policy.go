@@ -1,0 +1,69 @@
+// Package errorhandler says what follows when a handler fails.
+//
+// A failed record is first delivered again in place, holding up only its
+// partition or key. Then it goes through the retry topics, if there are any,
+// and last to a [Recoverer]. Without a recoverer the container stops and the
+// record stays uncommitted: nothing is dropped unless [Skip] asks for it.
+//
+// A handler can shorten that path with [Permanent] and [Stop], or stay off it
+// with [listener.Nack].
+package errorhandler
+
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+)
+
+// Forever, as [Policy.Attempts], retries in place until the handler succeeds or
+// returns an error that is permanent or not retryable.
+const Forever = -1
+
+// A Policy says how a container treats a failed record. The zero Policy
+// delivers it 10 times and then ends Run with an error.
+//
+// Its functions and its Recoverer may be called from several goroutines at once.
+type Policy struct {
+	// Attempts is the number of deliveries in place, the first included, or
+	// [Forever]. Zero means 10, or 1 if there are RetryTopics. With those, it
+	// applies on each topic that the record passes through.
+	Attempts int
+
+	// BackOff returns the delays between the deliveries of one failing record,
+	// and must return a new value each time. [backoff.Stop] uses up the
+	// attempts, except with Forever, where the last delay repeats. Nil means
+	// exponential, from 100 ms to 10 s.
+	BackOff func() backoff.BackOff
+
+	// Retryable reports whether another delivery could help. If not, the record
+	// goes straight to Recover. It is never asked about a permanent error. Nil
+	// means that all other errors are retried.
+	Retryable func(error) bool
+
+	// Outage reports whether an error is no fault of the record, such as a
+	// database that is down. Such an error is treated as a [listener.Nack]: it
+	// uses no attempt. Nil means none is.
+	Outage func(error) bool
+
+	// RetryTopics are tried after the deliveries in place.
+	RetryTopics RetryTopics
+
+	// Recover takes a record that cannot be handled. If it is nil, Run returns
+	// an error and the record stays uncommitted.
+	Recover Recoverer
+}
+
+// RetryTopics move a failed record to other topics, where it waits without
+// holding up the records behind it. That gives up its order. The zero value
+// means no retry topics.
+//
+// Topics, groups and headers are those of Spring Kafka's defaults. With delays
+// of 1 s and 5 s, group "billing" forwards from "orders" to "orders-retry-1000"
+// and then to "orders-retry-5000", and reads them as "billing-retry-1000" and
+// "billing-retry-5000". Equal delays share a topic, and if all are equal its
+// suffix is just "-retry".
+type RetryTopics struct {
+	// Delays has one entry for each forward: the least time between the failure
+	// and the next delivery.
+	Delays []time.Duration
+}

@@ -1,0 +1,42 @@
+// Package listener is what a service writes its handlers against: records,
+// acks, decoding, routing and sending. It needs no cgo, and package
+// listenertest runs a handler without a broker.
+//
+// Middleware is any func(Handler) Handler; [Filter] returns one.
+package listener
+
+import "context"
+
+// A Handler processes one record. Returning nil finishes the record, except in
+// the manual ack modes, where [Record.Ack] does. An error or a panic is a
+// failure, and the container's error policy says what follows.
+//
+// A container with several workers or members calls Handle from several
+// goroutines at once. The context ends when the partition is lost, when the
+// handler's timeout passes, or when a stop or revoke has waited long enough.
+type Handler interface {
+	Handle(ctx context.Context, r *Record) error
+}
+
+// HandlerFunc lets a plain function serve as a [Handler].
+type HandlerFunc func(ctx context.Context, r *Record) error
+
+// Handle calls f.
+func (f HandlerFunc) Handle(ctx context.Context, r *Record) error { return f(ctx, r) }
+
+// A BatchHandler is a [Handler] for several records at a time. A batch is never
+// empty and may span partitions; the records of each are in order. The handler
+// may keep the slice.
+//
+// An error made by [FailedAt] blames one record. After any other the batch is
+// delivered again whole, and once its attempts are used up it is split to find
+// the records that fail on their own.
+type BatchHandler interface {
+	HandleBatch(ctx context.Context, rs []*Record) error
+}
+
+// BatchHandlerFunc lets a plain function serve as a [BatchHandler].
+type BatchHandlerFunc func(ctx context.Context, rs []*Record) error
+
+// HandleBatch calls f.
+func (f BatchHandlerFunc) HandleBatch(ctx context.Context, rs []*Record) error { return f(ctx, rs) }

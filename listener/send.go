@@ -1,0 +1,66 @@
+package listener
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/harken/harken/internal/delivery"
+)
+
+// ErrNoSender is returned by [Send] when its context did not come from a
+// container.
+var ErrNoSender = errors.New("listener: Send needs the context of a handler or recoverer; elsewhere use package producer, and in tests package listenertest")
+
+// A Message is a record to be sent. Only Topic is required.
+type Message struct {
+	Topic      string
+	Key, Value []byte // nil is sent as null
+	Headers    Headers
+	Partition  *int32    // nil: chosen from the key, as by the Java client
+	Timestamp  time.Time // zero means now
+}
+
+// Send sends ms from a handler or a recoverer, whose context ctx must be or
+// derive from. It may be called from several goroutines at once. If a message
+// has no topic or a negative partition, none is sent.
+//
+// Without transactions Send returns once the broker has acknowledged every
+// message. After an error some may have been written, and a call that is
+// retried sends again. With transactions the messages become visible together
+// with the record's offset, and never if the call fails.
+func Send(ctx context.Context, ms ...Message) error {
+	s := delivery.SenderOf(ctx)
+	if s == nil {
+		return ErrNoSender
+	}
+	if len(ms) == 0 {
+		return nil
+	}
+	out := make([]delivery.Outgoing, len(ms))
+	for i, m := range ms {
+		switch {
+		case m.Topic == "":
+			return fmt.Errorf("listener: message %d has no Topic", i)
+		case m.Partition != nil && *m.Partition < 0:
+			return fmt.Errorf("listener: message %d has Partition %d; leave it nil to have one chosen", i, *m.Partition)
+		}
+		out[i] = m.outgoing()
+	}
+	return s.Send(ctx, out)
+}
+
+func (m Message) outgoing() delivery.Outgoing {
+	out := delivery.Outgoing{Topic: m.Topic, Partition: delivery.AnyPartition, Key: m.Key, Value: m.Value, Timestamp: m.Timestamp}
+	if m.Partition != nil {
+		out.Partition = *m.Partition
+	}
+	if len(m.Headers) > 0 {
+		out.Headers = make([]delivery.Header, len(m.Headers))
+		for i, h := range m.Headers {
+			out.Headers[i] = delivery.Header(h)
+		}
+	}
+	return out
+}
