@@ -26,7 +26,7 @@ func parse(text string) (map[string]string, error) {
 			return nil, fmt.Errorf("line %d: want name=value; if it goes on from the line above, end that line with a backslash", number)
 		}
 		if isWindowsPath(name, part) {
-			settings[name] = part
+			settings[name] = unquote(name, part)
 			continue
 		}
 		var value strings.Builder
@@ -39,7 +39,7 @@ func parse(text string) (map[string]string, error) {
 		}
 		value.WriteString(part)
 		var err error
-		if settings[name], err = unescape(strings.TrimRight(value.String(), space)); err != nil {
+		if settings[name], err = unescape(unquote(name, strings.TrimRight(value.String(), space))); err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
 	}
@@ -77,6 +77,18 @@ var (
 // isWindowsPath reports whether value is a path whose backslashes are not escapes.
 func isWindowsPath(name, value string) bool {
 	return pathSetting.MatchString(name) && strings.Contains(pathEscapes.ReplaceAllString(value, ""), `\`)
+}
+
+var credential = regexp.MustCompile(`(password|passphrase|secret)$`)
+
+// unquote drops quotation marks around a whole value. Java keeps them, but only
+// in a credential could they be meant.
+func unquote(name, value string) string {
+	n := len(value)
+	if n < 2 || value[0] != value[n-1] || value[0] != '"' && value[0] != '\'' || credential.MatchString(name) {
+		return value
+	}
+	return value[1 : n-1]
 }
 
 var errUnicodeEscape = errors.New(`\u is not followed by four hexadecimal digits; write a backslash as \\`)

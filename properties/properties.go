@@ -10,6 +10,8 @@
 //     continues it. Write \u0020 for a space that belongs to the value.
 //   - In a setting whose name ends in .location, .file or .keytab, a Windows
 //     path may be written with single backslashes.
+//   - Quotation marks around a whole value are dropped, except from a password,
+//     passphrase or secret, where they may be meant.
 //
 // As in Java, the last of two settings of one name counts, a # after a value is
 // part of the value, and ${...} is not expanded. Names and values come back as

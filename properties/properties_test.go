@@ -53,6 +53,7 @@ func TestVariantsGiveTheSameSettings(t *testing.T) {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	for name, variant := range map[string]string{
 		"as it is":           text,
+		"quoted":             regexp.MustCompile(`(?m)^([a-z.]+)=([^\\\n]*)$`).ReplaceAllString(text, `$1="$2"`),
 		"CRLF":               crlf,
 		"CR":                 strings.ReplaceAll(text, "\n", "\r"),
 		"byte order mark":    "\uFEFF" + crlf,
@@ -93,6 +94,8 @@ func TestValues(t *testing.T) {
 		{"sasl.password", `\ a\u0020`, " a "},
 		{"sasl.password", `ends\\`, `ends\`},
 		{"sasl.password", `=a=b:c`, "=a=b:c"},
+		{"sasl.password", `"a"`, `"a"`},
+		{"ssl.ca.location", `'C:\My Files\ca.pem'`, `C:\My Files\ca.pem`},
 		{"client.id", `\uD83D\uDE00`, "😀"},
 	} {
 		got, err := properties.Parse(strings.NewReader(c.name + "=" + c.written + "\nacks=all"))
