@@ -1,0 +1,150 @@
+package rdkafka
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/listener"
+)
+
+// rebalance runs inside Poll and Close. It always changes the assignment
+// itself: if the binding has to, and fails, it blocks for ever.
+func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
+	incremental := c.raw.GetRebalanceProtocol() == "COOPERATIVE"
+	if incremental && !c.closed {
+		c.realign()
+	}
+	var err error
+	switch e := event.(type) {
+	case kafka.AssignedPartitions:
+		err = c.assign(e.Partitions, incremental)
+	case kafka.RevokedPartitions:
+		err = c.revoke(e.Partitions, incremental)
+	}
+	if err != nil && c.fatal == nil {
+		c.fatal = withClass(client.Fatal, describe("change the assignment", err))
+	}
+	return nil
+}
+
+// realign repairs two races with the pause that librdkafka puts on every
+// partition before a rebalance. That pause notes where to resume while a poll
+// may be handing out one more record, which would come again; and it cancels a
+// pause or resume of ours that it overtakes. Pausing once more notes the place
+// afresh, and costs nothing since nothing is being fetched.
+func (c *consumer) realign() {
+	all := slices.Collect(maps.Keys(c.paused))
+	// Neither call can fail on an open consumer.
+	_ = c.raw.Pause(partitionsOut(all, kafka.OffsetInvalid))
+	running := slices.DeleteFunc(all, func(p listener.TopicPartition) bool { return c.paused[p] })
+	_ = c.raw.Resume(partitionsOut(running, kafka.OffsetInvalid))
+}
+
+func (c *consumer) assign(given []kafka.TopicPartition, incremental bool) error {
+	starts := map[listener.TopicPartition]client.Offset{}
+	if !c.closed {
+		for _, o := range c.rebalancer.Assigned(partitionsIn(given)) {
+			starts[o.TopicPartition] = o
+		}
+	}
+	for i, p := range partitionsIn(given) {
+		given[i].Offset = kafka.OffsetBeginning
+		if o, ok := starts[p]; ok {
+			given[i] = offsetOut(o)
+		}
+		c.paused[p] = false
+	}
+	// A pause outlives the assignment in which it was made.
+	_ = c.raw.Resume(given)
+	if incremental {
+		return c.raw.IncrementalAssign(given)
+	}
+	return c.raw.Assign(given)
+}
+
+func (c *consumer) revoke(taken []kafka.TopicPartition, incremental bool) error {
+	switch {
+	case c.closed || len(taken) == 0:
+	case c.raw.AssignmentLost():
+		c.rebalancer.Lost(partitionsIn(taken))
+	default:
+		c.rebalancer.Revoked(partitionsIn(taken))
+	}
+	for _, p := range partitionsIn(taken) {
+		delete(c.paused, p)
+		delete(c.sought, p)
+	}
+	if incremental {
+		return c.raw.IncrementalUnassign(taken)
+	}
+	return c.raw.Unassign()
+}
+
+func partitionsIn(ps []kafka.TopicPartition) []listener.TopicPartition {
+	in := make([]listener.TopicPartition, len(ps))
+	for i, p := range ps {
+		in[i] = partitionIn(p)
+	}
+	return in
+}
+
+func (c *consumer) Pause(ps []listener.TopicPartition) error {
+	if c.closed {
+		return errClosed
+	}
+	return describe("pause", c.raw.Pause(c.mark(ps, true)))
+}
+
+func (c *consumer) Resume(ps []listener.TopicPartition) error {
+	if c.closed {
+		return errClosed
+	}
+	return describe("resume", c.raw.Resume(c.mark(ps, false)))
+}
+
+// mark notes whether ps are paused, and returns those that are assigned.
+func (c *consumer) mark(ps []listener.TopicPartition, paused bool) []kafka.TopicPartition {
+	var assigned []listener.TopicPartition
+	for _, p := range ps {
+		if _, ok := c.paused[p]; ok {
+			c.paused[p] = paused
+			assigned = append(assigned, p)
+		}
+	}
+	return partitionsOut(assigned, kafka.OffsetInvalid)
+}
+
+func (c *consumer) Seek(to client.Offset) error {
+	if c.closed {
+		return errClosed
+	}
+	if err := firstError(c.raw.SeekPartitions([]kafka.TopicPartition{offsetOut(to)})); err != nil {
+		return describe(fmt.Sprintf("seek to offset %d", to.Offset), err)
+	}
+	c.sought[to.TopicPartition] = to.Offset
+	return nil
+}
+
+// overtookSeek reports whether a record comes from before the offset that was
+// sought, and if so seeks again. librdkafka finishes a search for the earliest
+// offset even if a seek has come since, and then reads from there.
+func (c *consumer) overtookSeek(p listener.TopicPartition, offset int64) bool {
+	want, ok := c.sought[p]
+	if !ok {
+		return false
+	}
+	if offset < want {
+		// An offset past the end is out of range, and rightly starts over.
+		if _, end := c.Bounds(p); want <= end || end == client.None {
+			// If this fails, the next record brings us here again.
+			_ = c.Seek(client.Offset{TopicPartition: p, Offset: want, Epoch: client.None})
+			return true
+		}
+	}
+	delete(c.sought, p)
+	return false
+}

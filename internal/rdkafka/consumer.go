@@ -1,0 +1,134 @@
+package rdkafka
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/listener"
+)
+
+// loginGrace is how long logins may be refused, once one has worked, before
+// that is fatal. A broker that has just restarted refuses good credentials
+// until it has loaded them.
+const loginGrace = time.Minute
+
+type consumer struct {
+	*link
+	raw   *kafka.Consumer
+	group string
+
+	// The rest belongs to the goroutine that polls.
+	rebalancer client.Rebalancer
+	paused     map[listener.TopicPartition]bool  // has every assigned partition
+	sought     map[listener.TopicPartition]int64 // seeks that no record has confirmed
+	troubled   bool                              // an error has come since the last record
+	fatal      error
+	closed     bool
+}
+
+// NewConsumer returns a member of group that has not yet subscribed.
+func NewConsumer(s client.Settings, group string) (client.Consumer, error) {
+	c, err := newConsumer(s, group)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func newConsumer(s client.Settings, group string) (*consumer, error) {
+	l, raw, err := open(s, ConsumerConfig(s, group), kafka.NewConsumer)
+	if err != nil {
+		return nil, err
+	}
+	return &consumer{
+		link: l, raw: raw, group: group,
+		paused: map[listener.TopicPartition]bool{},
+		sought: map[listener.TopicPartition]int64{},
+	}, nil
+}
+
+func (c *consumer) Connect(ctx context.Context) error {
+	return c.connect(ctx, func() error {
+		if _, err := c.Poll(2*time.Millisecond, new(client.Message)); client.ClassOf(err) == client.Fatal {
+			return err
+		}
+		return nil
+	})
+}
+
+func (c *consumer) Subscribe(topics []string, r client.Rebalancer) error {
+	if c.closed {
+		return errClosed
+	}
+	c.rebalancer = r
+	if len(topics) == 0 {
+		return describe("unsubscribe", c.raw.Unsubscribe())
+	}
+	return describe("subscribe", c.raw.SubscribeTopics(topics, c.rebalance))
+}
+
+func (c *consumer) Poll(timeout time.Duration, m *client.Message) (client.Event, error) {
+	if c.closed {
+		return client.Nothing, errClosed
+	}
+	event := c.raw.Poll(millis(timeout))
+	if c.fatal != nil {
+		// Records may have been skipped, so no later one may be seen.
+		return client.Nothing, c.fatal
+	}
+	switch e := event.(type) {
+	case *kafka.Message:
+		if e.TopicPartition.Error != nil {
+			return client.Nothing, c.failed(e.TopicPartition.Error)
+		}
+		p, offset := partitionIn(e.TopicPartition), int64(e.TopicPartition.Offset)
+		if len(c.sought) > 0 && c.overtookSeek(p, offset) {
+			return client.Nothing, nil
+		}
+		if c.troubled {
+			c.troubled = false
+			c.noteContact()
+		}
+		m.TopicPartition, m.Offset, m.Epoch = p, offset, epochIn(e.TopicPartition.LeaderEpoch)
+		m.Timestamp, m.LogAppendTime = e.Timestamp, e.TimestampType == kafka.TimestampLogAppendTime
+		m.Key, m.Value, m.Headers = e.Key, e.Value, headersIn(e.Headers)
+		return client.Record, nil
+	case kafka.PartitionEOF:
+		p := partitionIn(kafka.TopicPartition(e))
+		delete(c.sought, p)
+		// librdkafka does not say which leader wrote the last record.
+		*m = client.Message{TopicPartition: p, Offset: int64(e.Offset), Epoch: client.None}
+		return client.End, nil
+	case kafka.Error:
+		return client.Nothing, c.failed(e)
+	case kafka.OAuthBearerTokenRefresh:
+		c.tokenWanted()
+	}
+	return client.Nothing, nil
+}
+
+// failed classifies an error that a poll found.
+func (c *consumer) failed(err error) error {
+	e, _ := errors.AsType[kafka.Error](err)
+	c.troubled = true
+	err = describe("", err)
+	if c.noteFailure(e, true) >= loginGrace || endsMember(e) {
+		c.fatal = withClass(client.Fatal, err)
+		return c.fatal
+	}
+	return err
+}
+
+func (c *consumer) Close() error {
+	if !c.shut() {
+		return errClosed
+	}
+	c.closed = true
+	var err error
+	c.release(func() { err = c.raw.Close() })
+	return describe("leave the group", err)
+}

@@ -1,0 +1,163 @@
+package rdkafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/delivery"
+)
+
+// errUnsent is the fate of a record that has not been reported on.
+var errUnsent = errors.New("the record was not sent")
+
+// A fate is what became of one record.
+type fate struct {
+	err       error
+	partition int32
+}
+
+// A flight is a run of records that are handed to librdkafka together.
+type flight struct {
+	fates   []fate
+	reports chan kafka.Event // has room for all, so that one given up blocks nobody
+	waiting int
+	failed  bool
+}
+
+// launch queues ms in order, up to the first that librdkafka refuses.
+func (p *producer) launch(ctx context.Context, ms []delivery.Outgoing) (*flight, error) {
+	f := &flight{fates: slices.Repeat([]fate{{err: errUnsent}}, len(ms)), reports: make(chan kafka.Event, len(ms))}
+	var (
+		record  kafka.Message
+		renewed []string // topics whose metadata was read for this flight
+	)
+	for i := range ms {
+		m := &ms[i]
+		record = kafka.Message{
+			TopicPartition: kafka.TopicPartition{Topic: &m.Topic, Partition: m.Partition},
+			Key:            m.Key, Value: m.Value, Headers: headersOut(m.Headers), Timestamp: m.Timestamp,
+			Opaque: &f.fates[i],
+		}
+		err := p.raw.Produce(&record, f.reports)
+		for err != nil {
+			switch code := codeOf(err); {
+			case code == kafka.ErrQueueFull:
+				if err := p.sleep(ctx, 2*time.Millisecond); err != nil {
+					return nil, err
+				}
+			case misaddressed(code) && !slices.Contains(renewed, m.Topic):
+				// The refusal rests on metadata that may be minutes old.
+				renewed = append(renewed, m.Topic)
+				p.renew(ctx, m.Topic)
+			case code == kafka.ErrUnknownPartition && m.PartitionIsHint && record.TopicPartition.Partition != kafka.PartitionAny:
+				record.TopicPartition.Partition = kafka.PartitionAny
+			default:
+				f.fates[i], f.failed = fate{err, m.Partition}, true
+				return f, nil
+			}
+			err = p.raw.Produce(&record, f.reports)
+		}
+		f.waiting++
+	}
+	return f, nil
+}
+
+// renew reads a topic's metadata. If that fails, the old metadata stands.
+func (p *producer) renew(ctx context.Context, topic string) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_, _ = p.partitionCount(ctx, topic)
+}
+
+// land waits for the flight's reports, or for one that stop accepts.
+func (p *producer) land(ctx context.Context, f *flight, stop func(error) bool) error {
+	for ; f.waiting > 0; f.waiting-- {
+		var event kafka.Event
+		select {
+		case event = <-f.reports: // much cheaper than the select below
+		default:
+			select {
+			case event = <-f.reports:
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-p.life.Done():
+				return errClosed
+			}
+		}
+		report := event.(*kafka.Message)
+		err := report.TopicPartition.Error
+		*report.Opaque.(*fate) = fate{err, report.TopicPartition.Partition}
+		if err != nil {
+			f.failed = true
+			if stop(err) {
+				return nil
+			}
+		}
+	}
+	if !f.failed {
+		p.noteContact()
+	}
+	return nil
+}
+
+// misaddressed reports whether a record was refused for where it was going.
+func misaddressed(code kafka.ErrorCode) bool {
+	switch code {
+	case kafka.ErrUnknownTopic, kafka.ErrUnknownPartition, kafka.ErrUnknownTopicOrPart,
+		kafka.ErrTopicException, kafka.ErrTopicAuthorizationFailed:
+		return true
+	}
+	return false
+}
+
+// batchRefused reports whether the broker refused a batch for what it held.
+// Every record of the batch gets the error, whichever is at fault.
+func batchRefused(code kafka.ErrorCode) bool {
+	return tooLarge(code) || code == kafka.ErrInvalidRecord || code == kafka.ErrInvalidDifferentRecord || code == kafka.ErrInvalidTimestamp
+}
+
+func tooLarge(code kafka.ErrorCode) bool {
+	return code == kafka.ErrMsgSizeTooLarge || code == kafka.ErrRecordListTooLarge
+}
+
+// amend changes a record that was refused on its own account, and reports
+// whether it is worth sending again.
+func amend(m *delivery.Outgoing, code kafka.ErrorCode) bool {
+	switch {
+	case tooLarge(code) && len(m.Leaner) > 0:
+		m.Headers, m.Leaner = m.Leaner[0], m.Leaner[1:]
+	case code == kafka.ErrUnknownPartition && m.PartitionIsHint && m.Partition != delivery.AnyPartition:
+		m.Partition = delivery.AnyPartition
+	default:
+		return false
+	}
+	return true
+}
+
+// unsendable returns the first record that has no valid address, and why.
+func unsendable(ms []delivery.Outgoing) (int, error) {
+	for i := range ms {
+		m := &ms[i]
+		if i == 0 || m.Topic != ms[i-1].Topic {
+			if err := checkTopic(m.Topic); err != nil {
+				return i, describe("send", err)
+			}
+		}
+		if m.Partition < delivery.AnyPartition {
+			return i, describe(sending(m), kafka.NewError(kafka.ErrUnknownPartition, "", false))
+		}
+	}
+	return 0, nil
+}
+
+func sending(m *delivery.Outgoing) string {
+	if m.Partition == delivery.AnyPartition {
+		return fmt.Sprintf("send to topic %q", m.Topic)
+	}
+	return fmt.Sprintf("send to topic %q partition %d", m.Topic, m.Partition)
+}
