@@ -23,9 +23,9 @@ func (e *PermanentError) Error() string {
 // Unwrap returns Err.
 func (e *PermanentError) Unwrap() error { return e.Err }
 
-// Stop, returned from a handler or a recoverer, ends the container's Run with
-// an error that wraps err. The record stays uncommitted. The request survives
-// wrapping with %w, and Stop(nil) stops too.
+// Stop returns an error by which a handler or a recoverer ends the container's
+// Run, which then returns an error that wraps err. The record stays
+// uncommitted. The request survives wrapping with %w, and Stop(nil) stops too.
 func Stop(err error) error { return &StopError{Err: err} }
 
 // A StopError is what [Stop] returns. Err may be nil.

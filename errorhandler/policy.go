@@ -15,8 +15,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 )
 
-// Forever, as [Policy.Attempts], retries in place until the handler succeeds or
-// returns an error that is permanent or not retryable.
+// Forever is the [Policy.Attempts] that retries in place until the handler
+// succeeds or returns an error that is permanent or not retryable.
 const Forever = -1
 
 // A Policy says how a container treats a failed record. The zero Policy

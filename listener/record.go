@@ -63,10 +63,10 @@ type Record struct {
 	// rebalance forgets those made on the present topic.
 	Attempt int
 
-	slot
+	slot //nolint:unused // reached through delivery.TicketOf
 }
 
-type slot = delivery.Slot
+type slot = delivery.Slot //nolint:unused // embedded in Record
 
 // TopicPartition returns the partition that r was read from.
 func (r *Record) TopicPartition() TopicPartition {
