@@ -39,6 +39,7 @@ type request struct {
 	key         kmsg.Key
 	correlation int32
 	bodyAt      int
+	entry       *entry // in the commit log, if it is a commit
 	// msg has the request's type and version, and its content after decode.
 	// It is nil for a request that kmsg does not know.
 	msg kmsg.Request
@@ -63,6 +64,9 @@ func parseRequest(frame []byte) (*request, error) {
 	req.bodyAt = len(frame) - len(r.Src)
 	return req, nil
 }
+
+// intercepted reports whether the request may be recorded or meet a fault.
+func (r *request) intercepted() bool { return r.msg != nil && kindOf(r.key) != 0 }
 
 func (r *request) decode() error { return r.msg.ReadFrom(r.frame[r.bodyAt:]) }
 

@@ -90,7 +90,21 @@ func (l *link) next() (*request, error) {
 	if !ok {
 		return nil, net.ErrClosed
 	}
-	return parseRequest(frame)
+	return l.receive(frame)
+}
+
+// receive records a commit as soon as it is read, so that one sent behind a held
+// commit is listed too.
+func (l *link) receive(frame []byte) (*request, error) {
+	req, err := parseRequest(frame)
+	if err != nil || !req.intercepted() {
+		return req, err
+	}
+	if err := req.decode(); err != nil {
+		return nil, err
+	}
+	req.entry = l.proxy.commits.add(req.msg)
+	return req, nil
 }
 
 func (l *link) serve(req *request) error {
@@ -99,7 +113,7 @@ func (l *link) serve(req *request) error {
 			return err
 		}
 	}
-	if req.msg != nil && kindOf(req.key) != 0 {
+	if req.intercepted() {
 		return l.intercept(req)
 	}
 	if v, ok := req.msg.(*kmsg.ApiVersionsRequest); ok && req.decode() == nil {
@@ -118,10 +132,6 @@ func (l *link) serve(req *request) error {
 
 // intercept serves a request that may be recorded or meet a fault.
 func (l *link) intercept(req *request) error {
-	if err := req.decode(); err != nil {
-		return err
-	}
-	entry := l.proxy.commits.add(req.msg)
 	var rule Rule
 	if f := l.proxy.faults.match(describe(req.msg)); f != nil {
 		rule = f.rule
@@ -129,9 +139,9 @@ func (l *link) intercept(req *request) error {
 			return err
 		}
 	}
-	entry.send()
+	req.entry.send()
 	resp, err := l.answer(req, rule)
-	entry.settle(resp)
+	req.entry.settle(resp)
 	switch {
 	case err != nil:
 		return err
@@ -225,7 +235,7 @@ func (l *link) wait(timer <-chan time.Time, cleared <-chan struct{}, overtake bo
 				requests = nil
 				continue
 			}
-			req, err := parseRequest(frame)
+			req, err := l.receive(frame)
 			if err != nil {
 				return err
 			}
