@@ -1,0 +1,81 @@
+package pgstore
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/harken/harken/offsetstore"
+)
+
+// The SQLSTATE codes that this package acts on.
+const (
+	protocolViolation     = "08P01"
+	readOnlyTransaction   = "25006"
+	idleTooLong           = "25P03"
+	transactionTooLong    = "25P04"
+	invalidCursorName     = "34000"
+	serializationFailure  = "40001"
+	deadlockDetected      = "40P01"
+	insufficientPrivilege = "42501"
+	undefinedTable        = "42P01"
+	duplicateTable        = "42P07"
+	limitExceeded         = "53400"
+	lockNotAvailable      = "55P03"
+)
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// sqlState returns the server's code for err, or "" if it is not the server's.
+func sqlState(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// isOutage reports whether err is known to come from PostgreSQL, and to pass
+// whatever the record holds.
+func isOutage(err error) bool {
+	switch state := sqlState(err); state {
+	case "":
+		return is[*pgconn.ConnectError](err) && isTransport(err)
+	case serializationFailure, deadlockDetected, readOnlyTransaction:
+		return true
+	case protocolViolation, limitExceeded: // one statement can cause these every time
+		return false
+	default: // connection exception, insufficient resources, shutdown
+		return strings.HasPrefix(state, "08") || strings.HasPrefix(state, "53") || strings.HasPrefix(state, "57P")
+	}
+}
+
+// isTransport reports whether err is a broken connection. In a handler's error
+// that could be a connection to anything.
+func isTransport(err error) bool {
+	if sqlState(err) != "" {
+		return false
+	}
+	return is[net.Error](err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
+}
+
+// refused reports whether the server answered a commit by rolling back. A FATAL
+// error proves nothing: it can come after the commit was written.
+func refused(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.SeverityUnlocalized == "ERROR"
+}
+
+// explain adds to an error from one of the Store's own statements.
+func (s *Store) explain(step string, c offsetstore.Claim, err error) error {
+	if sqlState(err) == undefinedTable && step != "commit" {
+		return fmt.Errorf("pgstore: table %s is missing: call Migrate before Run: %w", s.sql.table, err)
+	}
+	return fmt.Errorf("pgstore: %s for topic %q partition %d: %w", step, c.Topic, c.Partition, err)
+}
