@@ -10,7 +10,10 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/listener"
 )
 
 // maxText bounds, in bytes, any text that a user chose.
@@ -27,6 +30,12 @@ var classNames = map[client.Class]string{
 // errorType returns the value of error.type for err. It is never empty.
 func errorType(err error) string {
 	switch {
+	case is[*listener.NackError](err):
+		return "nack"
+	case is[*listener.DecodeError](err):
+		return "decode"
+	case is[*listener.PanicError](err):
+		return "panic"
 	case errors.Is(err, context.DeadlineExceeded):
 		return "timeout"
 	case errors.Is(err, context.Canceled):
@@ -35,7 +44,26 @@ func errorType(err error) string {
 	if e, ok := errors.AsType[*client.Error](err); ok && classNames[e.Class] != "" {
 		return classNames[e.Class]
 	}
-	return cleanText(semconv.ErrorType(err).Value.AsString())
+	return cleanText(semconv.ErrorType(unmarked(err)).Value.AsString())
+}
+
+// unmarked returns err without the wrappers that only tell the container what
+// to do about it.
+func unmarked(err error) error {
+	for e := err; e != nil; e = errors.Unwrap(e) {
+		switch e.(type) { //nolint:errorlint // the loop walks the chain
+		case *listener.BatchError, *delivery.PrefixPendingError, *errorhandler.PermanentError, *errorhandler.StopError:
+			if inner := errors.Unwrap(e); inner != nil {
+				err = inner
+			}
+		}
+	}
+	return err
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
 }
 
 // recordError is span.RecordError with text that an exporter will take.
