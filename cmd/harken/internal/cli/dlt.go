@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harken/harken/cmd/harken/internal/cluster"
+	"github.com/harken/harken/cmd/harken/internal/deadletter"
+	"github.com/harken/harken/internal/client"
+)
+
+// A selection is the dead letters that the command line asks for.
+type selection struct {
+	topic  string
+	filter deadletter.Filter
+}
+
+// maxFilterText keeps a filter within the 4,096 bytes of a commit's metadata,
+// however JSON escapes it.
+const maxFilterText = 255
+
+func (s *selection) addFlags(cmd *cobra.Command) {
+	flags, f := cmd.Flags(), &s.filter
+	flags.StringVar(&s.topic, "topic", "", "the dead-letter topic (required)")
+	flags.Var(timeFlag(&f.Since), "since", "only letters written at or after this time")
+	flags.Var(timeFlag(&f.Until), "until", "only letters written before this time")
+	flags.StringVar(&f.Error, "error", "", "only letters whose error or its type contains this `text`, in any case")
+	key := flags.String("key", "", "only letters with exactly this key")
+	flags.StringVar(&f.Group, "group", "", "only letters that failed in this group")
+	flags.Var(numberFlag(&f.Partition), "partition", "only this partition of the dead-letter topic")
+	flags.Var(numberFlag(&f.Offset), "offset", "only the letter at this offset of --partition")
+	cmd.Long += "\n\nA letter must meet every filter. For --since and --until, give\n" + timeForms + "."
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case len(f.Error) > maxFilterText || len(f.Group) > maxFilterText:
+			return fmt.Errorf("--error and --group take up to %d bytes", maxFilterText)
+		case !f.Until.IsZero() && !f.Since.Before(f.Until):
+			return errors.New("--since must be earlier than --until")
+		case f.Offset != nil && f.Partition == nil:
+			return errors.New("--offset needs --partition")
+		}
+		if *key != "" {
+			f.KeyDigest = deadletter.Digest([]byte(*key))
+		}
+		return nil
+	}
+}
+
+// spans returns the offsets that may hold selected letters, as they are now.
+func (s selection) spans(ctx context.Context, c *cluster.Cluster) ([]cluster.Span, error) {
+	ps, err := choosePartitions(ctx, c, s.topic, s.filter.Partition)
+	if err != nil {
+		return nil, err
+	}
+	spans, err := c.Spans(ctx, ps)
+	if at := s.filter.Offset; at != nil {
+		for i, span := range spans {
+			if spans[i].End = span.First; span.First <= *at && *at < span.End {
+				spans[i].First, spans[i].End = *at, *at+1
+			}
+		}
+	}
+	return spans, err
+}
+
+// each calls f with the selected letters, a partition at a time.
+func (s selection) each(ctx context.Context, c *cluster.Cluster, f func(deadletter.Letter) error) (n int, err error) {
+	spans, err := s.spans(ctx, c)
+	for i := 0; err == nil && i < len(spans); i++ {
+		err = c.Read(ctx, spans[i], func(m client.Message) error {
+			if l := deadletter.Read(m); s.filter.Match(l) {
+				n++
+				return f(l)
+			}
+			return nil
+		})
+	}
+	return n, err
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var s selection
+	cmd := &cobra.Command{
+		Use:   "list --topic TOPIC",
+		Short: "List dead letters, and why they failed",
+		Long:  "List dead letters, Harken's or Spring's, and why they failed. Values are left out.",
+		Example: `  harken dlt list --brokers localhost:9092 --topic orders-dlt
+  harken dlt list --config client.properties --topic orders-dlt --since 2h --error timeout`,
+	}
+	s.addFlags(cmd)
+	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
+		list := letterList{app: a}
+		n, err := s.each(ctx, c, list.add)
+		if err := errors.Join(err, list.flush()); err != nil {
+			return err
+		}
+		a.note("%s", count(n, "dead letter"))
+		return nil
+	}, "topic")
+}
+
+func (a *app) showCommand() *cobra.Command {
+	var s selection
+	cmd := &cobra.Command{
+		Use:   "show --topic TOPIC",
+		Short: "Show dead letters in full",
+		Long:  "Show dead letters in full: origin, error, stack, headers, key and value.",
+		Example: `  harken dlt show --brokers localhost:9092 --topic orders-dlt --partition 0 --offset 17
+  harken dlt show --config client.properties --topic orders-dlt --key order-1042 --json`,
+	}
+	s.addFlags(cmd)
+	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
+		n, err := s.each(ctx, c, a.showLetter)
+		if err == nil && n == 0 {
+			return fmt.Errorf("no dead letter of %q matches; 'harken dlt list' shows what is there", s.topic)
+		}
+		return err
+	}, "topic")
+}

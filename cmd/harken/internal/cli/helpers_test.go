@@ -1,0 +1,134 @@
+package cli_test
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/harken/harken/cmd/harken/internal/cli"
+	"github.com/harken/harken/kafkatest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// An output can be read while the command writes to it.
+type output struct {
+	mu sync.Mutex
+	b  strings.Builder
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.b.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.b.String()
+}
+
+// A command is one run of harken.
+type command struct {
+	t              *testing.T
+	stdout, stderr output
+	interrupt      context.CancelFunc
+	done           chan struct{}
+	status         int
+}
+
+// start runs harken with the words of line, followed by more. If b is not nil,
+// it is the cluster.
+func start(t *testing.T, b *kafkatest.Broker, line string, more ...string) *command {
+	args := append(strings.Fields(line), more...)
+	if b != nil {
+		args = slices.Concat([]string{"--brokers", strings.Join(b.Addrs(), ","), "--timeout", "1m"}, args)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	c := &command{t: t, interrupt: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		c.status = cli.Run(ctx, args, &c.stdout, &c.stderr)
+	}()
+	t.Cleanup(func() { <-c.done })
+	return c
+}
+
+// exits waits for the command's end, and checks its status and what it told
+// the operator.
+func (c *command) exits(status int, told ...string) *command {
+	c.t.Helper()
+	select {
+	case <-c.done:
+	case <-time.After(2 * time.Minute):
+		c.t.Fatalf("the command has not ended:\n%s%s", &c.stdout, &c.stderr)
+	}
+	if c.status != status {
+		c.t.Fatalf("exit status %d, want %d:\n%s%s", c.status, status, &c.stdout, &c.stderr)
+	}
+	contains(c.t, c.stderr.String(), told...)
+	return c
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+// table returns the command's output with one space between columns.
+func (c *command) table() string {
+	var lines []string
+	for line := range strings.Lines(c.stdout.String()) {
+		lines = append(lines, strings.Join(strings.Fields(line), " ")+"\n")
+	}
+	return strings.Join(lines, "")
+}
+
+// objects decodes the lines that the command has printed so far.
+func objects[T any](c *command) []T {
+	c.t.Helper()
+	var all []T
+	for line := range strings.Lines(c.stdout.String()) {
+		var v T
+		if err := json.Unmarshal([]byte(line), &v); err != nil {
+			c.t.Fatalf("%q: %v", line, err)
+		}
+		all = append(all, v)
+	}
+	return all
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func configFile(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "client.properties")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func blanks(partition int32, n int) []kafkatest.Record {
+	return kafkatest.Values(partition, make([]string, n)...)
+}

@@ -1,0 +1,245 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/harken/harken/cmd/harken/internal/cluster"
+	"github.com/harken/harken/cmd/harken/internal/deadletter"
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+)
+
+// A batch is sent, and its progress committed, at either of these sizes. It is
+// the most that a replay can repeat after being killed.
+const (
+	batchLetters = 100
+	batchBytes   = 4 << 20
+)
+
+type replayOptions struct {
+	selection
+	asGroup, journal string
+	execute          bool
+}
+
+func (a *app) replayCommand() *cobra.Command {
+	var o replayOptions
+	cmd := &cobra.Command{
+		Use:   "replay --topic TOPIC",
+		Short: "Send dead letters back to their source topic",
+		Long: `List the dead letters that a replay would send back to their source topic, and
+with --execute send them. Each is marked for the group in which it failed, and
+Harken containers of other groups pass over it. Other consumers do not.
+
+A replay stops at the end that it saw when it began. It leaves out letters that
+an earlier replay sent, whatever that one's filters were, so after an
+interruption just run it again.`,
+		Example: `  harken dlt replay --brokers localhost:9092 --topic orders-dlt --group billing
+  harken dlt replay --config client.properties --topic orders-dlt --error timeout --execute`,
+	}
+	o.addFlags(cmd)
+	cmd.Flags().BoolVar(&o.execute, "execute", false, "send the letters")
+	cmd.Flags().StringVar(&o.asGroup, "as-group", "", "the `group` to mark letters for if they name none")
+	cmd.Flags().StringVar(&o.journal, "journal", "harken-replay", "`prefix` of the groups that record progress; a new one replays letters again")
+	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
+		r := replay{app: a, replayOptions: o, cluster: c, list: letterList{app: a}, topics: map[string]bool{}, reported: time.Now()}
+		return r.run(ctx)
+	}, "topic")
+}
+
+// A replay is one run of "dlt replay".
+type replay struct {
+	*app
+	replayOptions
+	cluster *cluster.Cluster
+	list    letterList
+
+	history         deadletter.History
+	group, metadata string          // under which progress is committed
+	topics          map[string]bool // source topics known to exist
+	batch           []deadletter.Letter
+	bytes           int // in batch
+
+	sent, already, unusable int
+	reported                time.Time
+}
+
+func (r *replay) run(ctx context.Context) error {
+	spans, err := r.spans(ctx, r.cluster)
+	if err != nil {
+		return err
+	}
+	if err := r.openJournal(ctx); err != nil {
+		return err
+	}
+	r.note("warning: consumers of the source topic that are not Harken containers will see replayed records again")
+	for i := 0; err == nil && i < len(spans); i++ {
+		err = r.partition(ctx, spans[i])
+	}
+	err = errors.Join(err, r.list.flush())
+
+	outcome := "replayed " + count(r.sent, "dead letter")
+	if !r.execute {
+		outcome = "nothing was changed; add --execute to replay " + count(r.sent, "dead letter")
+	}
+	if r.already > 0 {
+		outcome += fmt.Sprintf(" (left out: %d replayed before)", r.already)
+	}
+	r.note("%s", outcome)
+	switch {
+	case err != nil && r.execute:
+		r.note("the replay is not complete; run the command again to go on")
+	case err == nil && r.unusable > 0:
+		return fmt.Errorf("%s cannot be replayed, for the reasons above", count(r.unusable, "dead letter"))
+	}
+	return err
+}
+
+// openJournal learns what earlier replays sent, and where this one's progress goes.
+func (r *replay) openJournal(ctx context.Context) (err error) {
+	covered := r.filter
+	covered.OnlyWithGroup = r.asGroup == ""
+	if r.metadata, err = covered.Metadata(); err != nil {
+		return err
+	}
+	journal := deadletter.Journal{Name: r.journal, Topic: r.topic}
+	r.group = journal.Group(r.metadata)
+
+	groups, err := r.cluster.Groups(ctx)
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		if !journal.Holds(group) {
+			continue
+		}
+		offsets, err := r.cluster.Committed(ctx, group)
+		if err != nil {
+			return err
+		}
+		for _, o := range offsets {
+			if err := r.history.Add(o); err != nil {
+				return fmt.Errorf("group %q records a replay, but %w; delete that group, or start afresh with another --journal", group, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *replay) partition(ctx context.Context, s cluster.Span) error {
+	begun := false
+	err := r.cluster.Read(ctx, s, func(m client.Message) error {
+		r.showProgress(s, m.Offset)
+		l := deadletter.Read(m)
+		if !r.due(l) {
+			return nil
+		}
+		if err := r.checkSource(ctx, l); err != nil {
+			return errors.Join(r.flush(ctx), err)
+		}
+		// Send nothing until it is clear that progress can be recorded.
+		if r.execute && !begun {
+			if err := r.commit(ctx, l, l.Offset); err != nil {
+				return err
+			}
+			begun = true
+		}
+		r.batch, r.bytes = append(r.batch, l), r.bytes+len(l.Key)+len(l.Value)+len(l.Exception.Stack)
+		if len(r.batch) < batchLetters && r.bytes < batchBytes {
+			return nil
+		}
+		return r.flush(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return r.flush(ctx)
+}
+
+// due reports whether l is to be sent, and counts a selected letter that is not.
+func (r *replay) due(l deadletter.Letter) bool {
+	switch {
+	case !r.filter.Match(l):
+	case l.Origin.Topic == "":
+		r.passOver(l, "it does not name its source topic")
+	case r.history.Covers(l):
+		r.already++
+	case l.Group == "" && r.asGroup == "":
+		r.passOver(l, "it does not name the group in which it failed; give that with --as-group")
+	default:
+		return true
+	}
+	return false
+}
+
+func (r *replay) passOver(l deadletter.Letter, why string) {
+	const mostNamed = 20
+	if r.unusable++; r.unusable <= mostNamed {
+		r.note("passing over partition %d offset %d: %s", l.Partition, l.Offset, why)
+	}
+}
+
+// checkSource finds a missing topic before it can fail a batch half way.
+func (r *replay) checkSource(ctx context.Context, l deadletter.Letter) error {
+	if r.topics[l.Origin.Topic] {
+		return nil
+	}
+	if _, err := r.cluster.Partitions(ctx, l.Origin.Topic); err != nil {
+		return fmt.Errorf("the source of partition %d offset %d: %w", l.Partition, l.Offset, err)
+	}
+	r.topics[l.Origin.Topic] = true
+	return nil
+}
+
+// flush sends the batch and records that. An interruption waits for both, so
+// that it causes no repeats.
+func (r *replay) flush(ctx context.Context) error {
+	batch := r.batch
+	r.batch, r.bytes = nil, 0
+	if err := ctx.Err(); err != nil || len(batch) == 0 {
+		return err
+	}
+	if r.execute {
+		if err := r.send(context.WithoutCancel(ctx), batch); err != nil {
+			first, last := batch[0], batch[len(batch)-1]
+			return fmt.Errorf("partition %d offsets %d to %d, which the next run may repeat: %w", first.Partition, first.Offset, last.Offset, err)
+		}
+	}
+	r.sent += len(batch)
+	for _, l := range batch {
+		if err := r.list.add(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replay) send(ctx context.Context, batch []deadletter.Letter) error {
+	records := make([]delivery.Outgoing, len(batch))
+	for i, l := range batch {
+		records[i] = l.Replay(cmp.Or(l.Group, r.asGroup))
+	}
+	if err := r.cluster.Send(ctx, records); err != nil {
+		return err
+	}
+	last := batch[len(batch)-1]
+	return r.commit(ctx, last, last.Offset+1)
+}
+
+// commit records that l's partition has been dealt with up to next.
+func (r *replay) commit(ctx context.Context, l deadletter.Letter, next int64) error {
+	return r.cluster.Commit(ctx, r.group, client.Offset{TopicPartition: l.TopicPartition, Offset: next, Metadata: r.metadata})
+}
+
+func (r *replay) showProgress(s cluster.Span, offset int64) {
+	if r.execute && time.Since(r.reported) >= time.Second {
+		r.reported = time.Now()
+		r.note("replayed %d so far; partition %d is at offset %d of %d", r.sent, s.Partition, offset, s.End)
+	}
+}

@@ -1,0 +1,97 @@
+// Package cluster asks a Kafka cluster what the harken command needs to know,
+// through the same driver and settings as a container.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/listener"
+)
+
+// Options say how to connect.
+type Options struct {
+	Brokers []string
+	// Properties are in librdkafka's names.
+	Properties map[string]string
+	// Group is the group that the command is about, if any.
+	Group string
+	// Timeout bounds the wait for each answer.
+	Timeout time.Duration
+}
+
+// serviceOnly are settings of the service whose file the command borrows. They
+// say how that service consumes or produces, not how to reach the cluster.
+var serviceOnly = []string{
+	"acks", "auto.commit.interval.ms", "auto.offset.reset", "enable.auto.commit", "enable.idempotence",
+	"fetch.min.bytes", "fetch.wait.max.ms", "group.id", "group.instance.id", "group.protocol",
+	"group.remote.assignor", "heartbeat.interval.ms", "isolation.level", "linger.ms", "max.poll.interval.ms",
+	"max.poll.records", "partition.assignment.strategy", "retries", "session.timeout.ms", "transactional.id",
+}
+
+// A Cluster is a connection. One goroutine at a time may use it.
+type Cluster struct {
+	conn    *rdkafka.Conn
+	sender  *rdkafka.LazySender
+	timeout time.Duration
+}
+
+// Connect returns once a broker has answered.
+func Connect(ctx context.Context, o Options) (*Cluster, error) {
+	// What matters in librdkafka's log comes back in errors.
+	s := client.Settings{Brokers: o.Brokers, Properties: maps.Clone(o.Properties), Logger: slog.New(slog.DiscardHandler)}
+	maps.DeleteFunc(s.Properties, func(name, _ string) bool { return slices.Contains(serviceOnly, name) })
+	if errs := rdkafka.Check(s.Properties); len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
+	defer cancel()
+	// The binding insists on a group, and librdkafka looks up its coordinator.
+	// It is never joined, but should be one that these credentials may see.
+	conn, err := rdkafka.Dial(ctx, s, cmp.Or(o.Properties["group.id"], o.Group, "harken"))
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{conn: conn, sender: rdkafka.NewLazySender(s), timeout: o.Timeout}, nil
+}
+
+// Send returns once the brokers have every record, or one has failed.
+func (c *Cluster) Send(ctx context.Context, records []delivery.Outgoing) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	return c.sender.Send(ctx, records)
+}
+
+// Close frees the connection.
+func (c *Cluster) Close() {
+	c.sender.Close()
+	_ = c.conn.Close() // it has no group to leave and nothing to commit
+}
+
+func (c *Cluster) failed(doing string, err error) error {
+	return fmt.Errorf("%s: %w", doing, c.conn.Explain(err))
+}
+
+func codeOf(err error) kafka.ErrorCode {
+	e, _ := errors.AsType[kafka.Error](err)
+	return e.Code()
+}
+
+func ours(p kafka.TopicPartition) listener.TopicPartition {
+	return listener.TopicPartition{Topic: *p.Topic, Partition: p.Partition}
+}
+
+func theirs(p listener.TopicPartition) kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: &p.Topic, Partition: p.Partition}
+}

@@ -1,0 +1,74 @@
+// Package deadletter decides which dead letters an operator means, and which of
+// them have been replayed already. It does no I/O.
+package deadletter
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/headers"
+)
+
+// A Letter is a record of a dead-letter topic, with what its headers say.
+type Letter struct {
+	client.Message
+	headers.Facts
+}
+
+// Read decodes a record's headers.
+func Read(m client.Message) Letter { return Letter{m, headers.Decode(m.Headers)} }
+
+// Replay returns the record that takes l back to its source topic, for group.
+func (l Letter) Replay(group string) delivery.Outgoing {
+	out := delivery.Outgoing{
+		Topic: l.Origin.Topic, Partition: delivery.AnyPartition, PartitionIsHint: true,
+		Key: l.Key, Value: l.Value,
+	}
+	if l.Origin.Partition >= 0 {
+		out.Partition = l.Origin.Partition
+	}
+	for _, h := range headers.Replay(l.Headers, l.Origin.Topic, group) {
+		out.Headers = append(out.Headers, delivery.Header(h))
+	}
+	return out
+}
+
+// A Filter selects the letters that meet all of its conditions. The zero value
+// selects every letter. Its JSON is stored with a replay's progress.
+type Filter struct {
+	Since     time.Time `json:"since,omitzero"`
+	Until     time.Time `json:"until,omitzero"`
+	Error     string    `json:"error,omitzero"`
+	KeyDigest string    `json:"key_sha256,omitzero"` // from Digest
+	Group     string    `json:"group,omitzero"`
+	Partition *int32    `json:"partition,omitzero"`
+	Offset    *int64    `json:"offset,omitzero"`
+	// OnlyWithGroup leaves out the letters that do not name their group.
+	OnlyWithGroup bool `json:"only_with_group,omitzero"`
+}
+
+// Digest stands for a key, which may be long or private, in a [Filter].
+func Digest(key []byte) string {
+	sum := sha256.Sum256(key)
+	return hex.EncodeToString(sum[:])
+}
+
+// Match reports whether f selects l.
+func (f Filter) Match(l Letter) bool {
+	return (f.Since.IsZero() || !l.Timestamp.Before(f.Since)) &&
+		(f.Until.IsZero() || l.Timestamp.Before(f.Until)) &&
+		(f.Group == "" || f.Group == l.Group) &&
+		(!f.OnlyWithGroup || l.Group != "") &&
+		(f.Partition == nil || *f.Partition == l.Partition) &&
+		(f.Offset == nil || *f.Offset == l.Offset) &&
+		(f.KeyDigest == "" || l.Key != nil && f.KeyDigest == Digest(l.Key)) &&
+		(f.Error == "" || mentions(l.Exception, f.Error))
+}
+
+func mentions(e headers.Exception, text string) bool {
+	return strings.Contains(strings.ToLower(e.Class+"\n"+e.Cause+"\n"+e.Message), strings.ToLower(text))
+}
