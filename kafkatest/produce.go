@@ -14,7 +14,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// ByKey, as a Record's Partition, picks the partition as a Java producer does.
+// ByKey is the Partition of a Record that is to go where a Java producer would put it.
 const ByKey int32 = -1
 
 // A Record is a record to produce, or one that was read. The zero value is a
