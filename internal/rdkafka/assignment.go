@@ -1,7 +1,6 @@
 package rdkafka
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -52,10 +51,12 @@ func (c *consumer) assign(given []kafka.TopicPartition, incremental bool) error 
 		}
 	}
 	for i, p := range partitionsIn(given) {
-		given[i].Offset = kafka.OffsetBeginning
-		if o, ok := starts[p]; ok {
-			given[i] = offsetOut(o)
+		start, ok := starts[p]
+		if !ok {
+			start = client.Offset{TopicPartition: p, Offset: client.None}
 		}
+		given[i] = offsetOut(start)
+		c.guards.start(p, start.Offset)
 		c.paused[p] = false
 	}
 	// A pause outlives the assignment in which it was made.
@@ -76,7 +77,7 @@ func (c *consumer) revoke(taken []kafka.TopicPartition, incremental bool) error 
 	}
 	for _, p := range partitionsIn(taken) {
 		delete(c.paused, p)
-		delete(c.sought, p)
+		c.guards.stop(p)
 	}
 	if incremental {
 		return c.raw.IncrementalUnassign(taken)
@@ -116,35 +117,4 @@ func (c *consumer) mark(ps []listener.TopicPartition, paused bool) []kafka.Topic
 		}
 	}
 	return partitionsOut(assigned, kafka.OffsetInvalid)
-}
-
-func (c *consumer) Seek(to client.Offset) error {
-	if c.closed {
-		return errClosed
-	}
-	if err := firstError(c.raw.SeekPartitions([]kafka.TopicPartition{offsetOut(to)})); err != nil {
-		return describe(fmt.Sprintf("seek to offset %d", to.Offset), err)
-	}
-	c.sought[to.TopicPartition] = to.Offset
-	return nil
-}
-
-// overtookSeek reports whether a record comes from before the offset that was
-// sought, and if so seeks again. librdkafka finishes a search for the earliest
-// offset even if a seek has come since, and then reads from there.
-func (c *consumer) overtookSeek(p listener.TopicPartition, offset int64) bool {
-	want, ok := c.sought[p]
-	if !ok {
-		return false
-	}
-	if offset < want {
-		// An offset past the end is out of range, and rightly starts over.
-		if _, end := c.Bounds(p); want <= end || end == client.None {
-			// If this fails, the next record brings us here again.
-			_ = c.Seek(client.Offset{TopicPartition: p, Offset: want, Epoch: client.None})
-			return true
-		}
-	}
-	delete(c.sought, p)
-	return false
 }

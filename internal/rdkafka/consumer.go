@@ -23,9 +23,9 @@ type consumer struct {
 
 	// The rest belongs to the goroutine that polls.
 	rebalancer client.Rebalancer
-	paused     map[listener.TopicPartition]bool  // has every assigned partition
-	sought     map[listener.TopicPartition]int64 // seeks that no record has confirmed
-	troubled   bool                              // an error has come since the last record
+	paused     map[listener.TopicPartition]bool // has every assigned partition
+	guards     guards
+	troubled   bool // an error has come since the last record
 	fatal      error
 	closed     bool
 }
@@ -47,7 +47,7 @@ func newConsumer(s client.Settings, group string) (*consumer, error) {
 	return &consumer{
 		link: l, raw: raw, group: group,
 		paused: map[listener.TopicPartition]bool{},
-		sought: map[listener.TopicPartition]int64{},
+		guards: guards{},
 	}, nil
 }
 
@@ -85,21 +85,21 @@ func (c *consumer) Poll(timeout time.Duration, m *client.Message) (client.Event,
 		if e.TopicPartition.Error != nil {
 			return client.Nothing, c.failed(e.TopicPartition.Error)
 		}
-		p, offset := partitionIn(e.TopicPartition), int64(e.TopicPartition.Offset)
-		if len(c.sought) > 0 && c.overtookSeek(p, offset) {
+		p, offset, epoch := partitionIn(e.TopicPartition), int64(e.TopicPartition.Offset), epochIn(e.TopicPartition.LeaderEpoch)
+		if len(c.guards) > 0 && c.strayed(p, offset, epoch) {
 			return client.Nothing, nil
 		}
 		if c.troubled {
 			c.troubled = false
 			c.noteContact()
 		}
-		m.TopicPartition, m.Offset, m.Epoch = p, offset, epochIn(e.TopicPartition.LeaderEpoch)
+		m.TopicPartition, m.Offset, m.Epoch = p, offset, epoch
 		m.Timestamp, m.LogAppendTime = e.Timestamp, e.TimestampType == kafka.TimestampLogAppendTime
 		m.Key, m.Value, m.Headers = e.Key, e.Value, headersIn(e.Headers)
 		return client.Record, nil
 	case kafka.PartitionEOF:
 		p := partitionIn(kafka.TopicPartition(e))
-		delete(c.sought, p)
+		c.guards.pass(p, int64(e.Offset), client.None)
 		// librdkafka does not say which leader wrote the last record.
 		*m = client.Message{TopicPartition: p, Offset: int64(e.Offset), Epoch: client.None}
 		return client.End, nil
