@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -52,11 +53,11 @@ func TestLagWatchShowsThePace(t *testing.T) {
 	b.SetCommitted("billing", "orders", 0, 1, "")
 
 	text, lines := start(t, b, "lag --watch --interval 20ms"), start(t, b, "lag --watch --interval 20ms --json")
-	eventually(t, "a group that stands still", func() bool {
+	testbed.Eventually(t, "a group that stands still", func() bool {
 		return strings.Contains(text.table(), "billing orders 0 1 10 9 0.0/s never") && len(objects[lagRow](lines)) > 0
 	})
 	b.SetCommitted("billing", "orders", 0, 5, "")
-	eventually(t, "a group that catches up", func() bool {
+	testbed.Eventually(t, "a group that catches up", func() bool {
 		return slices.ContainsFunc(objects[lagRow](lines), func(r lagRow) bool { return *r.Lag == 5 && *r.Rate > 0 && *r.CatchUp > 0 })
 	})
 	for _, c := range []*command{text, lines} {
@@ -80,7 +81,7 @@ func TestOffsetsWatch(t *testing.T) {
 	b.Produce(log, commit("billing", 1, ""))
 
 	live := start(t, b, "offsets watch --group billing")
-	eventually(t, "the watch to begin", func() bool { return strings.Contains(live.stderr.String(), "watching") })
+	testbed.Eventually(t, "the watch to begin", func() bool { return strings.Contains(live.stderr.String(), "watching") })
 	aborted := b.Begin()
 	aborted.Produce(log, commit("billing", 666, ""))
 	aborted.Abort()
@@ -90,7 +91,7 @@ func TestOffsetsWatch(t *testing.T) {
 		kafkatest.Record{Partition: 1, Key: []byte{0, 5, 0, 0}, Value: []byte{0, 0}},
 		kafkatest.Record{Partition: 1, Key: []byte{0, 1, 0}},
 		commit("audit", 9, ""), commit("billing", 7, "harken:1\a"), tombstone)
-	eventually(t, "the tombstone", func() bool { return strings.Contains(live.table(), "tombstone") })
+	testbed.Eventually(t, "the tombstone", func() bool { return strings.Contains(live.table(), "tombstone") })
 	live.interrupt()
 	const want = `2023-11-14T22:13:20.000Z group=billing topic=orders partition=2 offset=7 metadata=harken:1\a
 2023-11-14T22:13:21.000Z group=billing topic=orders partition=2 tombstone (offset deleted or expired)
@@ -100,7 +101,7 @@ func TestOffsetsWatch(t *testing.T) {
 	}
 
 	all := start(t, b, "offsets watch --from-beginning --json --timeout 4s")
-	eventually(t, "every commit", func() bool { return len(objects[struct{}](all)) == 4 })
+	testbed.Eventually(t, "every commit", func() bool { return len(objects[struct{}](all)) == 4 })
 	contains(t, all.table(), `"group":"billing","topic":"orders","partition":2,"offset":1,`, `"offset":null,"metadata":"","tombstone":true`)
 	b.Outage()
 	all.exits(1)

@@ -79,6 +79,40 @@ func (c *Cluster) Close() {
 	_ = c.conn.Close() // it has no group to leave and nothing to commit
 }
 
+// ask calls request until it is answered, for up to the timeout. librdkafka's
+// admin client gives up at once on a leader or coordinator that is moving.
+func (c *Cluster) ask(ctx context.Context, doing string, request func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	for {
+		err := request(limited)
+		if err == nil {
+			return nil
+		}
+		if slices.Contains(passing, codeOf(err)) {
+			select {
+			case <-time.After(100 * time.Millisecond):
+				continue
+			case <-limited.Done():
+			}
+		}
+		return c.failed(doing, cmp.Or(ctx.Err(), err))
+	}
+}
+
+var passing = []kafka.ErrorCode{
+	kafka.ErrCoordinatorLoadInProgress, kafka.ErrCoordinatorNotAvailable, kafka.ErrNotCoordinator,
+	kafka.ErrLeaderNotAvailable, kafka.ErrNotLeaderForPartition, kafka.ErrOffsetNotAvailable, kafka.ErrTransport,
+}
+
+// unless returns e, unless it is no error or has one of the harmless codes.
+func unless(e kafka.Error, harmless ...kafka.ErrorCode) error {
+	if e.Code() == kafka.ErrNoError || slices.Contains(harmless, e.Code()) {
+		return nil
+	}
+	return e
+}
+
 func (c *Cluster) failed(doing string, err error) error {
 	return fmt.Errorf("%s: %w", doing, c.conn.Explain(err))
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -21,11 +20,13 @@ type Member struct {
 
 // Groups returns the names of the consumer groups, sorted.
 func (c *Cluster) Groups(ctx context.Context) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	result, err := c.conn.Admin.ListConsumerGroups(ctx)
-	if err := errors.Join(err, errors.Join(result.Errors...)); err != nil {
-		return nil, c.failed("listing groups", err)
+	var result kafka.ListConsumerGroupsResult
+	err := c.ask(ctx, "listing groups", func(ctx context.Context) (err error) {
+		result, err = c.conn.Admin.ListConsumerGroups(ctx)
+		return cmp.Or(err, cmp.Or(result.Errors...))
+	})
+	if err != nil {
+		return nil, err
 	}
 	var names []string
 	for _, g := range result.Valid {
@@ -37,24 +38,22 @@ func (c *Cluster) Groups(ctx context.Context) ([]string, error) {
 
 // Members returns the members of a group. One that does not exist has none.
 func (c *Cluster) Members(ctx context.Context, group string) ([]Member, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	doing := fmt.Sprintf("describing group %q", group)
-	result, err := c.conn.Admin.DescribeConsumerGroups(ctx, []string{group})
-	if err != nil {
-		return nil, c.failed(doing, err)
-	}
-	var members []Member
-	for _, g := range result.ConsumerGroupDescriptions {
-		if code := g.Error.Code(); code != kafka.ErrNoError && code != kafka.ErrGroupIDNotFound {
-			return nil, c.failed(doing, g.Error)
+	var described []kafka.MemberDescription
+	err := c.ask(ctx, fmt.Sprintf("describing group %q", group), func(ctx context.Context) error {
+		result, err := c.conn.Admin.DescribeConsumerGroups(ctx, []string{group})
+		for _, g := range result.ConsumerGroupDescriptions {
+			described, err = g.Members, unless(g.Error, kafka.ErrGroupIDNotFound)
 		}
-		for _, m := range g.Members {
-			member := Member{ID: m.ConsumerID, Host: m.Host}
-			for _, p := range m.Assignment.TopicPartitions {
-				member.Partitions = append(member.Partitions, ours(p))
-			}
-			members = append(members, member)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	members := make([]Member, len(described))
+	for i, m := range described {
+		members[i] = Member{ID: m.ConsumerID, Host: m.Host}
+		for _, p := range m.Assignment.TopicPartitions {
+			members[i].Partitions = append(members[i].Partitions, ours(p))
 		}
 	}
 	return members, nil
@@ -62,48 +61,54 @@ func (c *Cluster) Members(ctx context.Context, group string) ([]Member, error) {
 
 // Committed returns every offset that a group has committed.
 func (c *Cluster) Committed(ctx context.Context, group string) (map[listener.TopicPartition]client.Offset, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	result, err := c.conn.Admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{{Group: group}})
-	offsets := map[listener.TopicPartition]client.Offset{}
-	if codeOf(err) == kafka.ErrGroupIDNotFound {
-		return offsets, nil
-	}
-	for _, g := range result.ConsumerGroupsTopicPartitions {
-		for _, p := range g.Partitions {
-			err = cmp.Or(err, p.Error)
-			if p.Offset >= 0 {
-				offsets[ours(p)] = client.Offset{TopicPartition: ours(p), Offset: int64(p.Offset), Metadata: *cmp.Or(p.Metadata, new(""))}
-			}
+	var ps []kafka.TopicPartition
+	err := c.ask(ctx, fmt.Sprintf("reading the offsets of group %q", group), func(ctx context.Context) error {
+		result, err := c.conn.Admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{{Group: group}})
+		if codeOf(err) == kafka.ErrGroupIDNotFound {
+			err = nil
 		}
-	}
+		ps, err = partitionsOf(result.ConsumerGroupsTopicPartitions, err)
+		return err
+	})
 	if err != nil {
-		return nil, c.failed(fmt.Sprintf("reading the offsets of group %q", group), err)
+		return nil, err
+	}
+	offsets := map[listener.TopicPartition]client.Offset{}
+	for _, p := range ps {
+		if p.Offset >= 0 {
+			offsets[ours(p)] = client.Offset{TopicPartition: ours(p), Offset: int64(p.Offset), Metadata: *cmp.Or(p.Metadata, new(""))}
+		}
 	}
 	return offsets, nil
 }
 
 // Commit sets offsets of a group. The broker refuses if the group has members.
 func (c *Cluster) Commit(ctx context.Context, group string, offsets ...client.Offset) error {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
 	request := kafka.ConsumerGroupTopicPartitions{Group: group}
 	for _, o := range offsets {
 		p := theirs(o.TopicPartition)
 		p.Offset, p.Metadata = kafka.Offset(o.Offset), &o.Metadata
 		request.Partitions = append(request.Partitions, p)
 	}
-	result, err := c.conn.Admin.AlterConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{request})
-	for _, g := range result.ConsumerGroupsTopicPartitions {
+	err := c.ask(ctx, fmt.Sprintf("committing for group %q", group), func(ctx context.Context) error {
+		result, err := c.conn.Admin.AlterConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{request})
+		_, err = partitionsOf(result.ConsumerGroupsTopicPartitions, err)
+		return err
+	})
+	if codeOf(err) == kafka.ErrUnknownMemberID {
+		return fmt.Errorf("group %q is running; stop its consumers first (%w)", group, err)
+	}
+	return err
+}
+
+// partitionsOf returns the partitions of an answer, and the first error of the
+// call or of any partition.
+func partitionsOf(answer []kafka.ConsumerGroupTopicPartitions, err error) ([]kafka.TopicPartition, error) {
+	var ps []kafka.TopicPartition
+	for _, g := range answer {
 		for _, p := range g.Partitions {
-			err = cmp.Or(err, p.Error)
+			ps, err = append(ps, p), cmp.Or(err, p.Error)
 		}
 	}
-	if codeOf(err) == kafka.ErrUnknownMemberID {
-		return fmt.Errorf("group %q is running; stop its consumers first: %w", group, err)
-	}
-	if err != nil {
-		return c.failed(fmt.Sprintf("committing for group %q", group), err)
-	}
-	return nil
+	return ps, err
 }

@@ -19,17 +19,21 @@ type Span struct {
 // describe returns the partitions of those topics that exist, and whether each
 // has a leader.
 func (c *Cluster) describe(ctx context.Context, topics ...string) (map[listener.TopicPartition]bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	result, err := c.conn.Admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(topics))
+	var result kafka.DescribeTopicsResult
+	err := c.ask(ctx, "describing topics", func(ctx context.Context) (err error) {
+		result, err = c.conn.Admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(topics))
+		for _, t := range result.TopicDescriptions {
+			if err := unless(t.Error, kafka.ErrUnknownTopicOrPart); err != nil {
+				return fmt.Errorf("%q: %w", t.Name, err)
+			}
+		}
+		return err
+	})
 	if err != nil {
-		return nil, c.failed("describing topics", err)
+		return nil, err
 	}
 	led := map[listener.TopicPartition]bool{}
 	for _, t := range result.TopicDescriptions {
-		if code := t.Error.Code(); code != kafka.ErrNoError && code != kafka.ErrUnknownTopicOrPart {
-			return nil, c.failed(fmt.Sprintf("describing topic %q", t.Name), t.Error)
-		}
 		for _, p := range t.Partitions {
 			led[listener.TopicPartition{Topic: t.Name, Partition: int32(p.Partition)}] = p.Leader != nil && p.Leader.ID >= 0
 		}
@@ -101,25 +105,23 @@ func (c *Cluster) listOffsets(ctx context.Context, at int64, level kafka.Isolati
 	if len(ps) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
 	request := make(map[kafka.TopicPartition]kafka.OffsetSpec, len(ps))
 	for _, p := range ps {
 		request[theirs(p)] = kafka.OffsetSpec(at)
 	}
-	result, err := c.conn.Admin.ListOffsets(ctx, request, kafka.SetAdminIsolationLevel(level))
-	if err != nil {
-		return nil, c.failed("listing offsets", err)
-	}
 	offsets := make(map[listener.TopicPartition]int64, len(ps))
-	for p, info := range result.ResultInfos {
-		if info.Error.Code() != kafka.ErrNoError {
-			return nil, c.failed(fmt.Sprintf("listing the offsets of %s partition %d", *p.Topic, p.Partition), info.Error)
+	err := c.ask(ctx, "listing offsets", func(ctx context.Context) error {
+		result, err := c.conn.Admin.ListOffsets(ctx, request, kafka.SetAdminIsolationLevel(level))
+		for p, info := range result.ResultInfos {
+			if err := unless(info.Error); err != nil {
+				return fmt.Errorf("%s partition %d: %w", *p.Topic, p.Partition, err)
+			}
+			offsets[ours(p)] = max(client.None, int64(info.Offset))
 		}
-		offsets[ours(p)] = max(client.None, int64(info.Offset))
-	}
-	if len(offsets) != len(ps) {
-		return nil, fmt.Errorf("listing offsets: the cluster answered for %d of %d partitions", len(offsets), len(ps))
-	}
-	return offsets, nil
+		if err == nil && len(offsets) != len(ps) {
+			return fmt.Errorf("the cluster answered for %d of %d partitions", len(offsets), len(ps))
+		}
+		return err
+	})
+	return offsets, err
 }
