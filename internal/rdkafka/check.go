@@ -42,8 +42,9 @@ func Check(properties map[string]string) []error {
 // showName cuts a name where it stops looking like one, because what follows
 // may be a value that was not split off.
 func showName(name string) string {
-	if i := strings.IndexAny(strings.TrimLeft(name, " \t"), "=: \t"); i >= 0 && strings.TrimSpace(name) != strings.TrimLeft(name, " \t")[:i] {
-		return strings.TrimLeft(name, " \t")[:i] + "…"
+	bare := strings.TrimSpace(name)
+	if i := strings.IndexAny(bare, "=: \t"); i >= 0 {
+		return bare[:i] + "…"
 	}
 	return name
 }
@@ -55,7 +56,7 @@ func checkOne(name, value string) error {
 	}
 	switch {
 	case strings.HasPrefix(name, "go."):
-		return errors.New("Harken sets the Go binding's own properties; remove it") //nolint:staticcheck // A proper noun.
+		return errors.New("the Go binding's own properties cannot be changed; remove it")
 	case strings.ContainsRune(name+value, 0):
 		return errors.New("it holds a NUL byte, at which librdkafka would cut it; remove the byte")
 	case name == "plugin.library.paths":
@@ -154,13 +155,13 @@ func (w *witness) String() string {
 // loop.
 func try(name, value string) error {
 	const stop = "harken.check.only"
+	if name == "delivery.report.only.error" {
+		return nil // the binding takes this one out unread
+	}
 	w := &witness{value: value}
 	var err error
 	for !w.read {
 		_, err = kafka.NewProducer(&kafka.ConfigMap{name: w, stop + name: ""})
-		if name == "delivery.report.only.error" {
-			return nil // the binding takes this one out unread
-		}
 	}
 	if err != nil && strings.Contains(err.Error(), `"`+stop) && !strings.HasPrefix(name, stop) {
 		return nil

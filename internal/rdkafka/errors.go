@@ -3,6 +3,7 @@ package rdkafka
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -120,6 +121,9 @@ func endsMember(e kafka.Error) bool {
 	return classOf(e) == client.Fatal || skipsRecords(e)
 }
 
+// droppedAtOnce matches how a broker treats a client that did not log in.
+var droppedAtOnce = regexp.MustCompile(`Disconnected.*after \d{1,3}ms in state UP`)
+
 func cure(e kafka.Error) string {
 	switch {
 	case noToken(e):
@@ -134,9 +138,9 @@ func cure(e kafka.Error) string {
 		return "the broker did not accept this client's certificate: set ssl.certificate.location and ssl.key.location to one that it trusts"
 	case mentions(e, "SSL handshake failed", "connecting to a PLAINTEXT"):
 		return "the TLS handshake failed: if this port does not speak TLS, set security.protocol to plaintext or sasl_plaintext"
-	case mentions(e, "connecting to a SSL listener", "Invalid response size"):
+	case mentions(e, "Invalid response size"), mentions(e, "Disconnected") && mentions(e, "in state APIVERSION_QUERY"):
 		return "if this port expects TLS, set security.protocol to ssl or sasl_ssl"
-	case mentions(e, "might require SASL"):
+	case droppedAtOnce.MatchString(e.String()):
 		return "if this port expects a login, set security.protocol to sasl_ssl or sasl_plaintext, with sasl.mechanism and credentials"
 	case mentions(e, "Failed to resolve", "Connection refused", "Connection setup timed out", "No route to host", "is unreachable"):
 		return "the broker is unreachable: check its address, that it is running, and its advertised.listeners"

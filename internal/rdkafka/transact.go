@@ -29,6 +29,10 @@ func (p *producer) step(ctx context.Context, limit time.Duration, call func(cont
 			if p.life.Err() != nil {
 				return struct{}{}, errClosed
 			}
+			// Given up before it began, it could land in the next transaction.
+			if err := ctx.Err(); err != nil {
+				return struct{}{}, err
+			}
 			bounded, cancel := context.WithTimeout(context.Background(), limit)
 			defer cancel()
 			return struct{}{}, call(bounded)
@@ -65,7 +69,7 @@ func (p *producer) Transact(ctx context.Context, t client.Transaction) error {
 		return withClass(client.Fatal, errors.New("a transaction's offsets need the Membership of a consumer"))
 	}
 	q := inquiry{records: t.Records}
-	for {
+	for gap := false; ; {
 		if err := p.begin(ctx); err != nil {
 			return err
 		}
@@ -83,7 +87,11 @@ func (p *producer) Transact(ctx context.Context, t client.Transaction) error {
 		if stop := p.settle(ctx); client.ClassOf(stop) == client.Fatal {
 			return stop
 		}
-		if !again {
+		// A refused batch leaves a gap in the sequence numbers, which librdkafka
+		// closes only when the next transaction has failed on it.
+		hadGap := gap
+		gap = codeOf(err) == kafka.ErrOutOfOrderSequenceNumber
+		if !again && (!gap || hadGap) {
 			return err
 		}
 	}

@@ -1,0 +1,71 @@
+package rdkafka_test
+
+import (
+	"crypto/rand"
+	"log/slog"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/rdkafka"
+)
+
+// BenchmarkTransact compares transactions of 500 records and one offset with
+// the same on the bare binding.
+func BenchmarkTransact(b *testing.B) {
+	broker, topic, group := newBroker(b), "t-"+rand.Text(), "g-"+rand.Text()
+	broker.CreateTopic(topic, 4)
+	defer broker.DeleteTopic(topic)
+	s := client.Settings{Brokers: broker.Addrs(), Logger: slog.New(slog.DiscardHandler)}
+	conn, err := rdkafka.Dial(b.Context(), s, group)
+	must(b, err)
+	defer func() { must(b, conn.Close()) }()
+	records := make([]delivery.Outgoing, 500)
+	for i := range records {
+		records[i] = delivery.Outgoing{Topic: topic, Partition: int32(i % 4), Value: make([]byte, 100)}
+	}
+
+	b.Run("driver", func(b *testing.B) {
+		p, err := rdkafka.NewProducer(s, rand.Text())
+		must(b, err)
+		defer p.Close()
+		must(b, p.Init(b.Context()))
+		t := client.Transaction{Records: records, Offsets: []client.Offset{{Epoch: client.None}}}
+		t.Offsets[0].Topic = topic
+		t.Membership, err = conn.Membership()
+		must(b, err)
+		must(b, p.Transact(b.Context(), t))
+		for b.Loop() {
+			must(b, p.Transact(b.Context(), t))
+		}
+	})
+	b.Run("binding", func(b *testing.B) {
+		p, err := kafka.NewProducer(&kafka.ConfigMap{
+			"bootstrap.servers": s.Brokers[0], "transactional.id": rand.Text(), "log_level": 0,
+			"linger.ms": 1, "socket.nagle.disable": true, "go.delivery.report.fields": "none",
+		})
+		must(b, err)
+		defer p.Close()
+		go func() {
+			for range p.Events() { //nolint:revive // Reports need only be drained.
+			}
+		}()
+		must(b, p.InitTransactions(b.Context()))
+		metadata, err := conn.Raw.GetConsumerGroupMetadata()
+		must(b, err)
+		transact := func() {
+			must(b, p.BeginTransaction())
+			for _, r := range records {
+				must(b, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: r.Partition}, Value: r.Value}, nil))
+			}
+			must(b, p.SendOffsetsToTransaction(b.Context(), []kafka.TopicPartition{{Topic: &topic}}, metadata))
+			must(b, p.CommitTransaction(b.Context()))
+		}
+		transact()
+		for b.Loop() {
+			transact()
+		}
+	})
+}

@@ -1,0 +1,261 @@
+package rdkafka_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/kafkatest"
+)
+
+// eachWay runs a test with a producer that sends, and with one that transacts.
+func eachWay(t *testing.T, partitions int, configs []string, test func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error)) {
+	t.Parallel()
+	t.Run("send", func(t *testing.T) {
+		f := newFixture(t, partitions, configs...)
+		p := f.producer("", nil)
+		test(t, f, func(ms ...delivery.Outgoing) error { return p.Send(f.ctx, ms) })
+	})
+	t.Run("transact", func(t *testing.T) {
+		f := newFixture(t, partitions, configs...)
+		p := f.transactor()
+		test(t, f, func(ms ...delivery.Outgoing) error { return p.Transact(f.ctx, client.Transaction{Records: ms}) })
+	})
+}
+
+func padding(n int) []delivery.Header { return []delivery.Header{{Key: "pad", Value: make([]byte, n)}} }
+
+func TestKeysLandWhereJavaPutsThem(t *testing.T) {
+	f := newFixture(t, 7)
+	var ms []delivery.Outgoing
+	var java []kafkatest.Record
+	for i := range 30 {
+		m := f.out("")
+		m.Key = []byte(strings.Repeat("k", i))
+		ms, java = append(ms, m), append(java, kafkatest.Record{Partition: kafkatest.ByKey, Key: m.Key})
+	}
+	must(t, f.producer("", nil).Send(f.ctx, ms))
+	f.Produce(f.topic, java...)
+	home := map[string]int32{}
+	for _, r := range f.WaitRecords(f.topic, 60) {
+		if p, ok := home[string(r.Key)]; ok && p != r.Partition {
+			t.Errorf("key %q is in partitions %d and %d", r.Key, p, r.Partition)
+		}
+		home[string(r.Key)] = r.Partition
+	}
+}
+
+func TestFullQueueWaitsAndKeepsOrder(t *testing.T) {
+	f := newFixture(t, 1)
+	var ms []delivery.Outgoing
+	var want []string
+	for i := range 200 {
+		ms, want = append(ms, f.out(strconv.Itoa(i))), append(want, strconv.Itoa(i))
+	}
+	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, DropAnswer: true, Times: 1})
+	must(t, f.producer("", map[string]string{"queue.buffering.max.messages": "10"}).Send(f.ctx, ms))
+	f.wantValues(want...)
+}
+
+func TestBrokerDecidesWhatIsTooLarge(t *testing.T) {
+	eachWay(t, 1, []string{"max.message.bytes=3000000"}, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
+		big := strings.Repeat("x", 2_000_000)
+		wantError(t, write(f.out(big+big)), client.TooLarge, kafka.ErrMsgSizeTooLarge, f.topic, "max.message.bytes")
+		must(t, write(f.out(big)))
+		f.wantValues(big)
+	})
+}
+
+func TestOnlyTheRecordAtFaultLosesHeaders(t *testing.T) {
+	eachWay(t, 1, []string{"max.message.bytes=2000"}, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
+		a, b, c, d := f.out("a"), f.out("b"), f.out("c"), f.out("d")
+		a.Headers = padding(1200)
+		b.Headers, b.Leaner = padding(1200), [][]delivery.Header{nil}
+		c.Headers, c.Leaner = padding(5000), [][]delivery.Header{padding(3000), padding(1000), nil}
+		d.Headers = padding(1)
+		must(t, write(a, b, c, d))
+		f.wantValues("a", "b", "c", "d")
+		for i, r := range f.Read(f.topic) {
+			if want := []int{1200, 1200, 1000, 1}[i]; len(r.Headers) != 1 || len(r.Headers[0].Value) != want {
+				t.Errorf("record %d lacks its header of %d bytes", i, want)
+			}
+		}
+	})
+}
+
+func TestOneSendIsNotBlamedForAnother(t *testing.T) {
+	f := newFixture(t, 1, "max.message.bytes=2000")
+	p := f.producer("", map[string]string{"linger.ms": "30"})
+	var wg sync.WaitGroup
+	for _, size := range []int{900, 900, 5000, 900} {
+		wg.Go(func() {
+			err := p.Send(f.ctx, []delivery.Outgoing{f.out(strings.Repeat("x", size))})
+			if size == 900 && err != nil || size == 5000 && client.ClassOf(err) != client.TooLarge {
+				t.Errorf("%d bytes: %v", size, err)
+			}
+		})
+	}
+	wg.Wait()
+	x := strings.Repeat("x", 900)
+	f.wantValues(x, x, x)
+}
+
+func TestPartitionHint(t *testing.T) {
+	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
+		m := f.out("a")
+		m.Partition, m.PartitionIsHint = 1, true
+		must(t, write(m, f.out("b"))) // before the topic's metadata is known
+		must(t, write(m, f.out("b"))) // and after
+		f.wantValues("a", "b", "a", "b")
+		m.PartitionIsHint = false
+		wantError(t, write(m), client.Rejected, kafka.ErrUnknownPartition, "partition 1")
+		f.AddPartitions(f.topic, 1)
+		must(t, write(m))
+	})
+}
+
+func TestMissingTopic(t *testing.T) {
+	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
+		m := f.out("a")
+		for _, m.Topic = range []string{"", "a b", strings.Repeat("t", 600)} {
+			wantError(t, write(m), client.Rejected, kafka.ErrTopicException)
+		}
+		m.Topic = "absent-" + rand.Text()
+		for range 2 {
+			if err := write(m); client.ClassOf(err) != client.Rejected || !strings.Contains(err.Error(), m.Topic) || !strings.Contains(err.Error(), "create it") {
+				t.Fatal(err)
+			}
+		}
+		f.CreateTopic(m.Topic, 1)
+		defer f.DeleteTopic(m.Topic)
+		must(t, write(m))
+	})
+}
+
+func TestSendEndsWithItsContextOrClose(t *testing.T) {
+	f := newFixture(t, 1)
+	p := f.producer("", nil)
+	held := f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Hold: true})
+	ctx, cancel := context.WithCancel(f.ctx)
+	cancelled, closed := make(chan error), make(chan error)
+	go func() { cancelled <- p.Send(ctx, []delivery.Outgoing{f.out("a")}) }()
+	go func() { closed <- p.Send(f.ctx, []delivery.Outgoing{f.out("b")}) }()
+	held.Wait(1)
+	cancel()
+	if err := <-cancelled; !errors.Is(err, context.Canceled) {
+		t.Error(err)
+	}
+	p.Close()
+	wantError(t, <-closed, client.Fatal, kafka.ErrDestroy)
+}
+
+// transaction returns one that moves partition 0 to offset.
+func (m *member) transaction(offset int64, records ...delivery.Outgoing) client.Transaction {
+	membership, err := m.Membership()
+	must(m.f.t, err)
+	return client.Transaction{Records: records, Offsets: []client.Offset{m.f.at(0, offset)}, Membership: membership}
+}
+
+// pipeline returns a member that owns an empty topic, and a producer.
+func pipeline(t *testing.T, configs ...string) (*fixture, *member, client.Producer) {
+	f := newFixture(t, 1, configs...)
+	p := f.transactor()
+	m := f.join(kafkatest.Eager, map[string]string{"session.timeout.ms": "30000"})
+	m.awaitOwned(1)
+	return f, m, p
+}
+
+func TestTransact(t *testing.T) {
+	f, m, p := pipeline(t)
+	must(t, p.Transact(f.ctx, client.Transaction{}))
+	must(t, p.Transact(f.ctx, m.transaction(1)))
+	f.WaitCommit(f.group, f.topic, 0, 1)
+	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, DropAnswer: true, Times: 1})
+	must(t, p.Transact(f.ctx, m.transaction(2, f.out("a"), f.out("b"))))
+	got, err := m.Committed(f.ctx, f.only(0))
+	if must(t, err); got[0].Offset != 2 {
+		t.Errorf("committed %d; want 2", got[0].Offset)
+	}
+	f.wantValues("a", "b")
+}
+
+func TestFencedOffsetsAbortTheTransaction(t *testing.T) {
+	f, m, p := pipeline(t)
+	for code, class := range map[kafkatest.ErrorCode]client.Class{
+		kafkatest.IllegalGeneration: client.Rebalancing,
+		kafkatest.UnknownMemberID:   client.Rejected,
+		kafkatest.FencedInstanceID:  client.Rejected,
+	} {
+		fault := f.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: code})
+		wantError(t, p.Transact(f.ctx, m.transaction(9, f.out("aborted"))), class, kafka.ErrorCode(code))
+		fault.Clear()
+	}
+	must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	f.wantValues("kept")
+}
+
+func TestTransactNamesTheRefusedRecord(t *testing.T) {
+	f, m, p := pipeline(t, "max.message.bytes=2000")
+	large, astray := f.out(strings.Repeat("x", 5000)), f.out("x")
+	astray.Partition = 4
+	for _, bad := range []delivery.Outgoing{astray, large, astray} {
+		wantRefused(t, p.Transact(f.ctx, m.transaction(9, f.out("a"), f.out("b"), bad, f.out("c"))), 2)
+	}
+	other := f.out("x")
+	other.Topic += "-forbidden"
+	f.CreateTopic(other.Topic, 1)
+	defer f.DeleteTopic(other.Topic)
+	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Topic: other.Topic, Code: kafkatest.TopicAuthorizationFailed})
+	err := p.Transact(f.ctx, m.transaction(9, f.out("a"), other))
+	wantError(t, err, client.Rejected, kafka.ErrTopicAuthorizationFailed, other.Topic)
+	wantRefused(t, err, 1)
+
+	must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	f.wantValues("kept")
+	if got := f.WaitCommit(f.group, f.topic, 0, 1); got.Offset != 1 {
+		t.Errorf("committed %d; want 1", got.Offset)
+	}
+}
+
+func TestTransactWhoseContextEnds(t *testing.T) {
+	f, m, p := pipeline(t)
+	interrupt := func(on kafkatest.Request) error {
+		held := f.Inject(kafkatest.Fault{On: on, Hold: true})
+		defer held.Clear()
+		ctx, cancel := context.WithCancel(f.ctx)
+		done, tx := make(chan error), m.transaction(9, f.out("interrupted"))
+		go func() { done <- p.Transact(ctx, tx) }()
+		held.Wait(1)
+		cancel()
+		return <-done
+	}
+	for _, on := range []kafkatest.Request{kafkatest.OnProduce, kafkatest.OnCommit} {
+		if err := interrupt(on); !errors.Is(err, context.Canceled) || client.ClassOf(err) != client.Retriable {
+			t.Fatalf("before the commit: %v", err)
+		}
+		must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	}
+	f.wantValues("kept", "kept")
+	if err := interrupt(kafkatest.OnEndTransaction); client.ClassOf(err) != client.Fatal {
+		t.Fatalf("during the commit: %v", err)
+	}
+	if err := p.Transact(f.ctx, client.Transaction{}); client.ClassOf(err) != client.Fatal {
+		t.Fatalf("afterwards: %v", err)
+	}
+}
+
+func TestFencedProducerIsFatal(t *testing.T) {
+	f, m, old := pipeline(t)
+	must(t, old.Transact(f.ctx, m.transaction(1, f.out("a"))))
+	f.transactor()
+	wantError(t, old.Transact(f.ctx, m.transaction(2, f.out("b"))), client.Fatal, kafka.ErrFenced, "another producer")
+	f.wantValues("a")
+}

@@ -1,0 +1,265 @@
+package rdkafka_test
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/kafkatest"
+)
+
+// The tests here need answers that kafkatest cannot give, so they use kfake.
+
+func newCluster(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
+	t.Parallel()
+	c, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(100*time.Millisecond))...)
+	must(t, err)
+	t.Cleanup(c.Close)
+	return c
+}
+
+func clusterFixture(t *testing.T) (*kfake.Cluster, *fixture) {
+	c := newCluster(t)
+	f := fixtureOn(t, kafkatest.Attach(t, c.ListenAddrs()...), 1)
+	f.addrs = c.ListenAddrs()
+	return c, f
+}
+
+func TestSeekThatOvertakesTheSearchForTheEarliest(t *testing.T) {
+	c, f := clusterFixture(t)
+	f.fill(0, 100)
+	var searches atomic.Int32
+	sought := make(chan struct{})
+	c.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if searches.Add(1) == 1 {
+			c.SleepControl(func() { <-sought })
+		}
+		return nil, nil, false
+	})
+	m := f.join(kafkatest.Eager, nil)
+	m.await(func() bool { return searches.Load() > 0 })
+	m.seek(0, 50)
+	close(sought)
+	m.await(func() bool { return searches.Load() > 1 && m.next[0] == 100 })
+	f.fill(0, 1)
+	m.read(1)
+}
+
+func TestUnreadableRecordsAreFatal(t *testing.T) {
+	batch := func(offset int64, magic int8, codec int16) []byte {
+		record := kmsg.Record{Length: 7, Value: []byte("v")}
+		b := kmsg.RecordBatch{FirstOffset: offset, Magic: magic, Attributes: codec, ProducerID: -1, NumRecords: 1, Records: record.AppendTo(nil)}
+		raw := b.AppendTo(nil)
+		binary.BigEndian.PutUint32(raw[8:], uint32(len(raw)-12))
+		return raw
+	}
+	for name, bad := range map[string][]byte{
+		"gzip": batch(1, 2, 1), "snappy": batch(1, 2, 2), "lz4": batch(1, 2, 3), "zstd": batch(1, 2, 4),
+		"unknown codec": batch(1, 2, 7), "unknown format": batch(1, 9, 0),
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, f := clusterFixture(t)
+			c.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+				asked, answer := r.(*kmsg.FetchRequest).Topics[0], r.ResponseKind().(*kmsg.FetchResponse)
+				p := kmsg.NewFetchResponseTopicPartition()
+				p.HighWatermark, p.LastStableOffset = 3, 3
+				p.RecordBatches = append(append(batch(0, 2, 0), bad...), batch(2, 2, 0)...)
+				answer.Topics = []kmsg.FetchResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}}}
+				return answer, nil, true
+			})
+			m := f.join(kafkatest.Eager, nil)
+			m.start[0] = 0
+			if err := m.awaitFatal(); m.polled != 1 || !strings.Contains(err.Error(), "would lose them") {
+				t.Errorf("after %d records: %v", m.polled, err)
+			}
+			if m.poll() == nil {
+				t.Error("polling went on")
+			}
+		})
+	}
+}
+
+func TestForbiddenGroupIsFatal(t *testing.T) {
+	c, f := clusterFixture(t)
+	c.ControlKey(kmsg.JoinGroup.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		answer := r.ResponseKind().(*kmsg.JoinGroupResponse)
+		answer.ErrorCode = kerr.GroupAuthorizationFailed.Code
+		return answer, nil, true
+	})
+	wantError(t, f.join(kafkatest.Eager, nil).awaitFatal(), client.Fatal, kafka.ErrGroupAuthorizationFailed, "Read on the group")
+}
+
+// Without the right to write, the broker refuses to add the partition to the
+// transaction, and no record is ever sent.
+func TestTopicForbiddenToATransactionIsNamed(t *testing.T) {
+	c, f := clusterFixture(t)
+	f.CreateTopic("forbidden", 1)
+	c.ControlKey(kmsg.AddPartitionsToTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		answer, refuse := r.ResponseKind().(*kmsg.AddPartitionsToTxnResponse), false
+		for _, topic := range r.(*kmsg.AddPartitionsToTxnRequest).Topics {
+			code := kerr.OperationNotAttempted.Code
+			if topic.Topic == "forbidden" {
+				code, refuse = kerr.TopicAuthorizationFailed.Code, true
+			}
+			answer.Topics = append(answer.Topics, kmsg.AddPartitionsToTxnResponseTopic{
+				Topic: topic.Topic, Partitions: []kmsg.AddPartitionsToTxnResponseTopicPartition{{ErrorCode: code}},
+			})
+		}
+		return answer, nil, refuse
+	})
+	p := f.transactor()
+	m := f.join(kafkatest.Eager, nil)
+	m.awaitOwned(1)
+	ms := []delivery.Outgoing{f.out("a"), f.out("b"), {Topic: "forbidden"}, {Topic: "forbidden"}, f.out("c")}
+	for _, tx := range []client.Transaction{{Records: ms}, m.transaction(1, ms...)} {
+		err := p.Transact(f.ctx, tx)
+		wantError(t, err, client.Rejected, kafka.ErrTopicAuthorizationFailed, "forbidden")
+		wantRefused(t, err, 2)
+	}
+	must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	f.wantValues("kept")
+}
+
+// wantNoConnection checks what a consumer and a producer say about s.
+func wantNoConnection(t *testing.T, s client.Settings, wait time.Duration, class client.Class, phrases ...string) (errs []error) {
+	t.Helper()
+	for _, connect := range []func(context.Context) error{
+		func(ctx context.Context) error { _, err := rdkafka.Dial(ctx, s, "g"); return err },
+		func(ctx context.Context) error {
+			sender := rdkafka.NewLazySender(s)
+			defer sender.Close()
+			return sender.Send(ctx, []delivery.Outgoing{{Topic: "t"}})
+		},
+	} {
+		ctx, cancel := context.WithTimeout(context.Background(), wait)
+		err := connect(ctx)
+		cancel()
+		e, _ := errors.AsType[kafka.Error](err)
+		wantError(t, err, class, e.Code(), phrases...)
+		if strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("a secret in %q", err)
+		}
+		errs = append(errs, err)
+	}
+	return errs
+}
+
+func TestUnreachableBrokerIsNamed(t *testing.T) {
+	t.Parallel()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer func() { must(t, l.Close()) }()
+	addr := l.Addr().String() // takes connections and never answers
+	wantNoConnection(t, settings(t, []string{addr}, kafkatest.Eager, nil), 200*time.Millisecond, client.Retriable, addr)
+}
+
+func TestTLSMistakes(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewTLSServer(nil) // for its certificate
+	server.Close()
+	secure := kfake.TLS(&tls.Config{Certificates: server.TLS.Certificates})
+	ssl := map[string]string{"security.protocol": "ssl"}
+	t.Run("untrusted", func(t *testing.T) {
+		s := settings(t, newCluster(t, secure).ListenAddrs(), kafkatest.Eager, ssl)
+		wantNoConnection(t, s, time.Minute, client.Fatal, "not trusted", "ssl.ca.location")
+	})
+	t.Run("plaintext to TLS", func(t *testing.T) {
+		s := settings(t, newCluster(t, secure).ListenAddrs(), kafkatest.Eager, nil)
+		wantNoConnection(t, s, 2*time.Second, client.Retriable, "expects TLS")
+	})
+	t.Run("TLS to plaintext", func(t *testing.T) {
+		t.Parallel()
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		defer func() { must(t, l.Close()) }()
+		go func() { // hangs up on what it cannot read, as Kafka does
+			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+				_, _ = conn.Read(make([]byte, 4))
+				_ = conn.Close()
+			}
+		}()
+		wantNoConnection(t, settings(t, []string{l.Addr().String()}, kafkatest.Eager, ssl), time.Minute, client.Fatal, "does not speak TLS")
+	})
+}
+
+// guarded starts a broker that accepts a login if it contains "sesame".
+func guarded(t *testing.T, extra map[string]string) (s client.Settings, logins chan string) {
+	c := newCluster(t)
+	logins = make(chan string, 1000)
+	c.ControlKey(kmsg.SASLHandshake.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		return r.ResponseKind(), nil, true
+	})
+	c.ControlKey(kmsg.SASLAuthenticate.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		login, answer := string(r.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes), r.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		if !strings.Contains(login, "sesame") {
+			answer.ErrorCode, answer.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: Invalid username or password")
+		}
+		select {
+		case logins <- login:
+		default:
+		}
+		return answer, nil, true
+	})
+	s = settings(t, c.ListenAddrs(), kafkatest.Eager, extra)
+	s.Properties["security.protocol"] = "sasl_plaintext"
+	return s, logins
+}
+
+func TestWrongPassword(t *testing.T) {
+	s, _ := guarded(t, map[string]string{"sasl.mechanism": "PLAIN", "sasl.username": "u", "sasl.password": "hunter2"})
+	wantNoConnection(t, s, time.Minute, client.Fatal, "refused the login", "sasl.password")
+}
+
+func TestTokensAreUsedAndRenewedWithoutPolling(t *testing.T) {
+	s, logins := guarded(t, nil)
+	calls := make(chan struct{}, 100)
+	s.Token = func(context.Context) (client.Token, error) {
+		calls <- struct{}{}
+		return client.Token{Value: "sesame", Expiry: time.Now().Add(time.Second), Extensions: map[string]string{"cluster": "c1"}}, nil
+	}
+	conn, err := rdkafka.Dial(patience(t), s, "g")
+	must(t, err)
+	defer func() { must(t, conn.Close()) }()
+	if login := <-logins; !strings.Contains(login, "Bearer sesame") || !strings.Contains(login, "cluster=c1") {
+		t.Errorf("logged in with %q", login)
+	}
+	<-calls
+	<-calls
+}
+
+func TestTokenFailures(t *testing.T) {
+	s, _ := guarded(t, map[string]string{"sasl.mechanism": "OAUTHBEARER"})
+	wantNoConnection(t, s, time.Minute, client.Fatal, "neither OAuthToken")
+
+	down := errors.New("the issuer is down")
+	s.Token = func(context.Context) (client.Token, error) { return client.Token{}, down }
+	for _, err := range wantNoConnection(t, s, time.Minute, client.Fatal, down.Error()) {
+		if !errors.Is(err, down) {
+			t.Errorf("%v does not wrap the function's error", err)
+		}
+	}
+	s.Token = func(context.Context) (client.Token, error) { panic("oops") }
+	wantNoConnection(t, s, time.Minute, client.Fatal, "panicked")
+	s.Token = func(context.Context) (client.Token, error) {
+		return client.Token{Value: "hunter2\x01", Expiry: time.Now().Add(time.Hour)}, nil
+	}
+	wantNoConnection(t, s, time.Minute, client.Fatal, "cannot be used")
+}
