@@ -1,0 +1,110 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/rdkafka"
+)
+
+// A ListenerContainer runs a handler for one consumer group. Its methods may be
+// called from any goroutine, a handler's and a hook's too. The zero value is
+// not usable; call [New].
+type ListenerContainer struct {
+	settings settings
+
+	mu      sync.Mutex // taken before any member's lock
+	state   State
+	err     error // what Run returned
+	members []*member.Member
+	pauses  engine.Pauses
+}
+
+// New returns a container, or every mistake in c, each with its cure. It does no I/O.
+func New(c Config) (*ListenerContainer, error) {
+	s, err := resolve(c)
+	if err != nil {
+		return nil, err
+	}
+	return &ListenerContainer{settings: s}, nil
+}
+
+// Run consumes until ctx ends or something fails for good. It then starts no
+// new call, lets running ones finish, waits for outstanding acks, commits and
+// leaves the group, all within DrainTimeout plus CommitTimeout. It returns nil
+// after a clean stop, and may be called once.
+//
+// The contexts of handlers and hooks carry the values of ctx, and end only
+// when DrainTimeout has passed or their partition has gone.
+func (c *ListenerContainer) Run(ctx context.Context) error {
+	if !c.advance(Created, Starting) {
+		return errors.New("container: Run has been called before; make another container with New")
+	}
+	err := c.run(ctx)
+	if err != nil {
+		err = fmt.Errorf("container: %w", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.state, c.err = Stopped, err
+	return err
+}
+
+func (c *ListenerContainer) advance(from, to State) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.state != from {
+		return false
+	}
+	c.state = to
+	return true
+}
+
+func (c *ListenerContainer) run(ctx context.Context) error {
+	s := &c.settings
+	sender := rdkafka.NewLazySender(s.client(s.Properties))
+	defer sender.Close()
+	members, sources, err := s.start(ctx, sender)
+	if ctx.Err() != nil && members == nil {
+		return nil //nolint:nilerr // a stop during the start is a clean stop
+	}
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.state, c.members = Running, members
+	for _, m := range members {
+		m.SetPauses(c.pauses)
+		m.Subscribe(sources)
+	}
+	c.mu.Unlock()
+
+	// One member's failure stops them all.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stop := func() {
+		c.advance(Running, Stopping)
+		cancel()
+	}
+	var wg sync.WaitGroup
+	errs := make([]error, len(members))
+	for i, m := range members {
+		wg.Go(func() { errs[i] = m.Run(ctx, stop) })
+	}
+	if s.topics.Pattern != nil {
+		wg.Go(func() { s.followPattern(ctx, members, sources) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// running returns the members, which are none until Run has connected.
+func (c *ListenerContainer) running() []*member.Member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.members
+}

@@ -1,0 +1,116 @@
+package container
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"time"
+
+	"github.com/harken/harken/internal/member"
+)
+
+// Live returns an error only when a restart could help: a call or hook has run
+// for StuckAfter, the poll loop has stalled, or Run has returned an error. A
+// broker outage, an idle topic, a pause or an empty assignment never fails it.
+func (c *ListenerContainer) Live() error {
+	c.mu.Lock()
+	state, err := c.state, c.err
+	c.mu.Unlock()
+	if state == Stopped {
+		return err
+	}
+	return c.ask((*member.Member).Live)
+}
+
+// Ready returns nil while the container is running, has joined its groups and
+// is in touch with a broker. A rebalance does not fail it.
+func (c *ListenerContainer) Ready() error {
+	c.mu.Lock()
+	state := c.state
+	c.mu.Unlock()
+	if state != Running {
+		return fmt.Errorf("container: not running, but %v", state)
+	}
+	return c.ask((*member.Member).Ready)
+}
+
+func (c *ListenerContainer) ask(question func(*member.Member) error) error {
+	var errs []error
+	for _, m := range c.running() {
+		if err := question(m); err != nil {
+			errs = append(errs, fmt.Errorf("container: %w", err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// HealthHandler serves probes under any prefix, by the path's last element:
+// "live" or "livez" and "ready" or "readyz" answer 200, or 503 with the
+// reason, and "status" answers with [Status] as JSON. That includes the text
+// of handlers' errors, so serve it on an internal port.
+func (c *ListenerContainer) HealthHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, "use GET", http.StatusMethodNotAllowed)
+			return
+		}
+		switch path.Base(r.URL.Path) {
+		case "live", "livez":
+			answer(w, c.Live())
+		case "ready", "readyz":
+			answer(w, c.Ready())
+		case "status":
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(statusJSONOf(c.Status())) // it fails only if the client has gone
+		default:
+			http.Error(w, "not found; the path must end in /live, /ready or /status", http.StatusNotFound)
+		}
+	})
+}
+
+func answer(w http.ResponseWriter, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	fmt.Fprintln(w, "ok")
+}
+
+type statusJSON struct {
+	State       string          `json:"state"`
+	LastPoll    time.Time       `json:"last_poll,omitzero"`
+	LastError   string          `json:"last_error,omitempty"`
+	LastErrorAt time.Time       `json:"last_error_at,omitzero"`
+	Partitions  []partitionJSON `json:"partitions"`
+}
+
+type partitionJSON struct {
+	Topic         string  `json:"topic"`
+	Partition     int32   `json:"partition"`
+	Committed     int64   `json:"committed"`
+	Lag           int64   `json:"lag"`
+	InFlight      int     `json:"in_flight"`
+	Unacked       int     `json:"unacked"`
+	Paused        bool    `json:"paused"`
+	OldestOffset  int64   `json:"oldest_offset"`
+	OldestSeconds float64 `json:"oldest_age_seconds"`
+	Waiting       string  `json:"waiting,omitempty"`
+}
+
+func statusJSONOf(s Status) statusJSON {
+	out := statusJSON{State: s.State.String(), LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Partitions: []partitionJSON{}}
+	if s.LastError != nil {
+		out.LastError = s.LastError.Error()
+	}
+	for _, p := range s.Partitions {
+		out.Partitions = append(out.Partitions, partitionJSON{
+			p.Topic, p.Partition, p.Committed, p.Lag, p.InFlight, p.Unacked, p.Paused, p.OldestOffset, p.OldestAge.Seconds(), p.Waiting,
+		})
+	}
+	return out
+}

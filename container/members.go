@@ -1,0 +1,105 @@
+package container
+
+import (
+	"time"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/retrytopic"
+	"github.com/harken/harken/internal/telemetry"
+)
+
+// groupConfig returns what the members of one group have in common: the
+// container's own group, or that of a retry topic.
+func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) member.Config {
+	mc := member.Config{
+		Engine:         s.engineConfig(),
+		Group:          s.Group,
+		OriginGroup:    s.Group,
+		Level:          level,
+		Handler:        s.Handler,
+		BatchHandler:   s.BatchHandler,
+		HandlerTimeout: s.HandlerTimeout,
+		OrderKey:       s.OrderKey,
+		Policy:         s.ErrorHandler,
+		CommitMetadata: s.CommitMetadata,
+		Hooks:          s.Hooks.forMember(),
+		StuckAfter:     s.StuckAfter,
+		Store:          s.OffsetStore,
+		Logger:         s.Logger,
+	}
+	if s.TransactionalID == "" {
+		mc.Sender = sender
+	}
+	if level == nil {
+		mc.Latest, mc.Engine.NeedOffset = s.reset == "latest", s.reset == "error"
+	} else {
+		mc.Group += level.Suffix
+		mc.Engine.MaxDelay = level.Delay + time.Millisecond // due times are rounded up
+	}
+	mc.Telemetry = telemetry.New(telemetry.Config{
+		TracerProvider: s.TracerProvider, MeterProvider: s.MeterProvider, Propagator: s.Propagator, Group: mc.Group,
+	})
+	return mc
+}
+
+func (s *settings) engineConfig() engine.Config {
+	sink := engine.Kafka
+	if s.TransactionalID != "" {
+		sink = engine.Transaction
+	} else if s.OffsetStore != nil {
+		sink = engine.Store
+	}
+	return engine.Config{
+		Mode:             s.AckMode,
+		AckCount:         s.AckCount,
+		AckTime:          s.AckTime,
+		Async:            s.AsyncCommits,
+		Sink:             sink,
+		Marks:            sink == engine.Kafka && s.CommitMetadata == nil,
+		Batch:            s.BatchHandler != nil,
+		MaxPoll:          s.MaxPollRecords,
+		BatchWait:        s.BatchWait,
+		Workers:          s.Workers,
+		Ordering:         [...]engine.Ordering{ByPartition: engine.ByPartition, ByKey: engine.ByKey, Unordered: engine.Unordered}[s.Ordering],
+		MaxInFlight:      s.MaxInFlight,
+		MaxInFlightBytes: s.MaxInFlightBytes,
+		CommitTimeout:    s.CommitTimeout,
+		DrainTimeout:     s.DrainTimeout,
+		IdleAfter:        s.IdleAfter,
+		Attempts:         s.ErrorHandler.Attempts,
+	}
+}
+
+func (h Hooks) forMember() member.Hooks {
+	mh := member.Hooks{OnAssigned: h.OnAssigned, OnRevoked: h.OnRevoked, OnLost: h.OnLost, OnIdle: h.OnIdle}
+	if h.OnCommit != nil {
+		mh.OnCommit = func(sent []client.Offset, err error) {
+			offsets := make([]Offset, len(sent))
+			for i, o := range sent {
+				offsets[i] = Offset{o.TopicPartition, o.Offset, o.Metadata}
+			}
+			h.OnCommit(offsets, err)
+		}
+	}
+	return mh
+}
+
+// memberConfigs returns Concurrency members for the source topics, and then as
+// many for each retry topic, all without their clients.
+func (s *settings) memberConfigs(sender delivery.Sender) []*member.Config {
+	levels := []*retrytopic.Level{nil}
+	for i := range s.levels {
+		levels = append(levels, &s.levels[i])
+	}
+	var configs []*member.Config
+	for _, level := range levels {
+		group := s.groupConfig(level, sender)
+		for range s.Concurrency {
+			configs = append(configs, new(group))
+		}
+	}
+	return configs
+}

@@ -1,0 +1,107 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/member"
+)
+
+// ErrNotAssigned is returned by Seek for a partition that the container does not have.
+var ErrNotAssigned = errors.New("the partition is not assigned to this container")
+
+// A Position is a place in a partition to seek to. It is a plain value; the
+// zero Position is no place, and Seek refuses it.
+type Position struct {
+	kind positionKind
+	at   int64 // an offset, or what client.Cluster.OffsetsAt takes
+}
+
+type positionKind uint8
+
+const (
+	byOffset positionKind = iota + 1
+	byLookup
+)
+
+// Beginning is the earliest record that the broker still has.
+func Beginning() Position { return Position{byLookup, client.Earliest} }
+
+// End is after the last record.
+func End() Position { return Position{byLookup, client.Latest} }
+
+// AtOffset is an offset from the partition's first to its end. Seek refuses any other.
+func AtOffset(offset int64) Position { return Position{byOffset, offset} }
+
+// AtTime is the first record with a timestamp at or after t, or the end if there is none.
+func AtTime(t time.Time) Position { return Position{byLookup, max(t.UnixMilli(), 0)} }
+
+// Seek moves partitions that the container has, of which there must be at
+// least one. It returns once the position is resolved and queued, within
+// CommitTimeout, and never waits for a handler. The partitions' waiting
+// records are dropped, running calls end first and their results are ignored,
+// and the new position is committed.
+func (c *ListenerContainer) Seek(ctx context.Context, to Position, ps ...TopicPartition) error {
+	ctx, cancel := context.WithTimeout(ctx, c.settings.CommitTimeout)
+	defer cancel()
+	if err := c.seek(ctx, to, ps); err != nil {
+		return fmt.Errorf("container: Seek: %w", err)
+	}
+	return nil
+}
+
+func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPartition) error {
+	if len(ps) == 0 {
+		return errors.New("no partition is named; Status lists those that the container has")
+	}
+	if to.kind == 0 {
+		return errors.New("the Position is zero; use Beginning, End, AtOffset or AtTime")
+	}
+	members := c.running()
+	owners := make([]int, len(ps))
+	for i, p := range ps {
+		if owners[i] = slices.IndexFunc(members, func(m *member.Member) bool { return m.Owns(p) }); owners[i] < 0 {
+			return fmt.Errorf("%v: %w", p, ErrNotAssigned)
+		}
+	}
+	offsets, err := to.resolve(ctx, members[owners[0]].Cluster(), ps)
+	if err != nil {
+		return err
+	}
+	moves := make([][]client.Offset, len(members))
+	for i, p := range ps {
+		moves[owners[i]] = append(moves[owners[i]], client.Offset{TopicPartition: p, Offset: offsets[i]})
+	}
+	var errs []error
+	for i, m := range members {
+		if moves[i] != nil && !m.Seek(moves[i]) {
+			errs = append(errs, fmt.Errorf("a rebalance came first for %v: %w", moves[i][0].TopicPartition, ErrNotAssigned))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p Position) resolve(ctx context.Context, c client.Cluster, ps []TopicPartition) ([]int64, error) {
+	if p.kind == byLookup {
+		return c.OffsetsAt(ctx, p.at, ps)
+	}
+	// An offset out of range would start again at the earliest record.
+	firsts, err := c.OffsetsAt(ctx, client.Earliest, ps)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := c.OffsetsAt(ctx, client.Latest, ps)
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range ps {
+		if p.at < firsts[i] || p.at > ends[i] {
+			return nil, fmt.Errorf("offset %d is out of range for %v; want %d to %d, or use Beginning or End", p.at, name, firsts[i], ends[i])
+		}
+	}
+	return slices.Repeat([]int64{p.at}, len(ps)), nil
+}

@@ -1,0 +1,187 @@
+package container
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/props"
+	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/retrytopic"
+	"github.com/harken/harken/internal/topics"
+)
+
+// settings is a Config that has been checked and has its defaults filled in.
+type settings struct {
+	Config
+	topics topics.Set
+	levels []retrytopic.Level
+	reset  string // auto.offset.reset
+}
+
+// problems collects everything that is wrong with a Config.
+type problems []error
+
+func (p *problems) need(ok bool, format string, args ...any) {
+	if !ok {
+		*p = append(*p, fmt.Errorf("container: "+format, args...))
+	}
+}
+
+func (p *problems) add(errs []error) {
+	for _, err := range errs {
+		p.need(false, "Properties: %w", err)
+	}
+}
+
+func resolve(c Config) (settings, error) {
+	s := settings{Config: c}
+	s.Brokers, s.Topics = slices.Clone(c.Brokers), slices.Compact(slices.Sorted(slices.Values(c.Topics)))
+	s.ErrorHandler.RetryTopics.Delays = slices.Clone(c.ErrorHandler.RetryTopics.Delays)
+	s.Logger = cmp.Or(c.Logger, slog.Default())
+
+	var p problems
+	ignored := s.takeProperties(&p)
+	s.check(&p)
+	s.planTopics(&p)
+	if p != nil {
+		return settings{}, errors.Join(p...)
+	}
+	s.fillDefaults()
+	if ignored != nil {
+		s.Logger.Info("passing over properties that do not apply to Harken", "properties", strings.Join(ignored, ", "))
+	}
+	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit {
+		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
+			"the member its place in the group; lower them or raise the property", "sum", revoke, "limit", limit)
+	}
+	return s, nil
+}
+
+// takeProperties translates Properties, and moves into the Config those that
+// Harken acts on itself. It returns the names of those that mean nothing here.
+func (s *settings) takeProperties(p *problems) []string {
+	ps, ignored, errs := props.Translate(s.Properties)
+	p.add(errs)
+	take := func(name string) string {
+		defer delete(ps, name)
+		return ps[name]
+	}
+	takeInt := func(name string) int {
+		text := take(name)
+		n, err := strconv.Atoi(text)
+		p.need(text == "" || err == nil && n > 0, "Properties: %s is %q; want a whole number above 0", name, text)
+		return max(n, 0)
+	}
+	if listed := take("bootstrap.servers"); len(s.Brokers) == 0 && listed != "" {
+		for b := range strings.SplitSeq(listed, ",") {
+			s.Brokers = append(s.Brokers, strings.TrimSpace(b))
+		}
+	} else if listed != "" && listed != strings.Join(s.Brokers, ",") {
+		ignored = append(ignored, "bootstrap.servers (Brokers is set)")
+	}
+	adopt(p, "Group", &s.Group, "group.id", take("group.id"))
+	adopt(p, "TransactionalID", &s.TransactionalID, "transactional.id", take("transactional.id"))
+	adopt(p, "MaxPollRecords", &s.MaxPollRecords, "max.poll.records", takeInt("max.poll.records"))
+
+	auto := cmp.Or(take("enable.auto.commit"), "false")
+	on, err := strconv.ParseBool(strings.ToLower(auto))
+	p.need(err == nil, "Properties: enable.auto.commit is %q; want true or false", auto)
+	if on {
+		adopt(p, "AckMode", &s.AckMode, "enable.auto.commit=true", ackmode.Auto)
+	}
+	if ms := takeInt("auto.commit.interval.ms"); s.AckMode == ackmode.Auto {
+		adopt(p, "AckTime", &s.AckTime, "auto.commit.interval.ms", time.Duration(ms)*time.Millisecond)
+	} else if ms > 0 {
+		ignored = append(ignored, "auto.commit.interval.ms")
+	}
+	s.Properties, s.reset = ps, ps["auto.offset.reset"]
+	p.add(rdkafka.Check(ps))
+	return ignored
+}
+
+// adopt lets a property stand in for a field that is not set.
+func adopt[T comparable](p *problems, name string, field *T, property string, value T) {
+	var zero T
+	p.need(value == zero || *field == zero || *field == value,
+		"%s is %v but the property %s makes it %v; remove one of them", name, *field, property, value)
+	*field = cmp.Or(*field, value)
+}
+
+// millis returns a property that is a duration.
+func (s *settings) millis(name string, fallback time.Duration) time.Duration {
+	if ms, err := strconv.Atoi(s.Properties[name]); err == nil && ms > 0 {
+		return time.Duration(ms) * time.Millisecond
+	}
+	return fallback
+}
+
+func (s *settings) planTopics(p *problems) {
+	t := &s.topics
+	t.Names, t.Create = s.Topics, s.CreateTopics
+	s.levels = retrytopic.Levels(s.ErrorHandler.RetryTopics.Delays)
+	for _, l := range s.levels {
+		t.Suffixes = append(t.Suffixes, l.Suffix)
+	}
+	if dl, ok := member.DeadLetterOf(s.ErrorHandler); ok && dl.Topic == "" {
+		t.Suffixes = append(t.Suffixes, retrytopic.DeadLetterSuffix)
+	} else if ok {
+		t.DeadLetter = dl.Topic
+		p.need(topics.Legal(dl.Topic), "DeadLetter.Topic is %q; %s", dl.Topic, topicNameRule)
+	}
+	for _, name := range s.Topics {
+		p.need(topics.Legal(name), "Topics has %q; %s (for a regular expression, use TopicPattern)", name, topicNameRule)
+		for _, suffix := range t.Suffixes {
+			p.need(!topics.Legal(name) || topics.Legal(name+suffix), "topic %q is too long to add %q to; %s", name, suffix, topicNameRule)
+		}
+	}
+	loop := t.Loop()
+	p.need(loop == "", "Topics has %q, which ErrorHandler writes failed records to; read it with another container", loop)
+	if s.TopicPattern == "" {
+		return
+	}
+	var err error
+	t.Pattern, err = topics.Compile(s.TopicPattern)
+	p.need(err == nil, "TopicPattern is not a regular expression in Go's syntax: %w", err)
+	if err == nil {
+		own := t.Swallows()
+		p.need(own == "", "TopicPattern %q would also match the container's own retry or dead-letter topics, such as %q; "+
+			"narrow it, for example by ending it with [a-z]+ in place of .*", s.TopicPattern, own)
+	}
+}
+
+func (s *settings) fillDefaults() {
+	s.AckCount = cmp.Or(s.AckCount, 1)
+	s.AckTime = cmp.Or(s.AckTime, 5*time.Second)
+	s.CommitTimeout = cmp.Or(s.CommitTimeout, 10*time.Second)
+	s.MaxPollRecords = cmp.Or(s.MaxPollRecords, 500)
+	s.Concurrency = cmp.Or(s.Concurrency, 1)
+	s.Workers = cmp.Or(s.Workers, 1)
+	s.MaxInFlight = cmp.Or(s.MaxInFlight, 10_000)
+	s.MaxInFlightBytes = cmp.Or(s.MaxInFlightBytes, 64<<20)
+	s.DrainTimeout = cmp.Or(s.DrainTimeout, 15*time.Second)
+	s.StartTimeout = cmp.Or(s.StartTimeout, 10*time.Second)
+	s.IdleAfter = cmp.Or(s.IdleAfter, time.Second)
+	s.StuckAfter = cmp.Or(s.StuckAfter, 5*time.Minute)
+	for _, d := range []*time.Duration{&s.CommitTimeout, &s.DrainTimeout, &s.StartTimeout} {
+		*d = min(*d, longest) // so that their sums cannot overflow
+	}
+	s.ErrorHandler.Attempts = cmp.Or(s.ErrorHandler.Attempts, defaultAttempts(s.ErrorHandler))
+}
+
+const longest = 50 * 365 * 24 * time.Hour
+
+func defaultAttempts(p errorhandler.Policy) int {
+	if len(p.RetryTopics.Delays) > 0 {
+		return 1
+	}
+	return 10
+}

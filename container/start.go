@@ -1,0 +1,160 @@
+package container
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/topics"
+)
+
+// leastInitTimeout allows for a cluster that has yet to create its transaction
+// log, or to abort what an earlier holder of the id left open.
+const leastInitTimeout = 30 * time.Second
+
+// start connects every member and checks the topics. It returns either members
+// that are ready to run, or an error and nothing left open.
+func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member.Member, []string, error) {
+	configs := s.memberConfigs(sender)
+	sources, err := s.connectAll(ctx, configs)
+	if err != nil {
+		var wg sync.WaitGroup
+		for _, mc := range configs {
+			wg.Go(func() { disconnect(mc) })
+		}
+		wg.Wait()
+		return nil, nil, err
+	}
+	if len(sources) == 0 {
+		s.Logger.Warn("no topic matches TopicPattern yet; waiting for one", "pattern", s.TopicPattern)
+	}
+	members := make([]*member.Member, len(configs))
+	for i, mc := range configs {
+		members[i] = member.New(ctx, *mc)
+	}
+	return members, sources, nil
+}
+
+func (s *settings) connectAll(ctx context.Context, configs []*member.Config) ([]string, error) {
+	// The first goes alone, so that a wrong password is tried and reported once.
+	if err := s.connect(ctx, configs[0], 0); err != nil {
+		return nil, err
+	}
+	sources, err := s.resolveTopics(ctx, configs[0].Consumer)
+	if err != nil {
+		return nil, err
+	}
+	var wg sync.WaitGroup
+	errs := make([]error, len(configs))
+	for i := 1; i < len(configs); i++ {
+		wg.Go(func() { errs[i] = s.connect(ctx, configs[i], i%s.Concurrency) })
+	}
+	wg.Wait()
+	return sources, errors.Join(errs...)
+}
+
+// connect gives member number i of its group its clients.
+func (s *settings) connect(ctx context.Context, mc *member.Config, i int) (err error) {
+	ps := map[string]string{}
+	maps.Copy(ps, s.Properties)
+	for _, name := range []string{"client.id", "group.instance.id"} {
+		if ps[name] != "" {
+			ps[name] += "-" + strconv.Itoa(i)
+		}
+	}
+	if mc.Level != nil {
+		delete(ps, "auto.offset.reset")
+	}
+	consumer, err := rdkafka.NewConsumer(s.client(ps), mc.Group)
+	if err != nil {
+		return err
+	}
+	mc.Consumer = consumer
+	if err := within(ctx, s.StartTimeout, consumer.Connect); err != nil || s.TransactionalID == "" {
+		return err
+	}
+	instance := ps["group.instance.id"]
+	if instance == "" {
+		instance = rand.Text()
+	}
+	transactions, err := rdkafka.NewProducer(s.client(ps), s.TransactionalID+"-"+mc.Group+"-"+instance)
+	if err != nil {
+		return err
+	}
+	mc.Transactions = transactions
+	if err := within(ctx, max(s.StartTimeout, leastInitTimeout), transactions.Init); err != nil {
+		return fmt.Errorf("starting transactions: %w", err)
+	}
+	return nil
+}
+
+func within(ctx context.Context, d time.Duration, f func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	return f(ctx)
+}
+
+func disconnect(mc *member.Config) {
+	if mc.Transactions != nil {
+		mc.Transactions.Close()
+	}
+	if mc.Consumer != nil {
+		_ = mc.Consumer.Close() // it never joined, and the error that matters is the start's
+	}
+}
+
+func (s *settings) client(properties map[string]string) client.Settings {
+	cs := client.Settings{Brokers: s.Brokers, Properties: properties, Logger: s.Logger}
+	if s.OAuthToken != nil {
+		cs.Token = func(ctx context.Context) (client.Token, error) {
+			t, err := s.OAuthToken(ctx)
+			return client.Token(t), err
+		}
+	}
+	return cs
+}
+
+func (s *settings) resolveTopics(ctx context.Context, c client.Cluster) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
+	defer cancel()
+	return s.topics.Resolve(ctx, c)
+}
+
+// followPattern subscribes to the topics that come to match, until ctx ends.
+// Harken matches them itself, so that the syntax is the same under every
+// protocol and a new topic's retry topics exist before it is read.
+func (s *settings) followPattern(ctx context.Context, members []*member.Member, sources []string) {
+	tick := time.NewTicker(s.millis("topic.metadata.refresh.interval.ms", 10*time.Second))
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		now, err := s.resolveTopics(ctx, members[0].Cluster())
+		_, missing := errors.AsType[*topics.MissingError](err)
+		switch {
+		case ctx.Err() != nil:
+		case missing:
+			s.Logger.Error("a new topic matches TopicPattern, but cannot be read yet", "error", err)
+		case err != nil:
+			s.Logger.Warn("cannot look for topics that match TopicPattern; trying again", "error", err)
+		case !slices.Equal(now, sources):
+			sources = now
+			for _, m := range members {
+				m.Subscribe(sources)
+			}
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package container
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/harken/harken/internal/engine"
+)
+
+// A State is where a container is in its life.
+type State int
+
+// The states, in order.
+const (
+	Created  State = iota // Run has not been called
+	Starting              // connecting, and checking topics
+	Running
+	Stopping // draining and committing
+	Stopped  // Run has returned
+)
+
+// String returns the state's name in lower case.
+func (s State) String() string {
+	if s < Created || s > Stopped {
+		return "State(" + strconv.Itoa(int(s)) + ")"
+	}
+	return [...]string{"created", "starting", "running", "stopping", "stopped"}[s]
+}
+
+// A Status is a container at one moment. It is a copy, and the caller's to keep.
+type Status struct {
+	State State
+	// LastPoll is the last turn of the slowest member's loop, or zero before Run.
+	LastPoll time.Time
+	// LastError is what Run returned, or else the latest failure of any kind,
+	// which may long since have passed. It is nil if there has been none.
+	LastError   error
+	LastErrorAt time.Time
+	// Partitions are those assigned, retry topics' included, by topic and number.
+	Partitions []PartitionStatus
+}
+
+// A PartitionStatus describes one assigned partition.
+type PartitionStatus struct {
+	TopicPartition
+	Committed int64 // -1 if there is none, or it is not known yet
+	Lag       int64 // offsets from Committed, or the start, to the end; -1 if not known yet
+	InFlight  int   // records polled and not finished
+	Unacked   int   // those of them that only lack an ack
+	Paused    bool  // by Pause or PausePartitions
+
+	OldestOffset int64         // the first unfinished record, or -1
+	OldestAge    time.Duration // since it was polled
+	// Waiting says, for people, why the partition is held up and what would
+	// help. It is empty if nothing is amiss. Its wording may change.
+	Waiting string
+}
+
+// String describes the partition in one line.
+func (p PartitionStatus) String() string {
+	s := fmt.Sprintf("%v: committed %d, lag %d, %d in flight", p.TopicPartition, p.Committed, p.Lag, p.InFlight)
+	if p.Waiting != "" {
+		s += "; " + p.Waiting
+	}
+	return s
+}
+
+// Status describes the container now. It does no I/O.
+func (c *ListenerContainer) Status() Status {
+	c.mu.Lock()
+	s, members, err := Status{State: c.state}, c.members, c.err
+	c.mu.Unlock()
+	for i, m := range members {
+		ms := m.Status()
+		if i == 0 || ms.LastPoll.Before(s.LastPoll) {
+			s.LastPoll = ms.LastPoll
+		}
+		if ms.LastErrorAt.After(s.LastErrorAt) {
+			s.LastError, s.LastErrorAt = ms.LastError, ms.LastErrorAt
+		}
+		for _, p := range ms.Partitions {
+			s.Partitions = append(s.Partitions, PartitionStatus{
+				TopicPartition: p.TopicPartition, Committed: p.Committed, Lag: p.Lag,
+				InFlight: p.InFlight, Unacked: p.Unacked, Paused: p.Paused,
+				OldestOffset: p.Oldest, OldestAge: p.OldestAge, Waiting: waiting(p, c.settings.StuckAfter),
+			})
+		}
+	}
+	if err != nil {
+		s.LastError = err
+	}
+	slices.SortFunc(s.Partitions, func(a, b PartitionStatus) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return s
+}
+
+func waiting(p engine.Status, stuckAfter time.Duration) string {
+	oldest := fmt.Sprintf("offset %d has waited %v", p.Oldest, p.OldestAge.Round(time.Millisecond))
+	switch {
+	case p.CallAge >= stuckAfter:
+		return fmt.Sprintf("stuck: the call for offset %d has not returned in %v", p.CallOffset, p.CallAge.Round(time.Millisecond))
+	case p.Preparing:
+		return "finding its position, or in OnAssigned"
+	case p.Paused:
+		return "paused"
+	case p.NotDue:
+		return "its next retry is not due yet"
+	case p.Full && p.InFlight > 0 && p.Unacked == p.InFlight:
+		return "full of unacked records, and " + oldest + "; ack on a timer too, or raise MaxInFlight or MaxInFlightBytes"
+	case p.Full && p.InFlight > 0:
+		return "full, and " + oldest + "; MaxInFlight and MaxInFlightBytes set the limit"
+	case p.OldestAge >= stuckAfter:
+		return "stuck: " + oldest
+	}
+	return ""
+}

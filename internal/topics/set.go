@@ -1,0 +1,105 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/harken/harken/internal/client"
+)
+
+// A Set is the topics of one container.
+type Set struct {
+	Names   []string
+	Pattern *regexp.Regexp // instead of Names
+
+	Suffixes   []string // each source needs a topic with each of these
+	DeadLetter string   // one topic for all sources, if not ""
+	Create     bool     // those that the sources need
+}
+
+// A MissingError is a topic that does not exist and that nobody will create.
+type MissingError struct{ text string }
+
+func (e *MissingError) Error() string { return e.text }
+
+// Resolve returns the source topics in order, once the retry and dead-letter
+// topics that they need exist.
+func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
+	var ask []string // none means all
+	for _, name := range s.Names {
+		ask = append(append(ask, name), s.needs(name)...)
+	}
+	slices.Sort(ask)
+	have, err := c.Topics(ctx, slices.Compact(ask)...)
+	if err != nil {
+		return nil, fmt.Errorf("listing topics: %w", err)
+	}
+	var errs []error
+	sources := s.sources(have)
+	wanted := map[string]int{} // partitions
+	for _, source := range sources {
+		if have[source] == 0 {
+			errs = append(errs, &MissingError{fmt.Sprintf("topic %q does not exist; create it, or correct Topics", source)})
+		}
+		for _, name := range s.needs(source) {
+			if have[name] == 0 {
+				wanted[name] = max(wanted[name], have[source])
+			}
+		}
+	}
+	if errs != nil {
+		return nil, errors.Join(errs...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		if !s.Create {
+			errs = append(errs, &MissingError{fmt.Sprintf("topic %q, which ErrorHandler writes to, does not exist; "+
+				"create it with %d partitions, or set CreateTopics", name, wanted[name])})
+		} else if err := c.CreateTopic(ctx, name, wanted[name]); err != nil {
+			errs = append(errs, fmt.Errorf("creating topic %q: %w", name, err))
+		}
+	}
+	return sources, errors.Join(errs...)
+}
+
+// needs returns the topics that a source's failed records go to.
+func (s Set) needs(source string) []string {
+	var names []string
+	for _, suffix := range s.Suffixes {
+		names = append(names, source+suffix)
+	}
+	if s.DeadLetter != "" {
+		names = append(names, s.DeadLetter)
+	}
+	return names
+}
+
+// Loop returns a topic among Names that is also written to, or "".
+func (s Set) Loop() string {
+	for _, source := range s.Names {
+		for _, name := range s.needs(source) {
+			if slices.Contains(s.Names, name) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+func (s Set) sources(have map[string]int) []string {
+	if s.Pattern == nil {
+		return s.Names
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(have)), func(name string) bool {
+		own := name == s.DeadLetter || slices.ContainsFunc(s.Suffixes, func(suffix string) bool {
+			source, ok := strings.CutSuffix(name, suffix)
+			return ok && s.Pattern.MatchString(source)
+		})
+		return own || have[name] == 0 || !s.Pattern.MatchString(name) || name == "__consumer_offsets" ||
+			name == "__transaction_state" || name == "__share_group_state"
+	})
+}
