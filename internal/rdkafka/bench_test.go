@@ -44,7 +44,7 @@ func BenchmarkTransact(b *testing.B) {
 	b.Run("binding", func(b *testing.B) {
 		p, err := kafka.NewProducer(&kafka.ConfigMap{
 			"bootstrap.servers": s.Brokers[0], "transactional.id": rand.Text(), "log_level": 0,
-			"linger.ms": 1, "socket.nagle.disable": true, "go.delivery.report.fields": "none",
+			"linger.ms": 1, "retry.backoff.ms": 5, "socket.nagle.disable": true, "go.delivery.report.fields": "none",
 		})
 		must(b, err)
 		defer p.Close()

@@ -145,6 +145,9 @@ func producerConfig(s client.Settings, transactionalID string) kafka.ConfigMap {
 		timeout := p.number("transaction.timeout.ms", 10_000)
 		p["transactional.id"] = transactionalID
 		p["transaction.timeout.ms"] = strconv.Itoa(timeout)
+		// The coordinator turns a transaction away until it has written the last
+		// one's markers, which takes a few milliseconds rather than 100.
+		p["retry.backoff.ms"] = strconv.Itoa(p.number("retry.backoff.ms", 5))
 		// librdkafka refuses waits that would outlast the transaction.
 		p.lower("socket.timeout.ms", timeout)
 		p.lower("delivery.timeout.ms", timeout)

@@ -15,7 +15,7 @@ import (
 var errClosed = &client.Error{Class: client.Fatal, Err: kafka.NewError(kafka.ErrDestroy, "the Kafka client is closed", false)}
 
 // An explained error has a text of ours over the error that it wraps.
-type explained struct { //nolint:errname // Reads as an adjective where it is built.
+type explained struct {
 	text string
 	err  error
 }

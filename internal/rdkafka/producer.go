@@ -64,7 +64,7 @@ func (p *producer) serveEvents() {
 		case kafka.Error:
 			p.noteFailure(e, true)
 			if e.IsFatal() {
-				p.die(describe("", e))
+				_ = p.die(describe("", e)) // the next call returns it
 			} else if noToken(e) { // librdkafka logs the others
 				p.logger.Warn("the producer has no new OAuth token", "error", describe("", e))
 			}

@@ -1,6 +1,7 @@
 package rdkafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -164,7 +165,8 @@ func (p *producer) fill(ctx context.Context, t client.Transaction, q *inquiry) (
 		}
 		var cause error
 		if last && !f.failed {
-			cause = p.sendOffsets(ctx, t) // while the records travel
+			// The offsets go while the records travel.
+			cause = p.rootCause(p.sendOffsets(ctx, t))
 		}
 		// A refused record fails the offsets too; its report tells which it was.
 		if cause == nil || aboutRecords(codeOf(cause)) {
@@ -189,6 +191,23 @@ func (p *producer) fill(ctx context.Context, t client.Transaction, q *inquiry) (
 	}
 }
 
+// whyFailed returns why the open transaction has failed, or nil. librdkafka
+// tells that to whoever asks it to begin another.
+func (p *producer) whyFailed() error {
+	if e, _ := errors.AsType[kafka.Error](p.raw.BeginTransaction()); e.TxnRequiresAbort() {
+		return e
+	}
+	return nil
+}
+
+// rootCause looks behind an error that says only that the transaction had failed.
+func (p *producer) rootCause(err error) error {
+	if codeOf(err) != kafka.ErrState {
+		return err
+	}
+	return cmp.Or(p.whyFailed(), err)
+}
+
 func aboutRecords(code kafka.ErrorCode) bool { return batchRefused(code) || misaddressed(code) }
 
 func (p *producer) sendOffsets(ctx context.Context, t client.Transaction) error {
@@ -204,11 +223,7 @@ func (p *producer) sendOffsets(ctx context.Context, t client.Transaction) error 
 // blame explains a failed flight, which began at record from.
 func (p *producer) blame(q *inquiry, from int, fates []fate, cause error) (again bool, err error) {
 	if cause == nil {
-		// Records that were dropped for another's sake do not say why. Asked to
-		// begin while a transaction has failed, librdkafka does.
-		if e, _ := errors.AsType[kafka.Error](p.raw.BeginTransaction()); e.TxnRequiresAbort() {
-			cause = e
-		}
+		cause = p.whyFailed() // records dropped for another's sake do not say why
 	}
 	v := q.judge(from, fates, cause)
 	err = p.explain(sending(&q.records[v.index]), v.err)
