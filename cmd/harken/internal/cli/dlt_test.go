@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -125,7 +126,7 @@ func TestLettersCannotSteerTheTerminal(t *testing.T) {
 	b := withLetters(t, r)
 	for _, line := range []string{"list", "list --json", "show", "show --json", "replay"} {
 		c := start(t, b, "dlt "+line+" --topic orders-dlt").exits(0)
-		if out := c.stdout.String() + c.stderr.String(); strings.ContainsAny(out, "\x1b\u009b\r\u202e\x7f\xff") || !strings.Contains(out, `\u009b`) {
+		if out := c.stdout.String() + c.stderr.String(); strings.ContainsAny(out, "\x1b\u009b\r\u202e\x7f") || !utf8.ValidString(out) || !strings.Contains(out, `\u009b`) {
 			t.Errorf("%s printed %q", line, out)
 		}
 	}

@@ -53,7 +53,10 @@ func (c *Cluster) Members(ctx context.Context, group string) ([]Member, error) {
 	for i, m := range described {
 		members[i] = Member{ID: m.ConsumerID, Host: m.Host}
 		for _, p := range m.Assignment.TopicPartitions {
-			members[i].Partitions = append(members[i].Partitions, ours(p))
+			// Under the consumer protocol, a broker may give only a topic's id.
+			if *p.Topic != "" {
+				members[i].Partitions = append(members[i].Partitions, ours(p))
+			}
 		}
 	}
 	return members, nil
