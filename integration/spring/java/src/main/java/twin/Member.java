@@ -43,6 +43,10 @@ final class Member {
     if (command.properties() != null) {
       config.putAll(command.properties());
     }
+    // Under the consumer protocol the broker sets the interval, and the client refuses to.
+    if ("consumer".equals(config.get("group.protocol"))) {
+      config.remove("heartbeat.interval.ms");
+    }
     var listener = new RetryApp.Listener(command.topic(), command.group(), Member::handle, d -> report("deadLetter", d));
     var app = new RetryApp(cluster, new DefaultKafkaConsumerFactory<>(config), listener, command.delays(), command.partitions());
     app.containers().stream().filter(c -> command.read().contains(RetryApp.topic(c))).forEach(c -> c.start());

@@ -1,0 +1,277 @@
+//go:build realkafka
+
+package spring_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/kafkatest"
+	"github.com/harken/harken/listener"
+)
+
+const partitions = 4
+
+func TestLivingWithSpring(t *testing.T) {
+	brokers := os.Getenv(testbed.BrokersEnv)
+	if brokers == "" {
+		t.Fatalf("set %s to a real cluster; scripts/kafka starts one", testbed.BrokersEnv)
+	}
+	spring := startService(t, brokers)
+	run := func(name string, test func(*pair)) {
+		t.Run(name, func(t *testing.T) {
+			bed := testbed.New(t)
+			defer spring.stop(t)
+			test(&pair{t: t, bed: bed, spring: spring, topic: bed.Topic(partitions), group: bed.Name()})
+		})
+	}
+
+	const cooperative = "org.apache.kafka.clients.consumer.CooperativeStickyAssignor"
+	for _, g := range []struct {
+		name   string
+		harken kafkatest.Protocol
+		spring map[string]string
+	}{
+		{"eager", kafkatest.Eager, nil},
+		{"cooperative", kafkatest.Cooperative, map[string]string{"partition.assignment.strategy": cooperative}},
+		{"cooperative and Spring's default", kafkatest.Cooperative, nil},
+		{"consumer", kafkatest.Consumer, map[string]string{"group.protocol": "consumer"}},
+	} {
+		run("one group/"+g.name, func(p *pair) { p.shareGroup(g.harken, g.spring) })
+	}
+	run("Harken takes up what Spring forwarded", (*pair).springForwards)
+	run("Spring takes up what Harken forwarded", (*pair).harkenForwards)
+	run("Spring resumes from a commit with marks", (*pair).marks)
+}
+
+// A pair is one service, written once for Spring and once for Harken. In both,
+// the value "fail N" fails its first N attempts.
+type pair struct {
+	t            *testing.T
+	bed          *testbed.Bed
+	spring       *service
+	topic, group string
+	deliveries   list[delivery] // Harken's
+}
+
+// startSpring reads only the topics with the given suffixes.
+func (p *pair) startSpring(properties map[string]string, suffixes ...string) {
+	c := command{Topic: p.topic, Group: p.group, Partitions: partitions, Delays: []int64{200, 400}, Properties: properties}
+	for _, s := range suffixes {
+		c.Read = append(c.Read, p.topic+s)
+	}
+	p.spring.do(p.t, c)
+}
+
+func (p *pair) config() container.Config {
+	cfg := baseConfig(p.t, p.bed, p.topic, p.group)
+	cfg.Handler = listener.HandlerFunc(p.handle)
+	return cfg
+}
+
+func (p *pair) configWithRetries() container.Config {
+	cfg := p.config()
+	cfg.CreateTopics = true
+	cfg.ErrorHandler = errorhandler.Policy{
+		RetryTopics: errorhandler.RetryTopics{Delays: []time.Duration{millis(200), millis(400)}},
+		Recover:     errorhandler.DeadLetter{},
+	}
+	return cfg
+}
+
+func (p *pair) handle(_ context.Context, r *listener.Record) error {
+	p.deliveries.add(delivery{string(r.Value), r.Topic, r.Attempt})
+	var failures int
+	if _, err := fmt.Sscanf(string(r.Value), "fail %d", &failures); err == nil && r.Attempt <= failures {
+		return errBoom
+	}
+	return nil
+}
+
+func (p *pair) must(err error) {
+	p.t.Helper()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+// shareGroup has each side join the other, and leave it, while records flow.
+// Under the classic protocols each leads the group in turn, and reads the other's subscription.
+func (p *pair) shareGroup(protocol kafkatest.Protocol, properties map[string]string) {
+	cfg := p.config()
+	cfg.Properties = kafkatest.Properties(protocol)
+	sent := 0
+	send := func() {
+		var records []kafkatest.Record
+		for i := range 10 * partitions {
+			records = append(records, kafkatest.Record{Partition: int32(i % partitions), Value: []byte(strconv.Itoa(sent + i))})
+		}
+		p.bed.Produce(p.topic, records...)
+		sent += len(records)
+	}
+	// flow sends records until each of the members has handled some of them.
+	flow := func(what string, members ...*list[delivery]) {
+		first := sent
+		testbed.Eventually(p.t, what, func() bool {
+			send()
+			time.Sleep(20 * time.Millisecond) // sets the rate
+			return !slices.ContainsFunc(members, func(m *list[delivery]) bool {
+				return !slices.ContainsFunc(from(m, p.topic), func(d delivery) bool {
+					n, _ := strconv.Atoi(d.Value)
+					return n >= first
+				})
+			})
+		})
+		send() // in flight during the next change
+	}
+	harken, spring := &p.deliveries, &p.spring.deliveries
+	together := func(what string) {
+		flow(what, harken, spring)
+		flow(what+", and stay", harken, spring)
+	}
+
+	p.startSpring(properties, "")
+	flow("Spring to work alone", spring)
+	_, stop := start(p.t, cfg)
+	together("Harken to join Spring")
+	p.spring.stop(p.t)
+	flow("Harken to work alone", harken)
+	p.startSpring(properties, "")
+	together("Spring to join Harken")
+	p.must(stop())
+	flow("Spring to work alone again", spring)
+	for partition := range int32(partitions) {
+		p.bed.WaitCommit(p.group, p.topic, partition, int64(sent/partitions))
+	}
+	p.spring.stop(p.t)
+
+	handled := map[string]int{}
+	for _, d := range slices.Concat(from(harken, p.topic), from(spring, p.topic)) {
+		handled[d.Value]++
+	}
+	repeated := 0
+	for i := range sent {
+		if handled[strconv.Itoa(i)] == 0 {
+			p.t.Fatalf("record %d of %d was lost", i, sent)
+		}
+		repeated += handled[strconv.Itoa(i)] - 1
+	}
+	p.t.Logf("%d records, %d handled by Harken, none lost, %d repeated", sent, len(from(harken, p.topic)), repeated)
+}
+
+// failures are a record that the first retry heals, and one that nothing does.
+func (p *pair) failures() {
+	p.bed.Produce(p.topic, kafkatest.Values(2, "fail 1", "fail 9")...)
+}
+
+// retries are the deliveries that the failures are owed after the first.
+func (p *pair) retries() []delivery {
+	return []delivery{{"fail 1", p.topic + "-retry-200", 2}, {"fail 9", p.topic + "-retry-200", 2}, {"fail 9", p.topic + "-retry-400", 3}}
+}
+
+func (p *pair) expect(who string, got, want []delivery) {
+	p.t.Helper()
+	if !slices.Equal(got, want) {
+		p.t.Errorf("%s handled\n%v\nwant\n%v", who, got, want)
+	}
+}
+
+// springForwards: Spring fails first, Harken retries and gives up, and Spring
+// reads the dead letter and finds nothing left in the retry groups.
+func (p *pair) springForwards() {
+	p.failures()
+	p.startSpring(nil, "")
+	p.bed.WaitCommit(p.group, p.topic, 2, 2)
+	p.spring.stop(p.t)
+
+	_, stop := start(p.t, p.configWithRetries())
+	p.bed.WaitRecords(p.topic+"-dlt", 1)
+	p.must(stop())
+	p.expect("Harken", p.deliveries.all(), p.retries())
+
+	p.startSpring(nil, "", "-retry-200", "-retry-400", "-dlt")
+	testbed.Eventually(p.t, "Spring to read the dead letter", func() bool { return len(p.spring.letters.all()) > 0 })
+	want := deadLetter{Value: "fail 9", Topic: p.topic, Partition: 2, Offset: 1, Group: p.group, Message: "boom", Attempt: 4}
+	if got := p.spring.letters.all()[0]; got != want {
+		p.t.Errorf("Spring read the dead letter as\n%+v\nwant\n%+v", got, want)
+	}
+
+	// Had Spring not found Harken's commits, the old retries would come before this one's.
+	p.bed.Produce(p.topic, kafkatest.Values(2, "fail 2")...)
+	p.expect("Spring", await(p.t, &p.spring.deliveries, p.topic, 5)[2:], []delivery{
+		{"fail 2", p.topic, 1}, {"fail 2", p.topic + "-retry-200", 2}, {"fail 2", p.topic + "-retry-400", 3},
+	})
+}
+
+// harkenForwards: Harken fails first, Spring retries and gives up, and Harken
+// reads the dead letter.
+func (p *pair) harkenForwards() {
+	p.failures()
+	cfg := p.configWithRetries()
+	cfg.Handler = listener.HandlerFunc(func(ctx context.Context, r *listener.Record) error {
+		if r.Topic != p.topic {
+			return listener.Nack(time.Hour, errors.New("left for Spring"))
+		}
+		return p.handle(ctx, r)
+	})
+	_, stop := start(p.t, cfg)
+	p.bed.WaitCommit(p.group, p.topic, 2, 2)
+	p.must(stop())
+
+	p.startSpring(nil, "", "-retry-200", "-retry-400")
+	letter := p.bed.WaitRecords(p.topic+"-dlt", 1)[0]
+	p.spring.stop(p.t)
+	p.expect("Spring", from(&p.spring.deliveries, p.topic), p.retries())
+
+	facts := headers.Decode(letter.Headers) // what "harken dlt" shows and replays by
+	got := deadLetter{
+		Value: string(letter.Value), Topic: facts.Origin.Topic, Partition: facts.Origin.Partition, Offset: facts.Origin.Offset,
+		Group: facts.Group, Message: facts.Exception.Message, Attempt: facts.Attempts + 1,
+	}
+	want := deadLetter{Value: "fail 9", Topic: p.topic, Partition: 2, Offset: 1, Group: p.group, Message: got.Message, Attempt: 4}
+	if got != want || !strings.HasSuffix(got.Message, "; boom") {
+		p.t.Errorf("Harken read the dead letter as\n%+v\nwant\n%+v, with a message that ends in boom", got, want)
+	}
+}
+
+// marks: Spring does not know what Harken's commit metadata means. It must start
+// at the offset, repeat the marked records, and leave a commit that Harken can use.
+func (p *pair) marks() {
+	p.bed.Fill(p.topic, 0, 4)
+	cfg := p.config()
+	cfg.AckMode = ackmode.Manual
+	cfg.Handler = listener.HandlerFunc(func(ctx context.Context, r *listener.Record) error {
+		if err := p.handle(ctx, r); err != nil || r.Offset == 1 {
+			return err
+		}
+		return r.Ack()
+	})
+	_, stop := start(p.t, cfg)
+	await(p.t, &p.deliveries, p.topic, 4)
+	p.must(stop())
+	if o := p.bed.Committed(p.group, p.topic, 0); o.Offset != 1 || !strings.HasPrefix(o.Metadata, "harken:") {
+		p.t.Fatalf("Harken committed %+v, want offset 1 with marks", o)
+	}
+
+	p.startSpring(nil, "")
+	p.bed.WaitCommit(p.group, p.topic, 0, 4)
+	p.spring.stop(p.t)
+	p.expect("Spring", from(&p.spring.deliveries, p.topic), []delivery{{"1", p.topic, 1}, {"2", p.topic, 1}, {"3", p.topic, 1}})
+
+	p.bed.Produce(p.topic, kafkatest.Values(0, "4")...)
+	_, stop = start(p.t, cfg)
+	p.expect("Harken", await(p.t, &p.deliveries, p.topic, 5)[4:], []delivery{{"4", p.topic, 1}})
+	p.must(stop())
+}
