@@ -37,11 +37,17 @@ type cycle struct {
 	idleAt Time // when the member counts as idle, if nothing happens first
 }
 
-func (c *cycle) open(records int, cfg *Config, now Time) {
-	if c.budget == 0 {
-		c.budget = records
+// openCycle notes that c starts, and so does a cycle if none is open.
+func (e *Engine) openCycle(c *Call) {
+	e.cycle.lull = false
+	if e.cycle.budget > 0 {
+		return
 	}
-	c.idleAt = after(now, cfg.IdleAfter)
+	ready := e.sched.runnable
+	for _, l := range c.lanes {
+		ready += l.taken + l.length
+	}
+	e.cycle.budget = min(ready, e.cfg.MaxPoll)
 }
 
 func (c *cycle) restartClocks(cfg *Config, now Time) {

@@ -166,6 +166,9 @@ func (e *Engine) Plan(now Time) Plan {
 		if p.gone {
 			continue
 		}
+		if p.fetch.paused && p.gates&stopFetch == 0 && e.isFull(p) {
+			p.gates |= full // it filled while it was paused for another reason
+		}
 		stop := p.gates&stopFetch != 0
 		if stop && !p.fetch.paused {
 			plan.Pause = append(plan.Pause, p.TopicPartition)

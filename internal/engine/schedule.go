@@ -79,7 +79,7 @@ func (e *Engine) pick(now Time) (c *Call, retry bool) {
 		return nil, false
 	}
 	s.retried = false
-	e.cycle.open(min(s.runnable, e.cfg.MaxPoll), &e.cfg, now)
+	e.cycle.idleAt = after(now, e.cfg.IdleAfter)
 	return e.gather(l), false
 }
 
@@ -168,7 +168,7 @@ func (e *Engine) start(c *Call, now Time) bool {
 	c.Owner, c.From, c.To = p.place.owner, p.place.stored, c.Records[len(c.Records)-1].Offset+1
 	c.started, c.index = now, len(e.sched.running)
 	e.sched.running = append(e.sched.running, c)
-	e.cycle.lull = false
+	e.openCycle(c)
 	return true
 }
 

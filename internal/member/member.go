@@ -83,7 +83,8 @@ type Member struct {
 
 	mu       sync.Mutex // guards all below
 	eng      *engine.Engine
-	now      engine.Time // read when the lock was taken
+	running  context.Context // Run's
+	now      engine.Time     // read when the lock was taken
 	timer    *time.Timer
 	armed    engine.Time
 	watchers []*watcher
@@ -132,7 +133,7 @@ func (m *Member) Run(ctx context.Context, stopping func()) error {
 	defer context.AfterFunc(ctx, func() { m.do(m.eng.Stop) })()
 	defer m.cfg.Telemetry.Observe(m.gauges)()
 	m.lock()
-	m.health.polled = m.now
+	m.running, m.health.polled = ctx, m.now
 	m.spawn((&poller{m: m}).run)
 	m.spawn(m.commitLoop)
 	m.spawn(m.watch)
@@ -170,13 +171,22 @@ func (m *Member) lock() {
 
 // unlock carries out what the engine has decided, and releases the lock.
 func (m *Member) unlock() {
-	for c := m.eng.Next(m.now); c != nil; c = m.eng.Next(m.now) {
+	for c := m.next(); c != nil; c = m.next() {
 		m.dispatch(c)
 	}
 	m.leave()
 }
 
-// leave is unlock for a caller that has had nil from Next.
+// next returns a call to start. It looks at Run's context itself, so that no
+// call starts between the context's end and the news of it.
+func (m *Member) next() *engine.Call {
+	if m.running != nil && !m.eng.Stopping() && m.running.Err() != nil {
+		m.eng.Stop(m.now)
+	}
+	return m.eng.Next(m.now)
+}
+
+// leave is unlock for a caller that has had nil from next.
 func (m *Member) leave() {
 	var notes []engine.Note
 	for _, f := range m.eng.Effects() {

@@ -49,7 +49,7 @@ func (w *worker) run(c *engine.Call) {
 		outcome := w.call(c)
 		m.lock()
 		m.eng.Done(c, outcome, m.now)
-		if c = m.eng.Next(m.now); c != nil {
+		if c = m.next(); c != nil {
 			m.unlock()
 			continue
 		}
@@ -59,24 +59,12 @@ func (w *worker) run(c *engine.Call) {
 	}
 }
 
-// call runs c wherever its offset is to become durable.
 func (w *worker) call(c *engine.Call) engine.Outcome {
-	cfg := &w.m.cfg
-	var sends []delivery.Outgoing
-	var err error
-	switch cfg.Engine.Sink {
-	case engine.Kafka:
-		err = w.invoke(c.Context, c)
-	case engine.Transaction:
-		held := new(heldSends)
-		err = w.invoke(delivery.WithSender(c.Context, cfg.Telemetry.Sender(held)), c)
-		sends = held.close()
-	case engine.Store:
-		claim := offsetstore.Claim{Group: cfg.Group, TopicPartition: c.Records[0].TopicPartition, Owner: c.Owner}
-		err = guard(func() error {
-			return cfg.Store.Move(c.Context, claim, c.From, c.To, func(ctx context.Context) error { return w.invoke(ctx, c) })
-		})
+	run := w.handle
+	if c.Failure != nil {
+		run = w.recover
 	}
+	sends, err := run(c)
 	if err != nil {
 		return w.m.classify(err)
 	}
@@ -87,43 +75,76 @@ func (w *worker) record(en *engine.Entry) *listener.Record {
 	return w.records.record(&en.Message, en.Attempt, en.Reading.Source)
 }
 
-func (w *worker) invoke(ctx context.Context, c *engine.Call) (err error) {
-	if c.Failure != nil {
-		return w.recover(ctx, c)
-	}
-	cfg := &w.m.cfg
-	var r *listener.Record
-	var rs []*listener.Record
-	if cfg.BatchHandler == nil {
-		r = w.record(c.Records[0])
-	} else {
-		rs = make([]*listener.Record, len(c.Records))
-		for i, en := range c.Records {
-			rs[i] = w.record(en)
-		}
-	}
-	if cfg.Telemetry.Active() {
-		var span telemetry.Call
-		if r != nil {
-			rs = []*listener.Record{r}
-		}
-		ctx, span = cfg.Telemetry.StartCall(ctx, rs, r == nil)
-		defer func() { span.End(err) }()
+// An invocation is the user's function with its arguments. It is a value, not
+// a closure, so that a plain call allocates nothing.
+type invocation struct {
+	record  *listener.Record
+	batch   []*listener.Record
+	recover func(context.Context) error
+}
+
+func (in invocation) run(ctx context.Context, cfg *Config) (err error) {
+	defer catch(&err)
+	if in.recover != nil {
+		return in.recover(ctx)
 	}
 	if cfg.HandlerTimeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, cfg.HandlerTimeout)
 		defer cancel()
 	}
-	defer catch(&err)
-	if r != nil {
-		return cfg.Handler.Handle(ctx, r)
+	if in.batch != nil {
+		return cfg.BatchHandler.HandleBatch(ctx, in.batch)
 	}
-	return cfg.BatchHandler.HandleBatch(ctx, rs)
+	return cfg.Handler.Handle(ctx, in.record)
+}
+
+// invoke runs in wherever c's offset is to become durable, and returns what it
+// sent if that is to wait for a transaction.
+func (m *Member) invoke(ctx context.Context, c *engine.Call, in invocation) ([]delivery.Outgoing, error) {
+	cfg := &m.cfg
+	switch cfg.Engine.Sink {
+	case engine.Transaction:
+		held := new(heldSends)
+		err := in.run(delivery.WithSender(ctx, cfg.Telemetry.Sender(held)), cfg)
+		return held.close(), err
+	case engine.Store:
+		claim := offsetstore.Claim{Group: cfg.Group, TopicPartition: c.Records[0].TopicPartition, Owner: c.Owner}
+		return nil, guard(func() error {
+			return cfg.Store.Move(ctx, claim, c.From, c.To, func(ctx context.Context) error { return in.run(ctx, cfg) })
+		})
+	default:
+		return nil, in.run(ctx, cfg)
+	}
+}
+
+func (w *worker) handle(c *engine.Call) ([]delivery.Outgoing, error) {
+	var in invocation
+	batch := w.m.cfg.BatchHandler != nil
+	if batch {
+		in.batch = make([]*listener.Record, len(c.Records))
+		for i, en := range c.Records {
+			in.batch[i] = w.record(en)
+		}
+	} else {
+		in.record = w.record(c.Records[0])
+	}
+	tel := w.m.cfg.Telemetry
+	if !tel.Active() {
+		return w.m.invoke(c.Context, c, in)
+	}
+	rs := in.batch
+	if !batch {
+		rs = []*listener.Record{in.record}
+	}
+	ctx, span := tel.StartCall(c.Context, rs, batch)
+	sends, err := w.m.invoke(ctx, c, in)
+	span.End(err)
+	return sends, err
 }
 
 // recover sends a record to its next retry topic, or else to the recoverer.
-func (w *worker) recover(ctx context.Context, c *engine.Call) (err error) {
+func (w *worker) recover(c *engine.Call) ([]delivery.Outgoing, error) {
 	m, en := w.m, c.Records[0]
 	policy, tel := &m.cfg.Policy, m.cfg.Telemetry
 	f := errorhandler.Failure{Record: w.record(en), Err: c.Failure, Group: m.cfg.OriginGroup}
@@ -132,34 +153,26 @@ func (w *worker) recover(ctx context.Context, c *engine.Call) (err error) {
 	if c.Retryable {
 		retry, forward = retrytopic.Forward(f, policy.RetryTopics.Delays, time.Now())
 	}
-	if !forward && policy.Recover == nil {
-		return errorhandler.Stop(fmt.Errorf("gave up after attempt %d, and ErrorHandler.Recover is not set "+
+	in := invocation{recover: func(ctx context.Context) error { return policy.Recover.Recover(ctx, f) }}
+	event, kind, text := telemetry.Recovered, unlimited, "record recovered" // this line may be all that is left of it
+	switch _, deadLetter := DeadLetterOf(*policy); {
+	case forward:
+		event, kind, text = telemetry.Forwarded, published, "record sent to a retry topic"
+		in.recover = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
+	case deadLetter:
+		event, kind, text = telemetry.DeadLettered, published, "record sent to its dead-letter topic"
+	case policy.Recover == nil:
+		return nil, errorhandler.Stop(fmt.Errorf("gave up after attempt %d, and ErrorHandler.Recover is not set "+
 			"(see errorhandler.DeadLetter and errorhandler.Skip): %w", en.Attempt, c.Failure))
 	}
-	ctx, span := tel.StartRecovery(ctx, f.Record)
-	defer func() { span.End(err) }()
-	defer catch(&err)
-
-	event, text := telemetry.Recovered, "record recovered"
-	if forward {
-		event, text = telemetry.Forwarded, "record sent to a retry topic"
-		err = delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry})
-	} else {
-		if _, ok := DeadLetterOf(*policy); ok {
-			event, text = telemetry.DeadLettered, "record sent to its dead-letter topic"
-		}
-		err = policy.Recover.Recover(ctx, f)
+	ctx, span := tel.StartRecovery(c.Context, f.Record)
+	sends, err := m.invoke(ctx, c, in)
+	span.End(err)
+	if err == nil {
+		tel.Count(event, en.Topic, 1)
+		m.log.limited(kind, slog.LevelWarn, text, c.Failure, append(place(en.TopicPartition, en.Offset), slog.Int("attempt", en.Attempt))...)
 	}
-	if err != nil {
-		return err
-	}
-	tel.Count(event, en.Topic, 1)
-	kind := published
-	if event == telemetry.Recovered {
-		kind = unlimited // this line may be all that is left of the record
-	}
-	m.log.limited(kind, slog.LevelWarn, text, c.Failure, append(place(en.TopicPartition, en.Offset), slog.Int("attempt", en.Attempt))...)
-	return nil
+	return sends, err
 }
 
 // DeadLetterOf returns the policy's recoverer if it is a DeadLetter.

@@ -101,7 +101,18 @@ func noToken(e kafka.Error) bool { return mentions(e, "Failed to acquire SASL OA
 
 func failedHandshake(e kafka.Error) bool {
 	// A TLS alert, read as the length of a response, starts with these digits.
-	return e.Code() == kafka.ErrSsl || mentions(e, "SSL handshake failed", "Invalid response size 3525")
+	return e.Code() == kafka.ErrSsl || mentions(e, "SSL handshake failed", "Invalid response size 3525") || refusedCertificate(e)
+}
+
+// refusedCertificate finds the alert that, with TLS 1.3, follows the handshake.
+func refusedCertificate(e kafka.Error) bool {
+	return mentions(e, "certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired", "certificate revoked")
+}
+
+// droppedLogin reports whether a broker hung up on being given credentials,
+// which is how some refuse them.
+func droppedLogin(e kafka.Error) bool {
+	return mentions(e, "SaslAuthenticateRequest failed: Local: Broker transport failure")
 }
 
 // skipsRecords reports whether librdkafka goes on after records it cannot read.
@@ -132,9 +143,11 @@ func cure(e kafka.Error) string {
 		return "the broker refused the login's mechanism: set sasl.mechanism to one that it supports, and check security.protocol"
 	case refusedLogin(e):
 		return "the broker refused the login: check the user name and password (sasl.username, sasl.password) or the token, and sasl.mechanism"
+	case droppedLogin(e):
+		return "the broker hung up during the login: check the user name and password (sasl.username, sasl.password) or the token"
 	case mentions(e, "certificate verify failed"):
 		return "the broker's certificate is not trusted, or not for this host name: set ssl.ca.location to the CA that signed it, and connect by a name that it lists"
-	case mentions(e, "certificate required", "bad certificate", "unknown ca", "certificate unknown"):
+	case refusedCertificate(e):
 		return "the broker did not accept this client's certificate: set ssl.certificate.location and ssl.key.location to one that it trusts"
 	case mentions(e, "SSL handshake failed", "connecting to a PLAINTEXT"):
 		return "the TLS handshake failed: if this port does not speak TLS, set security.protocol to plaintext or sasl_plaintext"

@@ -40,6 +40,7 @@ type link struct {
 	failure  error     // why a connection last failed, if none has worked since
 	refusal  error     // the last refused login or handshake, likewise
 	refused  time.Time // when logins began to be refused, likewise
+	dropped  int       // logins on which a broker hung up, likewise
 	tokenErr error     // why the last call for a token failed
 }
 
@@ -180,7 +181,7 @@ func (l *link) gaveUp(doing string, cause, last error) error {
 func (l *link) noteContact() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.failure, l.refusal, l.refused = nil, nil, time.Time{}
+	l.failure, l.refusal, l.refused, l.dropped = nil, nil, time.Time{}, 0
 }
 
 // noteFailure records an error if it is about a connection. It returns for how
@@ -196,6 +197,12 @@ func (l *link) noteFailure(e kafka.Error, exact bool) time.Duration {
 			l.refused = time.Now()
 		}
 		return time.Since(l.refused)
+	case exact && droppedLogin(e):
+		// One may be a restart. librdkafka reports no more than two in a row.
+		if l.dropped++; l.dropped > 1 {
+			l.refusal = e
+		}
+		l.failure = e
 	case noToken(e) && l.tokenErr != nil:
 		l.refusal = &explained{e.Error(), errors.Join(e, l.tokenErr)}
 	case noToken(e), failedHandshake(e):
