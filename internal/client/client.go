@@ -4,7 +4,9 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
@@ -56,6 +58,10 @@ type Offset struct {
 	Offset   int64 // or None
 	Epoch    int32 // of the record before Offset, or None
 	Metadata string
+}
+
+func (o Offset) String() string {
+	return strings.TrimSpace(fmt.Sprintf("%v@%d %s", o.TopicPartition, o.Offset, o.Metadata))
 }
 
 // An Event says what [Consumer.Poll] found.

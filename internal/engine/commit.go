@@ -203,6 +203,7 @@ func (e *Engine) commitFailed(c *Commit, err error, refusal Outcome, now Time) {
 	for _, part := range c.parts {
 		if !part.p.gone {
 			e.touch(part.p)
+			part.p.progress.certain = e.cfg.Sink == Transaction // a failed one has aborted
 		}
 	}
 	cs.wanted = true

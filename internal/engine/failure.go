@@ -56,6 +56,7 @@ func (e *Engine) failed(c *Call, o Outcome, now Time) {
 	first := c.Records[0]
 	n := Note{Kind: Disregarded, TopicPartition: first.TopicPartition, Offset: first.Offset, Attempt: first.Attempt, Err: o.Err}
 	blameless := o.Indexed && !first.wanted()
+	onItsOwn := o.Indexed || len(c.Records) == 1 // the last one left of a batch has not failed alone
 	if c.Records = e.prune(c.Records); blameless || len(c.Records) == 0 {
 		e.note(n)
 		return
@@ -83,7 +84,7 @@ func (e *Engine) failed(c *Call, o Outcome, now Time) {
 		c.sleep(delay, now)
 	} else {
 		n.Kind = Splitting
-		if len(suspects) == 1 {
+		if onItsOwn {
 			n.Kind, t.failure, t.retryable = Exhausted, o.Err, o.Verdict != Permanent
 		}
 		half := (len(suspects) + 1) / 2

@@ -85,6 +85,11 @@ type invocation struct {
 
 func (in invocation) run(ctx context.Context, cfg *Config) (err error) {
 	defer catch(&err)
+	defer func() {
+		if err != nil {
+			_ = err.Error() // a nil pointer as an error panics here, where it is one more failure
+		}
+	}()
 	if in.recover != nil {
 		return in.recover(ctx)
 	}

@@ -1,0 +1,148 @@
+package sim
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/listener"
+)
+
+// A plot is what a seed chooses before its history starts.
+type plot struct {
+	engine.Config
+	eager       bool // a rebalance revokes everything
+	commitFault int  // percent of commits
+	seeks       bool
+	lateAcks    bool
+}
+
+func (p *plot) manual() bool { return p.Mode == ackmode.Manual || p.Mode == ackmode.ManualImmediate }
+
+func (w *world) choosePlot() plot {
+	c := engine.Config{
+		Mode: pick(w, ackmode.Record, ackmode.Batch, ackmode.Time, ackmode.Count, ackmode.CountTime,
+			ackmode.Manual, ackmode.ManualImmediate, ackmode.Auto),
+		AckCount:         pick(w, 1, 3, 20),
+		AckTime:          pick(w, 20*ms, 400*ms),
+		Async:            w.chance(30),
+		Reports:          w.chance(30),
+		MaxPoll:          pick(w, 1, 3, 8, 500),
+		Workers:          pick(w, 1, 1, 2, 6),
+		Ordering:         pick(w, engine.ByPartition, engine.ByKey, engine.ByKey, engine.Unordered),
+		MaxInFlight:      pick(w, 4, 16, 10_000),
+		MaxInFlightBytes: pick(w, 40, 1<<20, 1<<20),
+		CommitTimeout:    200 * ms,
+		DrainTimeout:     300 * ms,
+		IdleAfter:        time.Second,
+		Attempts:         pick(w, 1, 2, 4, -1),
+		MaxDelay:         storm,
+		Context:          context.Background(),
+		CommitBackOff:    backoff.NewConstantBackOff(30 * ms),
+	}
+	p := plot{eager: w.chance(40), commitFault: pick(w, 0, 0, 10, 40), seeks: w.chance(30), lateAcks: w.chance(60)}
+	delay, retries := pick(w, 0, 5*ms, 150*ms), pick[uint64](w, 100, 100, 1)
+	c.BackOff = func() backoff.BackOff { return backoff.WithMaxRetries(backoff.NewConstantBackOff(delay), retries) }
+	if c.Batch = c.Mode != ackmode.Record && w.chance(50); c.Batch {
+		c.BatchWait = pick(w, 0, 0, 30*ms)
+	}
+	if p.Config = c; !p.manual() {
+		p.Sink = pick(w, engine.Kafka, engine.Kafka, engine.Transaction, engine.Store)
+	}
+	if p.Sink == engine.Store {
+		p.Ordering = engine.ByPartition
+	}
+	p.Marks = p.Sink == engine.Kafka && w.chance(85)
+	return p
+}
+
+// A fate is how a record's handler behaves.
+type fate uint8
+
+const (
+	good      fate = iota
+	flaky          // fails a few times
+	bad            // always fails, as by a panic
+	poisonous      // fails with a permanent error
+	nacked         // meets an outage a few times
+	refused        // its handler sends what the broker will not take
+	foreign        // is meant for another group
+)
+
+func (w *world) begin() {
+	w.plot = w.choosePlot()
+	w.logf("%+v", w.plot.summary())
+	trouble, gaps, delays := pick(w, 0, 10, 40), pick(w, 0, 25), w.chance(15)
+	for i := range 1 + w.rng.IntN(3) {
+		p := &partition{name: listener.TopicPartition{Topic: "t", Partition: int32(i)}, committed: -1, row: -1}
+		w.parts = append(w.parts, p)
+		size := int64(4 + w.rng.IntN(20))
+		for offset := range size {
+			if w.chance(gaps) {
+				continue // compacted away, or a transaction marker
+			}
+			r := &record{key: uint64(w.rng.IntN(4)), times: 1 + w.rng.IntN(3)}
+			if w.chance(trouble) {
+				r.fate = w.chooseFate()
+			}
+			if delays && w.chance(20) {
+				r.due = w.upTo(storm)
+			}
+			p.records[offset] = r
+		}
+		p.size, p.end = size, w.rng.Int64N(size+1)
+		for range 3 {
+			w.after(w.upTo(storm), func() { w.produce(p, p.end+w.rng.Int64N(size-p.end+1)) })
+		}
+		w.after(storm, func() { w.produce(p, size) })
+	}
+	w.join()
+	for range w.rng.IntN(10) {
+		w.after(w.upTo(pick(w, storm/8, storm)), w.disturb)
+	}
+	w.after(storm, func() {
+		for _, m := range w.members {
+			m.after(0, func() { m.pause(engine.Pauses{}) })
+		}
+	})
+}
+
+func (w *world) chooseFate() fate {
+	f := pick(w, flaky, flaky, bad, poisonous, nacked, refused, foreign)
+	if f == refused && w.plot.Sink != engine.Transaction || w.plot.Attempts < 0 && (f == bad || f == refused) {
+		return flaky
+	}
+	return f
+}
+
+func (w *world) produce(p *partition, end int64) {
+	p.end = end
+	for _, m := range w.members {
+		m.wakePoller()
+	}
+}
+
+// disturb does one thing to the group.
+func (w *world) disturb() {
+	if len(w.members) == 0 || len(w.members) < 3 && w.chance(30) {
+		w.join()
+		return
+	}
+	m := pick(w, w.members...)
+	m.after(0, pick(w, m.stop, m.crash, m.evict, m.togglePause, m.togglePause, m.seek, m.seek, m.stealRow))
+}
+
+type summary struct {
+	Mode                                        ackmode.Mode
+	Sink                                        engine.Sink
+	Ordering                                    engine.Ordering
+	Workers, MaxPoll, MaxInFlight, Bytes, Tries int
+	Batch, Async, Marks, Eager                  bool
+}
+
+func (p *plot) summary() summary {
+	return summary{p.Mode, p.Sink, p.Ordering, p.Workers, p.MaxPoll, p.MaxInFlight, p.MaxInFlightBytes, p.Attempts, p.Batch, p.Async, p.Marks, p.eager}
+}

@@ -1,0 +1,238 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/listener"
+)
+
+// A call is the simulated handler or recoverer at work.
+type call struct {
+	c     *engine.Call
+	ctx   context.Context
+	items []item
+}
+
+// An item is one record of a call.
+type item struct {
+	*record
+	p       *partition
+	offset  int64
+	h       *holding
+	pass    *pass
+	reading *engine.Reading
+}
+
+func (it item) String() string { return fmt.Sprintf("%d@%d", it.p.name.Partition, it.offset) }
+
+// counts reports whether the engine should still heed the item's results and acks.
+func (it item) counts() bool { return it.h.pass == it.pass && !ended(it.h.ctx) }
+
+func (it item) finish() {
+	it.p.finished |= only(it.offset)
+	if it.counts() {
+		it.pass.finished |= only(it.offset)
+	}
+}
+
+var errHandler = errors.New("handler failed")
+
+func (m *member) start(ec *engine.Call) {
+	w := m.w
+	c := &call{c: ec, ctx: ec.Context}
+	for _, en := range ec.Records {
+		p, h := w.parts[en.Partition], m.held[en.Partition]
+		if h == nil || h.pass == nil || h.ended {
+			w.failf("%v was given %v@%d, which it does not have", m, p.name, en.Offset)
+		}
+		c.items = append(c.items, item{p.records[en.Offset], p, en.Offset, h, h.pass, en.Reading})
+	}
+	if w.trace != nil {
+		w.logf("%v calls %v, attempt %d, recovering: %v", m, c.items, ec.Records[0].Attempt, ec.Failure)
+	}
+	m.checkCall(c)
+	m.calls = append(m.calls, c)
+	took := w.upTo(pick(w, 0, ms, 15*ms))
+	if w.fault(3) {
+		took = w.upTo(600 * ms) // perhaps past DrainTimeout
+	}
+	m.after(took, func() {
+		o := m.behave(c)
+		m.ackInCall(c, o, 0)
+	})
+}
+
+// behave returns what the handler or recoverer does with a call.
+func (m *member) behave(c *call) engine.Outcome {
+	w := m.w
+	fail := func(v engine.Verdict) engine.Outcome { return engine.Outcome{Verdict: v, Err: errHandler} }
+	switch {
+	case ended(c.ctx) && w.chance(70):
+		return engine.Outcome{Verdict: engine.Failure, Err: context.Canceled}
+	case w.fault(1) && w.chance(20):
+		return fail(engine.Fatal)
+	case c.c.Failure != nil && w.fault(25):
+		return fail(pick(w, engine.Failure, engine.Permanent, engine.Outage))
+	case c.c.Failure != nil:
+		return engine.Outcome{}
+	}
+	for i, it := range c.items {
+		var o engine.Outcome
+		switch {
+		case it.fate == bad:
+			o = fail(engine.Failure)
+		case it.fate == poisonous:
+			o = fail(engine.Permanent)
+		case it.fate == flaky && it.times > 0:
+			it.times--
+			o = fail(engine.Failure)
+		case it.fate == nacked && it.times > 0:
+			it.times--
+			o = fail(engine.Outage)
+			o.Delay = pick(w, 0, 20*ms)
+		default:
+			continue
+		}
+		it.failed = it.failed || o.Verdict != engine.Outage
+		if w.plot.Batch && w.chance(50) {
+			o.Indexed, o.Index, o.PrefixPending = true, i, w.chance(30)
+		}
+		return o
+	}
+	return engine.Outcome{}
+}
+
+// handled returns the items that an outcome says were handled.
+func (c *call) handled(o engine.Outcome) []item {
+	switch {
+	case o.Verdict == engine.Success:
+		return c.items
+	case o.Indexed:
+		return c.items[:o.Index]
+	}
+	return nil
+}
+
+// ackInCall acks the handled records from index i on, now or later, and then ends the call.
+func (m *member) ackInCall(c *call, o engine.Outcome, i int) {
+	w := m.w
+	for items := c.handled(o); w.plot.manual() && c.c.Failure == nil && i < len(items); i++ {
+		if w.plot.lateAcks && w.chance(50) {
+			it := items[i]
+			m.after(w.upTo(pick(w, 5*ms, 60*ms, 500*ms)), func() { m.ack(it, func() {}) })
+			continue
+		}
+		m.ack(items[i], func() { m.ackInCall(c, o, i+1) })
+		return
+	}
+	m.end(c, o)
+}
+
+func (m *member) ack(it item, then func()) {
+	w := m.w
+	kind := delivery.AckOne
+	if w.plot.Ordering == engine.ByPartition && w.chance(20) {
+		kind = delivery.AckThrough
+	}
+	counts := it.counts()
+	reply, err := m.eng.Ack(it.reading, it.offset, kind, w.now)
+	w.logf("%v acks %v, kind %d: %v", m, it, kind, err)
+	if counts != (err == nil) || !counts && !errors.Is(err, listener.ErrRevoked) {
+		w.failf("the ack of %v returned %v; still ours: %v", it, err, counts)
+	}
+	it.finish()
+	if kind == delivery.AckThrough && counts {
+		it.pass.finished |= it.pass.delivered & below(it.offset)
+		it.p.finished |= it.pass.finished
+	}
+	if reply == nil {
+		then()
+		return
+	}
+	asked := w.now
+	m.when(func() bool { return len(reply) > 0 }, func() {
+		err := <-reply
+		if w.now-asked > w.plot.CommitTimeout {
+			w.failf("the ack of %v waited %v", it, w.now-asked)
+		}
+		if p := it.p; err == nil && w.plot.Marks && !p.sought && !covered(p.committed, p.metadata).has(it.offset) {
+			w.failf("the ack of %v returned nil, but the broker has %d %q", it, p.committed, p.metadata)
+		}
+		then()
+	})
+}
+
+func (m *member) end(c *call, o engine.Outcome) {
+	w := m.w
+	if o.Verdict == engine.Success {
+		o = m.write(c)
+	}
+	cut := ended(c.ctx)
+	if w.plot.Sink == engine.Kafka || o.Verdict == engine.Success {
+		awaitsAck := w.plot.manual() && c.c.Failure == nil && (o.Verdict == engine.Success || o.PrefixPending)
+		for _, it := range c.handled(o) {
+			switch {
+			case cut && o.Verdict != engine.Success:
+			case awaitsAck:
+				it.pass.unacked |= only(it.offset)
+			default:
+				it.finish()
+			}
+		}
+	}
+	if it := c.items[0]; o.Verdict == engine.NotOwner && it.counts() {
+		it.h.pass, it.h.disowned = nil, true
+	}
+	if w.trace != nil {
+		w.logf("%v ends %v: %+v", m, c.items, struct {
+			Verdict        engine.Verdict
+			Index          int
+			Indexed, Later bool
+		}{o.Verdict, o.Index, o.Indexed, o.PrefixPending})
+	}
+	m.calls = slices.DeleteFunc(m.calls, func(v *call) bool { return v == c })
+	notes, heeded := m.notes, !cut && c.items[0].counts()
+	m.eng.Done(c.c, o, w.now)
+	m.pump()
+	if o.Verdict != engine.Success && heeded && m.notes == notes && m.eng.Err() == nil {
+		w.failf("the failure of %v was silent", c.items)
+	}
+}
+
+// write does a successful call's writes, to the transaction or the database.
+func (m *member) write(c *call) (o engine.Outcome) {
+	w, p := m.w, c.items[0].p
+	switch w.plot.Sink {
+	case engine.Kafka:
+	case engine.Transaction:
+		for _, it := range c.items {
+			out := delivery.Outgoing{Topic: "out", Partition: it.p.name.Partition, Key: []byte{byte(it.offset)}}
+			if c.c.Failure != nil {
+				out.Topic = "dlt"
+			}
+			o.Sends = append(o.Sends, out)
+		}
+	case engine.Store:
+		if p.rowOwner != c.c.Owner || p.row != c.c.From {
+			return engine.Outcome{Verdict: engine.NotOwner, Err: errHandler}
+		}
+		outage := engine.Outcome{Verdict: engine.Outage, Err: errInjected, Delay: time.Millisecond}
+		if w.fault(5) {
+			return outage
+		}
+		p.row = c.c.To
+		for _, it := range c.items {
+			w.takeEffect(it.p, it.offset)
+		}
+		if w.fault(5) { // the answer is lost
+			return outage
+		}
+	}
+	return o
+}
