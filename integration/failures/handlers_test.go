@@ -1,0 +1,182 @@
+package failures
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/kafkatest"
+	"github.com/harken/harken/listener"
+)
+
+type order struct{ Cents int }
+
+func TestBadJSONIsRecoveredAtOnceWithItsBytes(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"record", "batch"} {
+		t.Run(kind, func(t *testing.T) {
+			f := setUp(t, 1)
+			dlt := f.beside("-dlt", 1)
+			records := kafkatest.Values(0, "\xef\xbb\xbf{\"Cents\":1}", `{"Cents":`, "{\"Cents\":2}\r\n", "\xff\x00", "", "null", `{"Cents":3}`)
+			f.Produce(f.Source, append(records, kafkatest.Record{})...)
+			var cents list[int]
+			cfg := f.deadLetterConfig(listener.JSON(func(_ context.Context, o order, _ *listener.Record) error {
+				cents.add(o.Cents)
+				return nil
+			}).Handle)
+			if kind == "batch" {
+				cfg.Handler, cfg.BatchHandler = nil, listener.JSONBatch(func(_ context.Context, os []order, _ []*listener.Record) error {
+					for _, o := range os {
+						cents.add(o.Cents)
+					}
+					return nil
+				})
+			}
+			cfg.ErrorHandler.Attempts, cfg.ErrorHandler.BackOff = 10, every(time.Hour)
+			f.consume(cfg, 8)
+			same(t, "handled", cents.all(), 1, 2, 3)
+			same(t, "dead letters", values(f.Read(dlt)), `{"Cents":`, "\xff\x00", "", "null", "")
+		})
+	}
+}
+
+func TestATombstoneIsNilOrAnError(t *testing.T) {
+	f := setUp(t, 2)
+	f.Produce(f.Source, kafkatest.Record{}, kafkatest.Record{Partition: 1})
+	var got list[*order]
+	handlers := []listener.Handler{
+		listener.JSON(func(_ context.Context, o *order, _ *listener.Record) error { got.add(o); return nil }),
+		listener.JSON(func(_ context.Context, o order, _ *listener.Record) error { got.add(&o); return nil }),
+	}
+	f.consume(f.config(0, func(ctx context.Context, r *listener.Record) error { return handlers[r.Partition].Handle(ctx, r) }), 1, 1)
+	same(t, "handled", got.all(), nil)
+	equal(t, "recovered", f.recoveries(), "B0")
+	equal(t, "ErrTombstone", errors.Is(f.recovered.all()[0].Err, listener.ErrTombstone), true)
+}
+
+func TestADecoderMayPanicOrMeetAnOutage(t *testing.T) {
+	f := setUp(t, 1)
+	f.Produce(f.Source, kafkatest.Values(0, "\x00", "\x00registry", "\x00whole")...)
+	var lookups atomic.Int32
+	decode := func(_ context.Context, r *listener.Record) (string, error) {
+		if r.Value[1] == 'r' && lookups.Add(1) <= 3 {
+			return "", listener.Nack(time.Millisecond, io.EOF)
+		}
+		return string(r.Value[1:]), nil
+	}
+	var handled list[string]
+	f.consume(f.config(2, listener.Typed(decode, func(_ context.Context, s string, _ *listener.Record) error {
+		handled.add(s)
+		return nil
+	}).Handle), 3)
+	equal(t, "deliveries", f.attempts(), "A0#1 A1#1 A1#1 A1#1 A1#1 A2#1")
+	same(t, "handled", handled.all(), "registry", "whole")
+	equal(t, "recovered", f.recoveries(), "A0")
+}
+
+func TestJSONBatchFinishesNoRecordThatLacksItsAck(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []ackmode.Mode{ackmode.Manual, ackmode.ManualImmediate} {
+		for _, filtered := range []bool{false, true} {
+			t.Run(fmt.Sprint(mode, " filtered=", filtered), func(t *testing.T) {
+				f := setUp(t, 1)
+				f.Produce(f.Source, kafkatest.Values(0, "{}", "{}", "bad", "{}")...)
+				var buffer list[*listener.Record]
+				h := listener.JSONBatch(func(_ context.Context, _ []order, rs []*listener.Record) error {
+					for _, r := range rs {
+						buffer.add(r)
+					}
+					return nil
+				})
+				if filtered {
+					h = listener.FilterBatch(func(*listener.Record) bool { return true })(h)
+				}
+				cfg := f.batchConfig(0, h.HandleBatch)
+				cfg.AckMode = mode
+				run := f.Start(cfg)
+				held := buffer.wait(t, "the good records", 3)
+				equal(t, "recovered", f.recoveries(), "A2")
+				equal(t, "unfinished", run.Status().Partitions[0].InFlight, 3)
+				for i, want := range []int64{1, 3, 4} {
+					equal(t, "Ack", held[i].Ack(), nil)
+					equal(t, "commit", f.WaitOffset(0, want).Offset, want)
+				}
+				equal(t, "records handled", len(buffer.all()), 3)
+			})
+		}
+	}
+}
+
+func TestRoutesHoldOnRetryTopics(t *testing.T) {
+	f := setUp(t, 1)
+	other := f.beside("-b", 1)
+	f.beside("-retry", 1)
+	f.beside("-b-retry", 1)
+	kind := func(v string) kafkatest.Record {
+		return kafkatest.Record{Headers: listener.Headers{{Key: "type", Value: []byte(v)}}}
+	}
+	f.Produce(f.Source, kind("placed"), kind("unheard-of"), kind("returned"))
+	f.Fill(other, 0, 1)
+	var handled list[string]
+	route := func(name string) listener.Handler {
+		return listener.HandlerFunc(func(_ context.Context, r *listener.Record) error {
+			if r.Attempt == 1 {
+				return errBoom
+			}
+			handled.add(name)
+			return nil
+		})
+	}
+	cfg := f.retryConfig(listener.RouteByTopic(map[string]listener.Handler{
+		f.Source: listener.RouteByHeader("type", map[string]listener.Handler{"placed": route("charge"), "returned": route("refund")}),
+		other:    route("other"),
+	}).Handle, time.Millisecond)
+	cfg.Topics = append(cfg.Topics, other)
+	f.Start(cfg)
+	same(t, "handled", slices.Sorted(slices.Values(handled.wait(t, "three routes", 3))), "charge", "other", "refund")
+	equal(t, "recovered", f.recoveries(), "A1")
+	equal(t, "ErrNoRoute", errors.Is(f.recovered.all()[0].Err, listener.ErrNoRoute), true)
+}
+
+func TestSendPartitionsAsJavaDoes(t *testing.T) {
+	f := setUp(t, 1)
+	out, reference := f.Topic(7), f.Topic(7)
+	var records, keyed []kafkatest.Record
+	for i := range 30 {
+		key := fmt.Append(nil, "account-", i)
+		records = append(records, kafkatest.Record{Key: key, Value: key})
+		keyed = append(keyed, kafkatest.Record{Partition: kafkatest.ByKey, Key: key, Value: key})
+	}
+	f.Produce(f.Source, records...)
+	f.Produce(reference, keyed...)
+	f.consume(f.config(1, func(ctx context.Context, r *listener.Record) error {
+		return listener.Send(ctx, listener.Message{Topic: out, Key: r.Key, Value: r.Value})
+	}), 30)
+	equal(t, "the same places", slices.EqualFunc(f.Read(out), f.Read(reference), func(a, b kafkatest.Record) bool {
+		return a.Partition == b.Partition && string(a.Value) == string(b.Value)
+	}), true)
+}
+
+func TestARefusedSendIsTheHandlersError(t *testing.T) {
+	f := setUp(t, 1)
+	out := f.Topic(2, "max.message.bytes=1024")
+	f.Fill(f.Source, 0, 3)
+	f.consume(f.config(1, func(ctx context.Context, r *listener.Record) error {
+		return listener.Send(ctx, []listener.Message{
+			{Topic: out, Value: noise(2000)},
+			{Topic: out, Partition: new(int32(2))},
+			{Topic: out, Partition: new(int32(1)), Value: []byte("fine")},
+		}[r.Offset])
+	}), 3)
+	equal(t, "recovered", f.recoveries(), "A0 A1")
+	for _, failure := range f.recovered.all() {
+		mentions(t, failure.Err, out)
+	}
+	same(t, "sent", values(f.Read(out)), "fine")
+}
