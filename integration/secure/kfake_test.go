@@ -1,0 +1,57 @@
+package secure_test
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+)
+
+func serving(id *identity) *tls.Config {
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{id.cert.Raw}, PrivateKey: id.key}}}
+}
+
+// fakes are in-process brokers by address, since each has only one listener.
+type fakes map[string]*kfake.Cluster
+
+func (f fakes) start(t *testing.T, options ...kfake.Opt) string {
+	c, err := kfake.NewCluster(append(options, kfake.NumBrokers(1))...)
+	must(t, err)
+	t.Cleanup(c.Close)
+	f[c.ListenAddrs()[0]] = c
+	return c.ListenAddrs()[0]
+}
+
+func (f fakes) topic(t *testing.T, address string) string {
+	name := rand.Text()
+	must(t, f[address].CreateTopic(name, 1, nil))
+	return name
+}
+
+func TestInProcess(t *testing.T) {
+	p, brokers := newPKI(t), fakes{}
+	mutual := serving(p.broker)
+	mutual.ClientAuth, mutual.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+	mutual.ClientCAs.AddCert(p.authority.cert)
+	sasl := []kfake.Opt{kfake.EnableSASL()}
+	for _, m := range mechanisms {
+		sasl = append(sasl, kfake.Superuser(m, "billing", password))
+	}
+	k := cluster{
+		pki: p, topic: brokers.topic,
+		tls:           brokers.start(t, kfake.TLS(serving(p.broker))),
+		mutualTLS:     brokers.start(t, kfake.TLS(mutual)),
+		saslTLS:       brokers.start(t, append(slices.Clone(sasl), kfake.TLS(serving(p.broker)))...),
+		saslPlaintext: brokers.start(t, sasl...),
+	}
+	misnamed := brokers.start(t, kfake.TLS(serving(issue(t, p.authority, "elsewhere", net.IPv4(127, 0, 0, 2)))))
+
+	k.suite(t)
+	ssl := trusting(t, "SSL", p.authority)
+	refuses(t, "certificate of another host", client{address: misnamed, properties: ssl}, "not for this host name")
+	k.accepts(t, "host check turned off", client{address: misnamed, properties: ssl + "ssl.endpoint.identification.algorithm=\n"})
+}
