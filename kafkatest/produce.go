@@ -135,6 +135,19 @@ func (tx *Transaction) end(ctx context.Context, how kgo.TransactionEndTry) error
 	if err != nil {
 		return err
 	}
+	// The client can write a new topic's first records before it has stored the
+	// topic. Until then it believes the transaction empty, and aborts it.
+	err = until(ctx, func() error {
+		for tp := range tx.written {
+			if leader, _, _ := client.PartitionLeader(tp.Topic, tp.Partition); leader < 0 {
+				return pendingError("the client has not stored the topic")
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	if err := client.EndTransaction(ctx, how); err != nil {
 		return err
 	}
