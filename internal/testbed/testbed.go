@@ -33,9 +33,15 @@ func New(t testing.TB) *Bed {
 	t.Helper()
 	brokers := strings.Fields(strings.ReplaceAll(os.Getenv(BrokersEnv), ",", " "))
 	if len(brokers) == 0 {
-		return &Bed{Broker: kafkatest.New(t), t: t}
+		return InProcess(t)
 	}
 	return &Bed{Broker: kafkatest.Attach(t, brokers...), t: t, shared: true}
+}
+
+// InProcess is [New] for a test that needs what only the in-process broker can do.
+func InProcess(t testing.TB) *Bed {
+	t.Helper()
+	return &Bed{Broker: kafkatest.New(t), t: t}
 }
 
 var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]+`)

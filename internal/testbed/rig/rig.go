@@ -29,7 +29,12 @@ type Rig struct {
 // New returns a Rig with an empty topic. Each config is name=value.
 func New(t testing.TB, partitions int, configs ...string) *Rig {
 	t.Helper()
-	b := testbed.New(t)
+	return On(t, testbed.New(t), partitions, configs...)
+}
+
+// On is [New] on a given broker.
+func On(t testing.TB, b *testbed.Bed, partitions int, configs ...string) *Rig {
+	t.Helper()
 	r := &Rig{Bed: b, Source: b.Topic(partitions, configs...), Group: b.Name(), Log: &Log{}, t: t}
 	t.Cleanup(func() {
 		if t.Failed() {
