@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/listener"
+	"github.com/harken/harken/pgstore"
+)
+
+func runHarken(ctx context.Context, j job, m *meter) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var c *container.ListenerContainer
+	allHandled := make(chan struct{})
+	handle := func(r *listener.Record) {
+		switch m.handle(r.Partition, r.Offset, r.Value) {
+		case j.Records:
+			close(allHandled)
+		case j.Records / 2:
+			for _, p := range c.Status().Partitions {
+				m.result.InFlight += p.InFlight
+			}
+		}
+	}
+
+	cfg := harkenConfig(j)
+	switch j.Workload {
+	case transact:
+		cfg.TransactionalID = "bench"
+		cfg.Handler = listener.HandlerFunc(func(ctx context.Context, r *listener.Record) error {
+			handle(r)
+			return listener.Send(ctx, listener.Message{Topic: j.Output, Key: r.Key, Value: r.Value})
+		})
+	case store:
+		pool, err := pgxpool.New(ctx, j.Postgres)
+		if err != nil {
+			return err
+		}
+		defer pool.Close()
+		offsets := pgstore.New(pool, pgstore.WithTable(j.Output, "harken_offsets"))
+		if err := offsets.Migrate(ctx); err != nil {
+			return err
+		}
+		cfg.OffsetStore = offsets
+		cfg.BatchHandler = listener.BatchHandlerFunc(func(ctx context.Context, rs []*listener.Record) error {
+			m.result.Commits++ // each call is a transaction
+			for _, r := range rs {
+				handle(r)
+			}
+			return copyRows(ctx, pgstore.Tx(ctx), j.Output, len(rs), func(i int) (int32, int64, []byte) {
+				return rs[i].Partition, rs[i].Offset, rs[i].Value
+			})
+		})
+	default:
+		cfg.Handler = listener.HandlerFunc(func(_ context.Context, r *listener.Record) error {
+			handle(r)
+			return nil
+		})
+	}
+	// A hook is no part of the default Config, so most runs watch Status instead.
+	var lastCommit time.Time
+	if j.OnCommit || j.partial() {
+		cfg.Hooks.OnCommit = func([]container.Offset, error) {
+			m.result.Commits++
+			lastCommit = time.Now()
+		}
+	}
+
+	c, err := container.New(cfg)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- c.Run(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-allHandled:
+	}
+	if j.partial() {
+		cancel()
+		err := <-ended
+		m.stop(lastCommit)
+		return err
+	}
+	for committed(c.Status()) < j.Records && len(ended) == 0 {
+		time.Sleep(200 * time.Microsecond)
+	}
+	m.stop(time.Now())
+	if j.Workload == idle {
+		m.watchIdle()
+	}
+	cancel()
+	return <-ended
+}
+
+func harkenConfig(j job) container.Config {
+	cfg := container.Config{
+		Brokers:      j.Brokers,
+		Group:        j.Group,
+		Topics:       []string{j.Topic},
+		Workers:      j.Workers,
+		MaxInFlight:  j.MaxInFlight,
+		AsyncCommits: j.AsyncCommits,
+		Logger:       slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+	if j.ByKey {
+		cfg.Ordering = container.ByKey
+	}
+	if j.SDK {
+		cfg.TracerProvider = sdktrace.NewTracerProvider()
+		cfg.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
+	}
+	return cfg
+}
+
+// committed counts records, since the benchmark's topics have no gaps.
+func committed(s container.Status) (n int) {
+	for _, p := range s.Partitions {
+		n += int(max(0, p.Committed))
+	}
+	return n
+}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// runTimeout ends a run that has stalled.
+const runTimeout = 90 * time.Second
+
+// A runner gives jobs to child processes and checks their work.
+type runner struct {
+	cluster  *cluster
+	root     string // of the repository
+	postgres string
+}
+
+func (r *runner) run(ctx context.Context, j job) (res result, err error) {
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+	if j.Peer == sleepers {
+		return r.spawn(ctx, j)
+	}
+	if j, err = r.prepare(ctx, j); err != nil {
+		return res, err
+	}
+	run := func() (err error) {
+		res, err = r.spawn(ctx, j)
+		return err
+	}
+	if j.Workload == store {
+		err = withSchema(ctx, j, run)
+	} else {
+		err = run()
+	}
+	if err != nil {
+		return res, err
+	}
+	if j.Workload == transact {
+		n, err := r.cluster.countCommitted(ctx, j.Output)
+		if err != nil {
+			return res, err
+		}
+		if n != j.Records {
+			return res, fmt.Errorf("%d records are visible in the output, want %d", n, j.Records)
+		}
+	}
+	offsets, err := r.cluster.commitsOf(ctx, j)
+	if err != nil {
+		return res, err
+	}
+	return res, verify(j, res, offsets)
+}
+
+// prepare gives j its topics and a new group.
+func (r *runner) prepare(ctx context.Context, j job) (_ job, err error) {
+	c := r.cluster
+	j.Brokers, j.Group = c.brokers, c.newName()
+	if j.Records == 0 {
+		j.Records = j.Data.Records
+	}
+	switch j.Workload {
+	case latency:
+		j.Topic, err = c.newTopic(ctx, j.Data)
+		return j, err
+	case transact:
+		if j.Output, err = c.newTopic(ctx, dataset{Partitions: j.Data.Partitions}); err != nil {
+			return j, err
+		}
+	case store:
+		j.Output, j.Postgres = strings.ReplaceAll(c.newName(), "-", "_"), r.postgres
+	}
+	j.Topic, err = c.topicOf(ctx, j.Data)
+	return j, err
+}
+
+// verify checks that the records handled are those below the committed offsets,
+// each once, and that there are as many as the job asked for.
+func verify(j job, res result, offsets map[int32]int64) error {
+	var records int64
+	var checksum uint64
+	for partition, next := range offsets {
+		for offset := range next {
+			records++
+			checksum += fingerprint(partition, offset)
+		}
+	}
+	switch {
+	case res.Handled < int64(j.Records):
+		return fmt.Errorf("handled %d records, want %d", res.Handled, j.Records)
+	case res.Handled != records:
+		return fmt.Errorf("handled %d records but committed %d", res.Handled, records)
+	case res.Checksum != checksum:
+		return errors.New("the records handled are not those committed")
+	}
+	return nil
+}
+
+func (r *runner) spawn(ctx context.Context, j job) (res result, err error) {
+	var cmd *exec.Cmd
+	if j.Peer == spring {
+		cmd = springCommand(ctx, r.root, j)
+	} else if cmd, err = childCommand(ctx, j); err != nil {
+		return res, err
+	}
+	cmd.Stderr = os.Stderr
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return res, err
+	}
+	if err := cmd.Start(); err != nil {
+		return res, err
+	}
+	for lines := bufio.NewScanner(out); err == nil && lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), readyPrefix) {
+			err = r.cluster.trickle(ctx, j)
+		} else {
+			err = json.Unmarshal(lines.Bytes(), &res)
+		}
+	}
+	if err != nil {
+		_ = cmd.Process.Kill() // it may have ended already
+	}
+	return res, errors.Join(err, cmd.Wait(), ctx.Err())
+}
+
+func childCommand(ctx context.Context, j job) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(j)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Env = append(os.Environ(), jobVariable+"="+string(text))
+	return cmd, nil
+}
+
+// springCommand uses the collector that is made for throughput, on a heap that
+// need not grow.
+func springCommand(ctx context.Context, root string, j job) *exec.Cmd {
+	target := filepath.Join(root, "bench", "spring", "target")
+	return exec.CommandContext(ctx, "java", "-XX:+UseParallelGC", "-Xms512m", "-Xmx512m",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", filepath.Join(target, "classes")+":"+filepath.Join(target, "dependency", "*"),
+		"bench.Peer", strings.Join(j.Brokers, ","), j.Topic, j.Group, strconv.Itoa(j.Records))
+}

@@ -1,0 +1,122 @@
+package bench;
+
+import com.sun.management.OperatingSystemMXBean;
+import java.io.IOException;
+import java.lang.management.ManagementFactory;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.CountDownLatch;
+import org.apache.kafka.clients.consumer.ConsumerInterceptor;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.ConsumerRecords;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.serialization.ByteArrayDeserializer;
+import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
+import org.springframework.kafka.listener.ContainerProperties;
+import org.springframework.kafka.listener.KafkaMessageListenerContainer;
+import org.springframework.kafka.listener.MessageListener;
+
+/** Usage: Peer BROKERS TOPIC GROUP RECORDS. Prints what the Go peers print: see result in job.go. */
+public final class Peer {
+    private static final int WARM_UP_PASSES = 3;
+    private static final OperatingSystemMXBean OS = (OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
+
+    /** One reading of the whole topic. Until done opens, only the consumer's thread touches it. */
+    static final class Pass implements MessageListener<byte[], byte[]> {
+        final long records;
+        final CountDownLatch done = new CountDownLatch(1);
+        final long cpuBefore = OS.getProcessCpuTime();
+        long handled, checksum, commits, first, nanos, cpu;
+
+        Pass(long records) {
+            this.records = records;
+        }
+
+        @Override
+        public void onMessage(ConsumerRecord<byte[], byte[]> r) {
+            if (handled++ == 0) first = System.nanoTime();
+            long id = ((long) r.partition() << 32) + r.offset() + 1;
+            checksum += id * id;
+        }
+
+        void committed() {
+            commits++;
+            if (handled >= records && done.getCount() > 0) {
+                nanos = System.nanoTime() - first;
+                cpu = OS.getProcessCpuTime() - cpuBefore;
+                done.countDown();
+            }
+        }
+    }
+
+    /** Sees each commit once the broker has answered it. */
+    public static final class Commits implements ConsumerInterceptor<byte[], byte[]> {
+        private Pass pass;
+
+        @Override
+        public void configure(Map<String, ?> config) {
+            pass = (Pass) config.get("bench.pass");
+        }
+
+        @Override
+        public ConsumerRecords<byte[], byte[]> onConsume(ConsumerRecords<byte[], byte[]> records) {
+            return records;
+        }
+
+        @Override
+        public void onCommit(Map<TopicPartition, OffsetAndMetadata> offsets) {
+            pass.committed();
+        }
+
+        @Override
+        public void close() {}
+    }
+
+    public static void main(String[] args) throws Exception {
+        long records = Long.parseLong(args[3]);
+        for (int i = 0; i < WARM_UP_PASSES; i++) read(args[0], args[1], args[2] + "-warm-" + i, records);
+        Pass p = read(args[0], args[1], args[2], records);
+        System.out.println("{\"handled\":" + p.handled + ",\"checksum\":" + Long.toUnsignedString(p.checksum)
+                + ",\"commits\":" + p.commits + ",\"elapsed\":" + p.nanos + ",\"cpu\":" + p.cpu
+                + ",\"peakRSS\":" + peakRSS() + "}");
+    }
+
+    private static Pass read(String brokers, String topic, String group, long records) throws InterruptedException {
+        Pass pass = new Pass(records);
+        Map<String, Object> config = new HashMap<>();
+        config.put("bootstrap.servers", brokers);
+        config.put("group.id", group);
+        config.put("auto.offset.reset", "earliest");
+        config.put("enable.auto.commit", false);
+        config.put("max.poll.records", 500);
+        config.put("fetch.max.wait.ms", 100);
+        config.put("check.crcs", false); // librdkafka's default
+        config.put("receive.buffer.bytes", -1); // the kernel's choice, as for the other peers
+        config.put("interceptor.classes", Commits.class.getName());
+        config.put("bench.pass", pass);
+
+        ContainerProperties properties = new ContainerProperties(topic);
+        properties.setAckMode(ContainerProperties.AckMode.BATCH);
+        properties.setMicrometerEnabled(false);
+        properties.setMessageListener(pass);
+        var container = new KafkaMessageListenerContainer<>(
+                new DefaultKafkaConsumerFactory<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer()), properties);
+        container.start();
+        pass.done.await();
+        container.stop();
+        return pass;
+    }
+
+    /** In bytes, or 0 without /proc. */
+    private static long peakRSS() throws IOException {
+        Path status = Path.of("/proc/self/status");
+        if (!Files.exists(status)) return 0;
+        for (String line : Files.readAllLines(status)) {
+            if (line.startsWith("VmHWM:")) return 1024 * Long.parseLong(line.replaceAll("\\D", ""));
+        }
+        return 0;
+    }
+}
