@@ -36,8 +36,7 @@ func TestLedgerAgreesWithAList(t *testing.T) {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		inherited := []marks.Range{{From: 20, To: 25}, {From: 90, To: 120}}
 		l := ledger.New(ledger.Position{}, inherited)
-		var open []int64
-		finished := []int64{20, 24, 90, 119}
+		var open, finished []int64
 		for next := int64(0); next < 200 || len(open) > 0; {
 			switch op := rng.IntN(10); {
 			case op < 5 && next < 200:
@@ -46,6 +45,7 @@ func TestLedgerAgreesWithAList(t *testing.T) {
 				}
 				if l.Inherited(next) {
 					l.Skip(ledger.Position{Offset: next + 1})
+					finished = append(finished, next)
 				} else {
 					l.Add(next, 0, 3, 0)
 					open = append(open, next)
@@ -63,6 +63,9 @@ func TestLedgerAgreesWithAList(t *testing.T) {
 			safe := l.Safe().Offset
 			done := marks.Decode(safe, marks.Encode(safe, l.Marks(nil), marks.MaxBytes))
 			covered := func(offset int64) bool { return offset < safe || in(done, offset) }
+			if next <= 119 && !covered(119) {
+				t.Fatalf("seed %d: an inherited mark that is still ahead was dropped: %v", seed, done)
+			}
 			if l.Open() != len(open) || l.Bytes() != 3*len(open) || slices.ContainsFunc(open, covered) ||
 				slices.ContainsFunc(finished, func(o int64) bool { return !covered(o) }) {
 				t.Fatalf("seed %d: safe %d and marks %v, with %v open", seed, safe, done, open)

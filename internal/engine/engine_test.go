@@ -1,0 +1,225 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/listener"
+)
+
+// Package sim covers the engine broadly. These scripts pin down faults that it
+// found, and what its small logs cannot reach.
+
+var (
+	a, b    = listener.TopicPartition{Topic: "t"}, listener.TopicPartition{Topic: "t", Partition: 1}
+	errBoom = errors.New("boom")
+	failure = engine.Outcome{Verdict: engine.Failure, Err: errBoom}
+)
+
+// A script drives an engine that owns a and b, both committed at start.
+type script struct {
+	*testing.T
+	*engine.Engine
+	now engine.Time
+}
+
+func newScript(t *testing.T, start int64, change func(*engine.Config)) *script {
+	cfg := engine.Config{
+		Marks: true, Async: true, MaxPoll: 10, Workers: 1, MaxInFlight: 20, MaxInFlightBytes: 1 << 20, Attempts: 1,
+		CommitTimeout: time.Second, DrainTimeout: time.Second, IdleAfter: time.Hour, AckTime: time.Hour,
+		BackOff: func() backoff.BackOff { return new(backoff.ZeroBackOff) }, CommitBackOff: new(backoff.ZeroBackOff),
+		Context: context.Background(), NewSource: func(*engine.Reading) delivery.Source { return nil },
+	}
+	change(&cfg)
+	s := &script{T: t, Engine: engine.New(cfg), now: 1}
+	s.Assign([]listener.TopicPartition{a, b}, s.now)
+	var ls []engine.Location
+	for _, q := range s.Effects()[0].(engine.Locate).Queries {
+		ls = append(ls, engine.Location{Query: q, Committed: client.Offset{Offset: start}, Start: start})
+	}
+	s.Located(ls, s.now)
+	s.Greeted(s.Effects()[0].(engine.Greet).Partitions, s.now)
+	s.Plan(s.now)
+	return s
+}
+
+func arrival(p listener.TopicPartition, offset int64) engine.Arrival {
+	return engine.Arrival{Message: client.Message{TopicPartition: p, Offset: offset}, Lane: uint64(offset)}
+}
+
+func (s *script) poll(p listener.TopicPartition, offsets ...int64) {
+	for _, offset := range offsets {
+		s.Polled([]engine.Arrival{arrival(p, offset)}, s.now)
+	}
+}
+
+func (s *script) call(offsets ...int64) *engine.Call {
+	s.Helper()
+	c := s.Next(s.now)
+	var got []int64
+	if c != nil {
+		for _, en := range c.Records {
+			got = append(got, en.Offset)
+		}
+	}
+	if !slices.Equal(got, offsets) {
+		s.Fatalf("the next call has %v; want %v", got, offsets)
+	}
+	return c
+}
+
+func (s *script) handle(offsets ...int64) {
+	s.Helper()
+	for _, offset := range offsets {
+		s.Done(s.call(offset), engine.Outcome{}, s.now)
+	}
+}
+
+func (s *script) commit(want int64, err error) client.Offset {
+	s.Helper()
+	c := s.TakeCommit()
+	if c == nil || c.Offsets[0].Offset != want {
+		s.Fatalf("the commit is %+v; want offset %d", c, want)
+	}
+	s.Committed(err, engine.Outcome{}, s.now)
+	return c.Offsets[0]
+}
+
+func (s *script) noted(kind engine.NoteKind) engine.Note {
+	s.Helper()
+	for _, f := range s.Effects() {
+		if n, ok := f.(engine.Note); ok && n.Kind == kind {
+			return n
+		}
+	}
+	s.Fatalf("no note of kind %d", kind)
+	return engine.Note{}
+}
+
+// fillUp lets a full partition's time to drain run out, and checks that it is paused.
+func (s *script) fillUp() {
+	s.Helper()
+	s.now += time.Second
+	if plan := s.Plan(s.now); !slices.Contains(plan.Pause, a) {
+		s.Fatalf("a full partition is not paused: %+v", plan)
+	}
+}
+
+func TestTheLastRecordLeftOfAFailedBatchIsNotBlamed(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Batch = true })
+	s.poll(a, 0)
+	s.poll(b, 1)
+	c := s.call(0, 1)
+	s.Seek([]client.Offset{{TopicPartition: b, Offset: 5}}, s.now)
+	s.Done(c, failure, s.now)
+	if c = s.call(0); c.Failure != nil {
+		t.Fatal("a record was recovered without having failed on its own")
+	}
+}
+
+func TestAFullPartitionStaysPausedWhenTheUserResumesIt(t *testing.T) {
+	s := newScript(t, 0, func(*engine.Config) {})
+	s.poll(a, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
+	s.SetPauses(engine.Pauses{All: true})
+	s.Plan(s.now)
+	s.SetPauses(engine.Pauses{})
+	if plan := s.Plan(s.now); !slices.Equal(plan.Resume, []listener.TopicPartition{b}) {
+		t.Fatalf("resumed %v; want only the partition with room", plan.Resume)
+	}
+}
+
+func TestARetryOpensTheNextCycle(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Attempts = 2 })
+	s.poll(a, 0, 1, 2)
+	s.handle(0)
+	s.Done(s.call(1), failure, s.now)
+	retry := s.call(1)
+	s.commit(1, nil)
+	s.Done(retry, engine.Outcome{}, s.now)
+	s.handle(2)
+	s.commit(3, nil)
+}
+
+func TestALogThatEndsBeforeThePositionIsReadAgain(t *testing.T) {
+	s := newScript(t, 1000, func(*engine.Config) {})
+	s.poll(a, 0)
+	if n := s.noted(engine.Rewound); n.Offset != 0 || n.Count != 1000 {
+		t.Errorf("note: %+v", n)
+	}
+	s.handle(0)
+	s.commit(1, nil)
+}
+
+func TestDeletedRecordsAreNotedOnceWithTheirRange(t *testing.T) {
+	s := newScript(t, 5, func(*engine.Config) {})
+	s.Bounds(a, 8, 20)
+	if n := s.noted(engine.Deleted); n.Offset != 5 || n.Count != 3 {
+		t.Errorf("note: %+v", n)
+	}
+	if s.Bounds(a, 8, 21); len(s.Effects()) > 0 {
+		t.Error("the same range was noted again")
+	}
+}
+
+func TestAPartitionWaitsOnceMarksSpanTheLimit(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Workers, c.Ordering = 2, engine.ByKey })
+	s.poll(a, 0, engine.MaxSpan)
+	blocked := s.call(0)
+	s.handle(engine.MaxSpan)
+	s.poll(a, engine.MaxSpan+1)
+	s.fillUp()
+	s.Done(blocked, engine.Outcome{}, s.now)
+	if plan := s.Plan(s.now); !slices.Contains(plan.Resume, a) {
+		t.Fatalf("not resumed: %+v", plan)
+	}
+}
+
+func TestMarksShrinkForABrokerWithALowerLimit(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Workers, c.Ordering, c.Mode = 2, engine.ByKey, ackmode.Record })
+	s.poll(a, 0, 1)
+	s.call(0)
+	s.handle(1)
+	for tries := 0; s.CommitReady(); tries++ {
+		if o := s.commit(0, &client.Error{Class: client.TooLarge, Err: errBoom}); tries > 12 || s.Err() != nil {
+			t.Fatalf("try %d with %q: %v", tries, o.Metadata, s.Err())
+		} else if !strings.HasPrefix(o.Metadata, "harken:") {
+			t.Fatalf("a commit without marks was refused: %v", s.Err())
+		}
+		if s.Next(s.now); tries == 7 { // 4,096 bytes halved eight times hold no mark
+			if o := s.commit(0, nil); o.Metadata != "" {
+				t.Fatalf("marks remain: %q", o.Metadata)
+			}
+			return
+		}
+	}
+	t.Fatal("the commit was given up")
+}
+
+func TestFarDueTimesHoldAPartitionForOneDelayInAll(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.MaxDelay = time.Minute })
+	liars := []engine.Arrival{arrival(a, 0), arrival(a, 1), arrival(a, 2)}
+	for i := range liars {
+		liars[i].Due = 1000 * time.Hour
+	}
+	s.Bounds(a, 0, 3)
+	s.Polled(liars, s.now)
+	if s.call(); s.Status(s.now)[0].InFlight != 0 || s.Engine.Deadline() != s.now+time.Minute {
+		t.Fatalf("deadline %v, status %+v", s.Engine.Deadline(), s.Status(s.now))
+	}
+	s.Plan(s.now)
+	s.now += time.Minute
+	s.call()
+	s.Plan(s.now)
+	s.Polled(liars, s.now)
+	s.handle(0, 1, 2)
+}
