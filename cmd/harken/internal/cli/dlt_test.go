@@ -180,6 +180,18 @@ func TestAnInterruptedReplayGoesOn(t *testing.T) {
 	wantReplayed(t, b, keys...)
 }
 
+func TestReplayDoesNotWaitForEachLetter(t *testing.T) {
+	t.Parallel()
+	letters, keys := manyLetters(300)
+	b := withLetters(t, letters...)
+	requests := b.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Delay: time.Millisecond})
+	start(t, b, replay+"--execute").exits(0)
+	wantReplayed(t, b, keys...)
+	if n := requests.Hits(); n >= len(letters) {
+		t.Errorf("%d letters took %d requests", len(letters), n)
+	}
+}
+
 func TestReplayShowsProgressAndStopsAtTheEndItSaw(t *testing.T) {
 	t.Parallel()
 	letters, keys := manyLetters(150)

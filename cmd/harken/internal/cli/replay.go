@@ -48,7 +48,7 @@ interruption just run it again.`,
 	cmd.Flags().StringVar(&o.asGroup, "as-group", "", "the `group` to mark letters for if they name none")
 	cmd.Flags().StringVar(&o.journal, "journal", "harken-replay", "`prefix` of the groups that record progress; a new one replays letters again")
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
-		r := replay{app: a, replayOptions: o, cluster: c, list: letterList{app: a}, topics: map[string]bool{}, reported: time.Now()}
+		r := replay{app: a, replayOptions: o, cluster: c, list: letterList{app: a}, partitions: map[string]int{}, reported: time.Now()}
 		return r.run(ctx)
 	}, "topic")
 }
@@ -61,8 +61,8 @@ type replay struct {
 	list    letterList
 
 	history         deadletter.History
-	group, metadata string          // under which progress is committed
-	topics          map[string]bool // source topics known to exist
+	group, metadata string         // under which progress is committed
+	partitions      map[string]int // of each source topic met
 	batch           []deadletter.Letter
 	bytes           int // in batch
 
@@ -185,15 +185,17 @@ func (r *replay) passOver(l deadletter.Letter, why string) {
 	}
 }
 
-// checkSource finds a missing topic before it can fail a batch half way.
+// checkSource counts the partitions of l's source, and so finds a missing topic
+// before it can fail a batch half way.
 func (r *replay) checkSource(ctx context.Context, l deadletter.Letter) error {
-	if r.topics[l.Origin.Topic] {
+	if r.partitions[l.Origin.Topic] > 0 {
 		return nil
 	}
-	if _, err := r.cluster.Partitions(ctx, l.Origin.Topic); err != nil {
+	ps, err := r.cluster.Partitions(ctx, l.Origin.Topic)
+	if err != nil {
 		return fmt.Errorf("the source of partition %d offset %d: %w", l.Partition, l.Offset, err)
 	}
-	r.topics[l.Origin.Topic] = true
+	r.partitions[l.Origin.Topic] = len(ps)
 	return nil
 }
 
@@ -223,7 +225,7 @@ func (r *replay) flush(ctx context.Context) error {
 func (r *replay) send(ctx context.Context, batch []deadletter.Letter) error {
 	records := make([]delivery.Outgoing, len(batch))
 	for i, l := range batch {
-		records[i] = l.Replay(cmp.Or(l.Group, r.asGroup))
+		records[i] = l.Replay(cmp.Or(l.Group, r.asGroup), r.partitions[l.Origin.Topic])
 	}
 	if err := r.cluster.Send(ctx, records); err != nil {
 		return err

@@ -22,13 +22,12 @@ type Letter struct {
 // Read decodes a record's headers.
 func Read(m client.Message) Letter { return Letter{m, headers.Decode(m.Headers)} }
 
-// Replay returns the record that takes l back to its source topic, for group.
-func (l Letter) Replay(group string) delivery.Outgoing {
-	out := delivery.Outgoing{
-		Topic: l.Origin.Topic, Partition: delivery.AnyPartition, PartitionIsHint: true,
-		Key: l.Key, Value: l.Value,
-	}
-	if l.Origin.Partition >= 0 {
+// Replay returns the record that takes l back, for group, to its source topic,
+// which now has so many partitions. PartitionIsHint would spare the count, but
+// such records are sent one at a time.
+func (l Letter) Replay(group string, partitions int) delivery.Outgoing {
+	out := delivery.Outgoing{Topic: l.Origin.Topic, Partition: delivery.AnyPartition, Key: l.Key, Value: l.Value}
+	if 0 <= l.Origin.Partition && int(l.Origin.Partition) < partitions {
 		out.Partition = l.Origin.Partition
 	}
 	for _, h := range headers.Replay(l.Headers, l.Origin.Topic, group) {
