@@ -1,0 +1,50 @@
+package check
+
+import "github.com/harken/harken/integration/chaos/internal/journal"
+
+// order checks that no record begins before the one ahead of it in its lane
+// has been handled by somebody. A new owner may go back to repeat records, but
+// from there it must take the lane one record at a time, without a gap.
+func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
+	type link struct {
+		lane     string
+		previous int64 // -1 for the first
+	}
+	links, ends := map[place]link{}, map[string]int64{}
+	for _, in := range input {
+		l := lane(in)
+		links[in.place()] = link{l, ends[l] - 1}
+		ends[l] = in.Offset + 1
+	}
+	type turn struct {
+		tenure
+		lane string
+	}
+	latest, handled := map[turn]journal.Event{}, map[place]bool{}
+	for _, e := range events {
+		if e.Kind != journal.Began && e.Kind != journal.Handled {
+			continue
+		}
+		at := placeOf(e)
+		l, ok := links[at]
+		if !ok {
+			r.violate("process %d was given %v, which is not in the topic", e.Process, at)
+			continue
+		}
+		t := turn{tenureOf(e), l.lane}
+		last, resumed := latest[t]
+		latest[t] = e
+		switch {
+		case e.Kind == journal.Handled:
+			handled[at] = true
+		case l.previous >= 0 && !handled[place{e.Partition, l.previous}]:
+			r.OutOfOrder++
+			r.violate("out of order: process %d began %v before offset %d was handled", e.Process, at, l.previous)
+		case !resumed:
+		case last.Kind == journal.Began && last.Offset == e.Offset: // a retry
+		case last.Kind != journal.Handled || last.Offset != l.previous:
+			r.OutOfOrder++
+			r.violate("out of order: process %d began %v straight after it %s offset %d", e.Process, at, last.Kind, last.Offset)
+		}
+	}
+}

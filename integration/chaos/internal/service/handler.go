@@ -1,0 +1,110 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/integration/chaos/internal/journal"
+	"github.com/harken/harken/listener"
+	"github.com/harken/harken/pgstore"
+)
+
+var errPlanned = errors.New("a planned failure")
+
+// A handler is the container's handler, batch handler and recoverer.
+type handler struct {
+	Spec
+	witness *witness
+	pool    *pgxpool.Pool
+}
+
+func (h *handler) Handle(ctx context.Context, r *listener.Record) error {
+	return h.handle(ctx, h.witness.current(), r)
+}
+
+func (h *handler) HandleBatch(ctx context.Context, rs []*listener.Record) error {
+	ts := h.witness.current()
+	for i, r := range rs {
+		if err := h.handle(ctx, ts, r); err != nil {
+			return listener.FailedAt(i, err)
+		}
+	}
+	return nil
+}
+
+func (h *handler) Recover(ctx context.Context, f errorhandler.Failure) error {
+	ts := h.witness.current()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := (errorhandler.DeadLetter{}).Recover(ctx, f); err != nil {
+		return err
+	}
+	h.witness.note(journal.Handled, ts, f.Record.Partition, f.Record.Offset)
+	return nil
+}
+
+func (h *handler) handle(ctx context.Context, ts tenures, r *listener.Record) error {
+	if err := ctx.Err(); err != nil { // if it has not ended, ts is this call's
+		return err
+	}
+	id, err := strconv.Atoi(string(r.Value))
+	if err != nil {
+		return errorhandler.Stop(err)
+	}
+	h.witness.note(journal.Began, ts, r.Partition, r.Offset)
+	work(h.Work)
+
+	var failure error
+	if h.IsPoison(id) {
+		failure = errorhandler.Permanent(errPlanned)
+	} else if id%h.Flaky == 1 && r.Attempt == 1 {
+		failure = errPlanned
+	}
+	// A transaction has to undo what a failed call did. Without one that would
+	// count as a repeat, where only those that come of kills are of interest.
+	if failure == nil || h.ExactlyOnce {
+		failure = errors.Join(failure, h.apply(ctx, id, r))
+	}
+	if failure != nil {
+		return failure
+	}
+	h.witness.note(journal.Handled, ts, r.Partition, r.Offset)
+	if h.AckMode == ackmode.Manual || h.AckMode == ackmode.ManualImmediate {
+		_ = r.Ack() // the hooks journal a failed commit or a lost partition
+	}
+	return nil
+}
+
+// work takes mean on average. No sleep is shorter than a millisecond or so.
+func work(mean time.Duration) {
+	if mean >= time.Millisecond {
+		time.Sleep(rand.N(2 * mean))
+	} else if rand.N(time.Millisecond) < mean {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (h *handler) apply(ctx context.Context, id int, r *listener.Record) error {
+	switch h.Job {
+	case Pipeline:
+		return listener.Send(ctx, listener.Message{Topic: h.Name + "-out", Key: r.Key, Value: r.Value})
+	case Ledger:
+		exec := h.pool.Exec
+		if h.ExactlyOnce {
+			exec = pgstore.Tx(ctx).Exec
+		}
+		_, err := exec(ctx, `insert into `+pgx.Identifier{h.Name}.Sanitize()+` as a values ($1, 1, $2) on conflict (account)
+			do update set payments = a.payments + 1, balance = a.balance + $2`, string(r.Key), id+1)
+		return err
+	}
+	return nil
+}

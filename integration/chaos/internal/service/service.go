@@ -1,0 +1,64 @@
+package service
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/integration/chaos/internal/journal"
+	"github.com/harken/harken/pgstore"
+)
+
+// Run is one consumer, from start to end. The number process is its own for
+// good; slot is the place in the group that it takes over from its predecessor.
+func Run(ctx context.Context, s Spec, process, slot int) error {
+	j, err := journal.Open(s.Journal)
+	if err != nil {
+		return err
+	}
+	defer j.Close()
+	h := &handler{Spec: s, witness: &witness{journal: j, process: process}}
+	cfg := container.Config{
+		Brokers: s.Brokers, Group: s.Name, Topics: []string{s.Name}, Properties: s.properties(slot),
+		AckMode: s.AckMode, AckCount: s.AckCount, AckTime: s.AckTime, AsyncCommits: s.AsyncCommits,
+		CommitTimeout: s.CommitTimeout, MaxPollRecords: s.MaxPollRecords, Workers: s.Workers, Ordering: s.Ordering,
+		StartTimeout: time.Minute,
+		ErrorHandler: errorhandler.Policy{
+			Attempts: 3, Recover: h,
+			BackOff: func() backoff.BackOff { return backoff.NewConstantBackOff(20 * time.Millisecond) },
+		},
+		Hooks:          h.witness.hooks(),
+		TracerProvider: commitTracing{witness: h.witness},
+		Logger:         slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", process),
+	}
+	if s.Batch {
+		cfg.BatchHandler = h
+	} else {
+		cfg.Handler = h
+	}
+	if s.Job == Ledger {
+		if h.pool, err = pgxpool.New(ctx, s.Postgres); err != nil {
+			return err
+		}
+		defer h.pool.Close()
+	}
+	switch {
+	case s.Job == Pipeline && s.ExactlyOnce:
+		cfg.TransactionalID = "chaos"
+	case s.Job == Ledger && s.ExactlyOnce:
+		cfg.OffsetStore = pgstore.New(h.pool)
+	case s.Job != Nothing: // nothing tells the container that its database is down
+		cfg.ErrorHandler.Attempts = errorhandler.Forever
+	}
+	c, err := container.New(cfg)
+	if err != nil {
+		return err
+	}
+	return c.Run(ctx)
+}

@@ -1,0 +1,90 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/harken/harken/integration/chaos/internal/check"
+	"github.com/harken/harken/integration/chaos/internal/journal"
+)
+
+// Soak runs one container of each spec until ctx ends. Round after round, more
+// containers join those groups and leave again. Between rounds it writes a
+// check.Sample of this process to out, as JSON.
+func Soak(ctx context.Context, specs []Spec, seed uint64, out io.Writer) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	failure := make(chan error, 1)
+	fail := func(err error) {
+		if err != nil {
+			select {
+			case failure <- err:
+			default:
+			}
+			stop()
+		}
+	}
+	var residents sync.WaitGroup
+	for _, s := range specs {
+		residents.Go(func() { fail(visit(ctx, s, 1)) })
+	}
+	rng := rand.New(rand.NewPCG(seed, 0))
+	for process := 2; ctx.Err() == nil; process++ {
+		var visitors sync.WaitGroup
+		for _, s := range specs {
+			stay, leave := context.WithTimeout(ctx, time.Second+time.Duration(rng.Int64N(int64(2*time.Second))))
+			visitors.Go(func() {
+				defer leave()
+				fail(visit(stay, s, process))
+			})
+		}
+		visitors.Wait()
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+			s, err := sample()
+			fail(errors.Join(err, json.NewEncoder(out).Encode(s)))
+		}
+	}
+	residents.Wait()
+	close(failure)
+	return <-failure
+}
+
+// visit runs a container and journals its end, as a supervisor does for a process.
+func visit(ctx context.Context, s Spec, process int) error {
+	j, err := journal.Open(s.Journal)
+	if err != nil {
+		return err
+	}
+	defer j.Close()
+	kind := journal.Stopped
+	if err = Run(ctx, s, process, process); err != nil {
+		kind = journal.Failed
+	}
+	j.Append(journal.Event{Process: process, Kind: kind})
+	return err
+}
+
+func sample() (check.Sample, error) {
+	threads, err1 := os.ReadDir("/proc/self/task")
+	files, err2 := os.ReadDir("/proc/self/fd")
+	statm, err3 := os.ReadFile("/proc/self/statm")
+	var size, resident int
+	_, err4 := fmt.Sscan(string(statm), &size, &resident)
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
+		return check.Sample{}, fmt.Errorf("the soak needs Linux's /proc: %w", err)
+	}
+	return check.Sample{
+		Goroutines: runtime.NumGoroutine(), Threads: len(threads), Descriptors: len(files),
+		ResidentKiB: resident * os.Getpagesize() / 1024,
+	}, nil
+}

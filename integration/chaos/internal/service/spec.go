@@ -1,0 +1,100 @@
+// Package service is the consumer under test: a container, used through the
+// public API, that journals what it does.
+package service
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/integration/chaos/internal/check"
+)
+
+// A Protocol is a way in which a group rebalances.
+type Protocol string
+
+// The protocols.
+const (
+	Eager       Protocol = "eager"
+	Cooperative Protocol = "cooperative"
+	Consumer    Protocol = "consumer"
+)
+
+// A Job is what the handler does with a record, besides journalling it.
+type Job int
+
+// The jobs.
+const (
+	Nothing  Job = iota
+	Pipeline     // sends it to the topic Name-out
+	Ledger       // adds it to an account in the table Name
+)
+
+// A Spec describes one group's consumers. A record's value is its ID, in decimal.
+type Spec struct {
+	check.Settings
+	Name     string // of the group and its topic
+	Brokers  []string
+	Journal  string // a path
+	Postgres string // a URL
+
+	Ordering container.Ordering
+	Protocol Protocol
+	Static   bool
+	Session  time.Duration // of the classic protocols; the broker sets the other's
+
+	Job         Job
+	ExactlyOnce bool
+	Work        time.Duration // the mean time that a record takes
+	Flaky       int           // one record in so many fails its first attempt
+	Poison      int           // and one in so many fails for good
+}
+
+// IsPoison reports whether a record belongs in the dead-letter topic.
+func (s Spec) IsPoison(id int) bool { return id%s.Poison == s.Poison-1 }
+
+// String describes how the container is set up.
+func (s Spec) String() string {
+	text := fmt.Sprintf("%v, %s", s.AckMode, s.Protocol)
+	if s.Workers > 1 {
+		text += fmt.Sprintf(", %d workers %v", s.Workers, s.Ordering)
+	}
+	if s.Batch {
+		text += ", batches"
+	}
+	if s.AsyncCommits {
+		text += ", async"
+	}
+	if s.Static {
+		text += ", static"
+	}
+	return text
+}
+
+// Lane returns the order that the container promises.
+func (s Spec) Lane() check.Lane {
+	return map[container.Ordering]check.Lane{
+		container.ByPartition: check.ByPartition, container.ByKey: check.ByKey, container.Unordered: check.Unordered,
+	}[s.Ordering]
+}
+
+func (s Spec) properties(slot int) map[string]string {
+	p := map[string]string{"fetch.wait.max.ms": "500"}
+	if s.Static {
+		p["group.instance.id"] = "slot" + strconv.Itoa(slot)
+	}
+	if s.Job == Pipeline && s.ExactlyOnce {
+		p["transaction.timeout.ms"] = "4000"
+	}
+	if s.Protocol == Consumer {
+		p["group.protocol"] = "consumer"
+		return p
+	}
+	if s.Protocol == Cooperative {
+		p["partition.assignment.strategy"] = "cooperative-sticky"
+	}
+	p["session.timeout.ms"] = strconv.Itoa(int(s.Session.Milliseconds()))
+	p["heartbeat.interval.ms"] = "400"
+	return p
+}

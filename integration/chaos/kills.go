@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/integration/chaos/internal/check"
+	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/service"
+	"github.com/harken/harken/internal/wiretap"
+)
+
+var (
+	modes = []ackmode.Mode{
+		ackmode.Record, ackmode.ManualImmediate, ackmode.Batch, ackmode.Manual,
+		ackmode.Count, ackmode.CountTime, ackmode.Time, ackmode.Auto,
+	}
+	protocols = []service.Protocol{service.Eager, service.Cooperative, service.Consumer}
+	shapes    = []struct {
+		workers  int
+		ordering container.Ordering
+	}{{1, container.ByPartition}, {3, container.ByPartition}, {3, container.ByKey}, {3, container.Unordered}}
+)
+
+const recordsPerBlow = 150
+
+// killSpecs returns every ack mode with every shape and protocol, in an order
+// of which the first 12 have every mode, and every shape with every protocol.
+// The seed decides on batches, asynchronous commits and static membership.
+func killSpecs(rng *rand.Rand) []service.Spec {
+	var specs []service.Spec
+	pairs := len(shapes) * len(protocols)
+	for round := range modes {
+		for pair := range pairs {
+			shape := shapes[pair/len(protocols)]
+			s := service.Spec{Ordering: shape.ordering, Protocol: protocols[pair%len(protocols)], Work: 5 * time.Millisecond, Flaky: 29, Poison: 101}
+			s.AckMode, s.Workers, s.MaxPollRecords = modes[(round+pair*3)%len(modes)], shape.workers, 10
+			s.Batch = rng.IntN(3) == 0 && s.AckMode != ackmode.Record
+			s.AsyncCommits = rng.IntN(6) == 0 && s.AckMode != ackmode.Auto
+			// The consumer protocol turns away the successor of a static member that was killed.
+			s.Static = rng.IntN(2) == 0 && s.Protocol != service.Consumer
+			if s.AckMode == ackmode.Count || s.AckMode == ackmode.CountTime {
+				s.AckCount = 7
+			}
+			if s.AckMode == ackmode.CountTime || s.AckMode == ackmode.Time || s.AckMode == ackmode.Auto {
+				s.AckTime = 100 * time.Millisecond
+			}
+			specs = append(specs, s)
+		}
+	}
+	return specs
+}
+
+// An outcome is a trial that is over.
+type outcome struct {
+	*trial
+	report check.Report
+	err    error
+}
+
+func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
+	start := time.Now()
+	specs, kills, pause := killSpecs(h.random(0)), 11, 20*time.Second
+	if h.short {
+		specs, kills, pause = specs[:12], 5, 5*time.Second
+	}
+	var w weather
+	calm, settle := context.WithCancel(ctx)
+	defer settle()
+	storm := make(chan error, 1)
+	go func() { storm <- w.batterCluster(ctx, calm, k, h.random(1), pause) }()
+
+	outcomes := make([]outcome, len(specs))
+	var running sync.WaitGroup
+	turns := make(chan struct{}, h.groups)
+	for i, s := range specs {
+		turns <- struct{}{}
+		rng := h.random(1000 + i)
+		t := &trial{group: h.newGroup(k, fmt.Sprint("kills", i), s, 24), rng: rng, blows: script(rng, kills, (*trial).freeze, (*trial).stop)}
+		t.records = recordsPerBlow * (len(t.blows) + 1)
+		running.Go(func() {
+			defer func() { <-turns }()
+			r, err := h.killTrial(ctx, t, &w, h.random(2000+i))
+			outcomes[i] = outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
+			if ctx.Err() == nil {
+				logOutcome(outcomes[i])
+			}
+		})
+	}
+	running.Wait()
+	settle()
+	err := <-storm
+	return errors.Join(err, summariseKills(outcomes, &w, since(start)))
+}
+
+func (h *harness) killTrial(ctx context.Context, t *trial, w *weather, rng *rand.Rand) (check.Report, error) {
+	if err := t.open(ctx); err != nil {
+		return check.Report{}, err
+	}
+	defer t.close(ctx)
+	proxy, err := wiretap.Start(wiretap.Config{Brokers: t.kafka.Brokers})
+	if err != nil {
+		return check.Report{}, err
+	}
+	defer proxy.Close()
+	t.spec.Brokers = proxy.Addrs()
+
+	var storm sync.WaitGroup
+	calm, settle := context.WithCancel(ctx)
+	storm.Go(func() { w.batterNetwork(calm, proxy, h.session, rng) })
+	err = t.run(ctx)
+	settle()
+	storm.Wait()
+	if err != nil {
+		return check.Report{}, err
+	}
+	return t.checkJournal(ctx)
+}
+
+func logOutcome(o outcome) {
+	if o.err != nil {
+		log.Print("FAIL ", o.err)
+		return
+	}
+	log.Printf("ok   %v: %d kills, %d repeats", o.spec, o.kills, o.report.Repeated)
+}

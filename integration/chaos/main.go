@@ -1,0 +1,139 @@
+// Chaos tests Harken's promises with real processes on real servers, which it
+// starts on loopback and removes again. It needs Linux, Java and PostgreSQL.
+//
+//	go run ./integration/chaos          # everything, for about 20 minutes
+//	go run ./integration/chaos -short   # a slice of kills and once
+//	go run ./integration/chaos kills    # one run
+//
+// The runs are:
+//
+//	kills  Every ack mode, ordering and rebalance protocol on three brokers, under
+//	       SIGKILL, SIGSTOP, broker restarts, moved coordinators and bad
+//	       connections. Nothing may be lost or out of order, and the repeats
+//	       after each kill must be within the bound of its ack mode.
+//	once   Pipelines with transactions and ledgers on pgstore, under SIGKILL,
+//	       SIGSTOP and restarts of PostgreSQL. Nothing may be lost or repeated.
+//	       The same without those features must show repeats.
+//	soak   Members join and leave within one process, whose goroutines, threads,
+//	       descriptors and resident memory must stay flat.
+//
+// The seed fixes the settings, the faults and the record at which each strikes,
+// but not the timing. After a violation the exit status is 1, and the journals
+// and the consumers' logs are kept.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/harken/harken/integration/chaos/internal/rig"
+)
+
+// A harness is what the runs share.
+type harness struct {
+	seed    uint64
+	short   bool
+	groups  int
+	session time.Duration
+	soak    time.Duration
+	brokers string
+	dir     string // for journals and logs
+	id      string // makes names unique on a cluster that is used again
+}
+
+func main() {
+	if orders := os.Getenv(ordersVariable); orders != "" {
+		os.Exit(child(orders))
+	}
+	h := &harness{id: strconv.FormatInt(time.Now().UnixMilli(), 36)}
+	flag.Uint64Var(&h.seed, "seed", 1, "chooses the settings and the faults")
+	flag.BoolVar(&h.short, "short", false, "run a slice of kills and once, and no soak unless it is named")
+	flag.IntVar(&h.groups, "groups", 12, "how many groups are killed side by side")
+	flag.DurationVar(&h.session, "session", 2*time.Second, "the consumers' session timeout, from 1s; raise it on a busy machine")
+	flag.DurationVar(&h.soak, "soak", 20*time.Minute, "how long the soak lasts")
+	flag.StringVar(&h.brokers, "brokers", "", "a test cluster's `host:port,...` for the soak, which otherwise starts a broker")
+	limit := flag.Duration("timeout", time.Hour, "fail if the runs take longer")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: chaos [flags] [kills] [once] [soak]")
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+	runs := flag.Args()
+	unknown := func(run string) bool { return run != "kills" && run != "once" && run != "soak" }
+	if slices.ContainsFunc(runs, unknown) || h.groups < 1 || h.session < time.Second {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if len(runs) == 0 {
+		if runs = []string{"kills", "once"}; !h.short {
+			runs = append(runs, "soak")
+		}
+	}
+	log.SetFlags(log.Ltime)
+	start := time.Now()
+	if err := h.run(runs, *limit); err != nil {
+		fmt.Printf("\n%v\n\nFAIL with seed %d; journals and logs are in %s\n", err, h.seed, h.dir)
+		os.Exit(1)
+	}
+	fmt.Printf("\nPASS with seed %d in %v\n", h.seed, since(start))
+}
+
+func since(t time.Time) time.Duration { return time.Since(t).Round(time.Second) }
+
+func (h *harness) run(runs []string, limit time.Duration) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if h.dir, err = os.MkdirTemp("", "harken-chaos"); err != nil {
+		return err
+	}
+	var soak sync.WaitGroup
+	var soakErr error
+	if slices.Contains(runs, "soak") {
+		soak.Go(func() { soakErr = h.runSoak(ctx) })
+	}
+	err = h.runOnCluster(ctx, slices.Contains(runs, "kills"), slices.Contains(runs, "once"))
+	soak.Wait()
+	if err = errors.Join(err, soakErr); err != nil {
+		return err
+	}
+	return os.RemoveAll(h.dir)
+}
+
+func (h *harness) runOnCluster(ctx context.Context, kills, once bool) (err error) {
+	if !kills && !once {
+		return nil
+	}
+	log.Print("starting three brokers")
+	k, err := rig.StartKafka(3, h.session)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, k.Close()) }()
+	if kills {
+		err = h.runKills(ctx, k)
+	}
+	if once && ctx.Err() == nil {
+		err = errors.Join(err, h.runOnce(ctx, k))
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+// random returns the generator of one part of a run, whatever the others draw.
+func (h *harness) random(part int) *rand.Rand { return rand.New(rand.NewPCG(h.seed, uint64(part))) }
+
+func between(rng *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(rng.Int64N(int64(most-least)))
+}
