@@ -1,0 +1,250 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"go.uber.org/goleak"
+
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/kafkatest"
+	"github.com/harken/harken/listener"
+)
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them than there are cores can run at
+	// once. A -parallel flag is parsed later, and wins.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
+
+const (
+	brief = 200 * time.Millisecond // for a timeout that a test means to run out
+	never = time.Hour
+)
+
+var errBoom = errors.New("boom")
+
+// newRig starts a parallel test.
+func newRig(t *testing.T, partitions int) *rig.Rig {
+	t.Helper()
+	t.Parallel()
+	return rig.New(t, partitions)
+}
+
+// eachProtocol starts a parallel test with a subtest for each rebalance protocol.
+func eachProtocol(t *testing.T, partitions int, test func(*testing.T, *rig.Rig)) {
+	t.Helper()
+	t.Parallel()
+	testbed.EachProtocol(t, func(t *testing.T, p kafkatest.Protocol) {
+		r := rig.New(t, partitions)
+		r.Protocol = p
+		test(t, r)
+	})
+}
+
+// plain is a Config whose handler succeeds.
+func plain(r *rig.Rig) container.Config {
+	cfg := r.Config()
+	cfg.Handler = r.Handler(nil)
+	return cfg
+}
+
+func fillAll(r *rig.Rig, partitions int32, n int) {
+	for p := range partitions {
+		r.Fill(r.Source, p, n)
+	}
+}
+
+func waitAll(r *rig.Rig, partitions int32, offset int64) {
+	for p := range partitions {
+		r.WaitOffset(p, offset)
+	}
+}
+
+func ack(_ context.Context, r *listener.Record) error { return r.Ack() }
+
+func every(d time.Duration) func() backoff.BackOff {
+	return func() backoff.BackOff { return backoff.NewConstantBackOff(d) }
+}
+
+// A gate holds goroutines up until it is opened or the test ends.
+type gate struct {
+	context.Context
+	open func()
+}
+
+func newGate(t *testing.T) gate {
+	ctx, open := context.WithCancel(t.Context())
+	return gate{ctx, open}
+}
+
+func (g gate) pass() { <-g.Done() }
+
+// at is a handler that waits at the gate with one offset, whatever its context says.
+func (g gate) at(offset int64) listener.HandlerFunc {
+	return func(_ context.Context, r *listener.Record) error {
+		if r.Offset == offset {
+			g.pass()
+		}
+		return nil
+	}
+}
+
+// A list collects values from any goroutine.
+type list[T any] struct {
+	mu     sync.Mutex
+	values []T
+}
+
+func (l *list[T]) add(v T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.values = append(l.values, v)
+}
+
+func (l *list[T]) all() []T {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.values)
+}
+
+func (l *list[T]) wait(t *testing.T, what string, n int) []T {
+	t.Helper()
+	testbed.Eventually(t, what, func() bool { return len(l.all()) >= n })
+	return l.all()
+}
+
+// watchRebalances sets hooks that list their calls, as in "assigned AB".
+func watchRebalances(cfg *container.Config) *list[string] {
+	var events list[string]
+	hook := func(what string) func(context.Context, []container.TopicPartition) error {
+		return func(_ context.Context, ps []container.TopicPartition) error {
+			letters := make([]rune, len(ps))
+			for i, p := range ps {
+				letters[i] = 'A' + p.Partition
+			}
+			slices.Sort(letters)
+			events.add(what + " " + string(letters))
+			return nil
+		}
+	}
+	cfg.Hooks.OnAssigned, cfg.Hooks.OnRevoked = hook("assigned"), hook("revoked")
+	cfg.Hooks.OnLost = func(ctx context.Context, ps []container.TopicPartition) { _ = hook("lost")(ctx, ps) }
+	return &events
+}
+
+// stays checks for a while that something does not happen. A slow machine
+// cannot make it fail.
+func stays(t *testing.T, what string, d time.Duration, cond func() bool) {
+	t.Helper()
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		if !cond() {
+			t.Fatalf("did not hold: %s", what)
+		}
+	}
+}
+
+// wantTrace waits for as many events as want has, and for their answers, and compares them.
+func wantTrace(t *testing.T, r *rig.Rig, want string) {
+	t.Helper()
+	var got string
+	testbed.Eventually(t, want, func() bool {
+		got = r.Trace()
+		unanswered := slices.ContainsFunc(r.Commits(r.Group), func(c kafkatest.Commit) bool { return !c.Answered })
+		return got == want || !unanswered && got == r.Trace() && !strings.HasPrefix(want, got)
+	})
+	equal(t, "trace", got, want)
+}
+
+// wantQuiet is wantTrace for a trace to which nothing is added.
+func wantQuiet(t *testing.T, r *rig.Rig, want string) {
+	t.Helper()
+	wantTrace(t, r, want)
+	stays(t, "nothing follows "+want, brief, func() bool { return r.Trace() == want })
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
+func equalList[T comparable](t *testing.T, what string, got []T, want ...T) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s:\n got %.1000s\nwant %.1000s", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantIs(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got the error %v, want %v", err, want)
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("got the error %v, want one with %q", err, part)
+		}
+	}
+}
+
+// span returns the offsets from first up to, and without, end.
+func span(first, end int64) (offsets []int64) {
+	for o := first; o < end; o++ {
+		offsets = append(offsets, o)
+	}
+	return offsets
+}
+
+// wantProgress checks that each accepted commit is beyond the one before it in its partition.
+func wantProgress(t *testing.T, r *rig.Rig) {
+	t.Helper()
+	last := map[int32]int64{}
+	for _, c := range r.Commits(r.Group) {
+		for _, o := range c.Offsets {
+			if before, ok := last[o.Partition]; ok && o.Offset <= before {
+				t.Fatalf("%s was sent after %d was accepted", rig.Name(o.Partition, o.Offset), before)
+			}
+			if c.Accepted() {
+				last[o.Partition] = o.Offset
+			}
+		}
+	}
+}
+
+// committers returns the members that have sent a commit for a partition, in order.
+func committers(r *rig.Rig, p int32) (members []string) {
+	for _, c := range r.Commits(r.Group) {
+		if slices.ContainsFunc(c.Offsets, func(o kafkatest.Offset) bool { return o.Partition == p }) {
+			members = append(members, c.Member)
+		}
+	}
+	return slices.Compact(members)
+}
+
+func committed(r *rig.Rig, p int32) int64 { return r.Committed(r.Group, r.Source, p).Offset }
