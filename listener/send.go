@@ -28,8 +28,14 @@ type Message struct {
 //
 // Without transactions Send returns once the broker has acknowledged every
 // message. After an error some may have been written, and a call that is
-// retried sends again. With transactions the messages become visible together
-// with the record's offset, and never if the call fails.
+// retried sends again. If a topic's max.message.bytes is below the batch.size
+// property (65,536), a message can overtake a refused batch, and is then written
+// a second time, in its place; lower batch.size to rule that out.
+//
+// With transactions Send copies the messages and returns at once. They become
+// visible together with the record's offset, and never if the call fails. One
+// that the broker then refuses is a failure of the record. Send returns an error
+// once the call has returned.
 func Send(ctx context.Context, ms ...Message) error {
 	s := delivery.SenderOf(ctx)
 	if s == nil {

@@ -118,6 +118,10 @@ func New(c Config) (*Producer, error) {
 // first connection is given ten. A later outage is waited out until ctx ends or
 // delivery.timeout.ms (two minutes) has passed. The topic's max.message.bytes
 // limits a message's size. The Producer stays usable after any error.
+//
+// If that limit is below the batch.size property (65,536), a message can
+// overtake a refused batch, and is then written a second time, in its place.
+// Lower batch.size to rule that out.
 func (p *Producer) Send(ctx context.Context, ms ...listener.Message) error {
 	if p.closed.Load() {
 		return ErrClosed

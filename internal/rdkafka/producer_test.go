@@ -108,6 +108,24 @@ func TestOneSendIsNotBlamedForAnother(t *testing.T) {
 	f.wantValues(x, x, x)
 }
 
+// The first two records fill a batch that is too large for the topic, and the
+// third travels in the next.
+func TestARecordThatOvertakesARefusedBatch(t *testing.T) {
+	t.Parallel()
+	a, b := strings.Repeat("a", 1200), strings.Repeat("b", 1200)
+	for batchSize, want := range map[string][]string{
+		"65536": {"c", a, b, "c"}, // the limit that Send's documentation states
+		"2000":  {a, b, "c"},      // and its cure
+	} {
+		t.Run("batch.size="+batchSize, func(t *testing.T) {
+			f := newFixture(t, 1, "max.message.bytes=2000")
+			p := f.producer("", map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
+			must(t, p.Send(f.ctx, []delivery.Outgoing{f.out(a), f.out(b), f.out("c")}))
+			f.wantValues(want...)
+		})
+	}
+}
+
 func TestPartitionHint(t *testing.T) {
 	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
 		m := f.out("a")
