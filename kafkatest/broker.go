@@ -87,6 +87,7 @@ func Start() (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kafkatest: start broker: %w", err)
 	}
+	heedResubscriptions(fake)
 	return open(fake, wiretap.Config{Brokers: fake.ListenAddrs(), MaxMetadata: maxMetadata})
 }
 
