@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/member"
@@ -67,7 +68,8 @@ func (c *ListenerContainer) advance(from, to State) bool {
 func (c *ListenerContainer) run(ctx context.Context) error {
 	s := &c.settings
 	sender := rdkafka.NewLazySender(s.client(s.Properties))
-	defer sender.Close()
+	stopDeadline := sync.OnceValue(s.stopDeadline) // fixed when the stop begins
+	defer func() { waitUntil(stopDeadline(), sender.Close) }()
 	members, sources, err := s.start(ctx, sender)
 	if ctx.Err() != nil && members == nil {
 		return nil //nolint:nilerr // a stop during the start is a clean stop
@@ -87,6 +89,7 @@ func (c *ListenerContainer) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stop := func() {
+		stopDeadline()
 		c.advance(Running, Stopping)
 		cancel()
 	}
@@ -100,6 +103,22 @@ func (c *ListenerContainer) run(ctx context.Context) error {
 	}
 	wg.Wait()
 	return errors.Join(errs...)
+}
+
+// stopDeadline returns when a stop that begins now must be over.
+func (s *settings) stopDeadline() time.Time { return time.Now().Add(s.DrainTimeout + s.CommitTimeout) }
+
+// waitUntil runs f, and leaves it to finish by itself if the deadline comes first.
+func waitUntil(deadline time.Time, f func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Until(deadline)):
+	}
 }
 
 // running returns the members, which are none until Run has connected.

@@ -25,7 +25,9 @@ func (c *ListenerContainer) Live() error {
 }
 
 // Ready returns nil while the container is running, has joined its groups and
-// is in touch with a broker. A rebalance does not fail it.
+// is in touch with a broker. A rebalance does not fail it. Under
+// group.protocol=consumer librdkafka does not announce an empty assignment, so
+// a member that hears nothing counts as joined after two seconds.
 func (c *ListenerContainer) Ready() error {
 	c.mu.Lock()
 	state := c.state

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/client"
@@ -19,6 +20,7 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		Group:          s.Group,
 		OriginGroup:    s.Group,
 		Level:          level,
+		QuietJoin:      strings.EqualFold(s.Properties["group.protocol"], "consumer"),
 		Handler:        s.Handler,
 		BatchHandler:   s.BatchHandler,
 		HandlerTimeout: s.HandlerTimeout,

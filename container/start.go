@@ -15,7 +15,6 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/rdkafka"
-	"github.com/harken/harken/internal/topics"
 )
 
 // leastInitTimeout allows for a cluster that has yet to create its transaction
@@ -32,7 +31,7 @@ func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member
 		for _, mc := range configs {
 			wg.Go(func() { disconnect(mc) })
 		}
-		wg.Wait()
+		waitUntil(s.stopDeadline(), wg.Wait)
 		return nil, nil, err
 	}
 	if len(sources) == 0 {
@@ -142,16 +141,16 @@ func (s *settings) followPattern(ctx context.Context, members []*member.Member, 
 			return
 		case <-tick.C:
 		}
-		now, err := s.resolveTopics(ctx, members[0].Cluster())
-		_, missing := errors.AsType[*topics.MissingError](err)
-		switch {
-		case ctx.Err() != nil:
-		case missing:
-			s.Logger.Error("a new topic matches TopicPattern, but cannot be read yet", "error", err)
-		case err != nil:
-			s.Logger.Warn("cannot look for topics that match TopicPattern; trying again", "error", err)
-		case !slices.Equal(now, sources):
-			sources = now
+		found, err := s.resolveTopics(ctx, members[0].Cluster())
+		if err != nil {
+			if ctx.Err() != nil {
+				return
+			}
+			s.Logger.Error("cannot read every topic that matches TopicPattern; trying again", "error", err)
+			found = slices.Compact(slices.Sorted(slices.Values(append(found, sources...)))) // give none up on doubtful news
+		}
+		if !slices.Equal(found, sources) {
+			sources = found
 			for _, m := range members {
 				m.Subscribe(sources)
 			}

@@ -32,7 +32,8 @@ type Policy struct {
 	// BackOff returns the delays between the deliveries of one failing record,
 	// and must return a new value each time. [backoff.Stop] uses up the
 	// attempts, except with Forever, where the last delay repeats. Nil means
-	// exponential, from 100 ms to 10 s.
+	// exponential, from 100 ms to 10 s. It and its result must be quick, and
+	// must not call the container or ack a record.
 	BackOff func() backoff.BackOff
 
 	// Retryable reports whether another delivery could help. If not, the record

@@ -58,7 +58,7 @@ type Holder interface{ ticket() *Ticket }
 // TicketOf returns h's ticket, to read or to fill in.
 func TicketOf(h Holder) *Ticket { return h.ticket() }
 
-// A PrefixPendingError, found in the chain of a listener.FailedAt error, says
+// A PrefixPendingError in the chain of a listener.FailedAt error says
 // that the records before the index went to a handler that returned nil. In
 // the manual modes they go on waiting for their acks, where a plain FailedAt
 // would finish them.

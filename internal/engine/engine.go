@@ -146,6 +146,9 @@ func (e *Engine) Next(now Time) *Call {
 
 // Deadline returns when Next must be called if no event comes first.
 func (e *Engine) Deadline() Time {
+	if e.Stopped() {
+		return Never
+	}
 	t := min(e.flow.dueAt, e.callDeadline(), e.commitDeadline(), e.clockDeadline())
 	for _, h := range e.handovers {
 		t = min(t, h.deadline)

@@ -160,6 +160,24 @@ func TestALogThatEndsBeforeThePositionIsReadAgain(t *testing.T) {
 	s.commit(1, nil)
 }
 
+func TestTruncationKeepsTheUnfinishedRecordsBeforeTheCut(t *testing.T) {
+	for _, end := range []bool{false, true} {
+		s := newScript(t, 90, func(*engine.Config) {})
+		s.poll(a, 90, 91, 92, 93, 94, 95)
+		s.handle(90)
+		cut := arrival(a, 94)
+		cut.End = end
+		s.Polled([]engine.Arrival{cut, arrival(a, 95)}, s.now)
+		s.call()
+		s.commit(91, nil)
+		if plan := s.Plan(s.now); len(plan.Seek) != 1 || plan.Seek[0].Offset != 91 {
+			t.Fatalf("plan: %+v; want a seek to the first unfinished record", plan)
+		}
+		s.poll(a, 91, 92)
+		s.handle(91, 92)
+	}
+}
+
 func TestDeletedRecordsAreNotedOnceWithTheirRange(t *testing.T) {
 	s := newScript(t, 5, func(*engine.Config) {})
 	s.Bounds(a, 8, 20)

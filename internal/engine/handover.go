@@ -118,43 +118,37 @@ func (e *Engine) advanceHandovers(now Time) {
 	for n := -1; n != len(e.handovers); {
 		n = len(e.handovers)
 		for _, h := range e.handovers {
-			for h.phase != handedOver && e.advance(h, now) {
-				h.phase++
+			for next := e.advance(h, now); next != h.phase; next = e.advance(h, now) {
+				h.phase = next
 			}
 		}
 		e.handovers = slices.DeleteFunc(e.handovers, func(h *Handover) bool { return h.phase == handedOver })
 	}
 }
 
-// advance reports whether h's phase is over, and if so starts the next.
-func (e *Engine) advance(h *Handover, now Time) bool {
+// advance returns the phase that h is in now, and starts it if it is new.
+func (e *Engine) advance(h *Handover, now Time) phase {
 	h.parts = slices.DeleteFunc(h.parts, isGone)
 	late := now >= h.deadline || len(h.parts) == 0
-	switch h.phase {
-	case awaitingCalls:
-		if !late && slices.ContainsFunc(h.parts, e.isBusy) {
-			return false
-		}
+	switch {
+	case h.phase == awaitingCalls && (late || !slices.ContainsFunc(h.parts, e.isBusy)):
 		names := farewells(h.parts)
 		if names == nil {
-			h.phase = awaitingHook // and so past it
-			return true
+			return awaitingAcks
 		}
 		ctx, cancel := context.WithCancel(e.cfg.Context)
 		h.cancel = cancel
 		e.emit(Farewell{h, ctx, names})
-		return true
-	case awaitingHook:
-		return late
-	case awaitingAcks:
-		if !late && slices.ContainsFunc(h.parts, lacksAcks) {
-			return false
-		}
+		return awaitingHook
+	case h.phase == awaitingHook && late:
+		return awaitingAcks
+	case h.phase == awaitingAcks && (late || !slices.ContainsFunc(h.parts, lacksAcks)):
 		e.lastCommit(h, now)
-		return true
-	default:
-		return e.conclude(h, late, now)
+		return awaitingCommit
+	case h.phase == awaitingCommit && e.conclude(h, late, now):
+		return handedOver
 	}
+	return h.phase
 }
 
 // isBusy reports whether p has a call running, or a seek still to carry out.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/ledger"
 	"github.com/harken/harken/listener"
 )
@@ -24,10 +25,12 @@ type Arrival struct {
 }
 
 // Size returns what a record counts towards MaxInFlightBytes.
-func Size(m *client.Message) int {
-	n := len(m.Key) + len(m.Value)
-	for _, h := range m.Headers {
-		n += len(h.Key) + len(h.Value)
+func Size(m *client.Message) int { return size(m.Key, m.Value, m.Headers) }
+
+func size[H listener.Header | delivery.Header](key, value []byte, headers []H) int {
+	n := len(key) + len(value)
+	for _, h := range headers {
+		n += len(listener.Header(h).Key) + len(listener.Header(h).Value)
 	}
 	return n
 }
@@ -57,6 +60,10 @@ func (e *Engine) admit(p *Partition, a *Arrival, now Time) {
 	if a.Offset < end {
 		// The position was out of range, or the log was truncated.
 		e.note(Note{Kind: Rewound, TopicPartition: p.TopicPartition, Offset: a.Offset, Count: end - a.Offset})
+		if safe := p.r.ledger.Safe().Offset; safe < a.Offset {
+			e.jump(p, safe) // unfinished records before the cut are still in the log
+			return
+		}
 		e.jump(p, a.Offset)
 		p.fetch.seeking, e.cycle.lull, end = false, true, a.Offset
 	}

@@ -139,7 +139,6 @@ func (e *Engine) Owns(name listener.TopicPartition) bool {
 func (e *Engine) Seek(to []client.Offset, now Time) {
 	for _, o := range to {
 		p := e.byName[o.TopicPartition]
-		p.troubles = nil
 		if e.cfg.Sink == Store || p.gates&locating != 0 {
 			e.closeReading(p)
 			e.raise(p, locating)
@@ -156,7 +155,7 @@ func (e *Engine) Seek(to []client.Offset, now Time) {
 // jump restarts p at an offset that may lie before what was committed.
 func (e *Engine) jump(p *Partition, offset int64) {
 	p.outbox.seal(p.r.ledger.Safe())
-	p.progress.floor = client.None
+	p.progress.floor, p.troubles = client.None, nil
 	e.restart(p, ledger.Position{Offset: offset, Epoch: client.None}, nil)
 	e.touch(p)
 }

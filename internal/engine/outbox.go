@@ -41,10 +41,7 @@ func (o *outbox) hold(c *Call, sends []delivery.Outgoing) {
 		u.offsets[i] = en.Offset
 	}
 	for _, m := range sends {
-		u.bytes += len(m.Key) + len(m.Value)
-		for _, h := range m.Headers {
-			u.bytes += len(h.Key) + len(h.Value)
-		}
+		u.bytes += size(m.Key, m.Value, m.Headers)
 	}
 	o.units = append(o.units, u)
 	o.count += len(sends)
@@ -111,6 +108,9 @@ func (e *Engine) refuse(c *Commit, index int, o Outcome) {
 }
 
 func (e *Engine) rewind(p *Partition, u *unit, o Outcome) {
+	if p.gone || !p.r.live() { // its next owner will meet the failure again
+		e.note(Note{Kind: Disregarded, TopicPartition: p.TopicPartition, Offset: u.offsets[0], Err: o.Err})
+	}
 	if p.gone {
 		return
 	}

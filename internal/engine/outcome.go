@@ -50,7 +50,11 @@ func (e *Engine) Done(c *Call, o Outcome, now Time) {
 	default:
 		e.unsuccessful(c, o, &t, now)
 	}
-	if !e.await(e.afterCall(t, now), c, now) {
+	wait := e.await
+	if t.pressing {
+		wait = e.block
+	}
+	if !wait(e.afterCall(t, now), c, now) {
 		e.proceed(c, now)
 	}
 }

@@ -32,7 +32,12 @@ type wait struct {
 // worker is c's, or else a free one. With one worker that is Spring's
 // synchronous commit; with more, the others go on.
 func (e *Engine) await(t ticket, c *Call, now Time) bool {
-	if t == 0 || e.cfg.Async || e.rule.background {
+	return !e.cfg.Async && !e.rule.background && e.block(t, c, now)
+}
+
+// block is await for a commit that even AsyncCommits must wait for.
+func (e *Engine) block(t ticket, c *Call, now Time) bool {
+	if t == 0 {
 		return false
 	}
 	cs := &e.commits

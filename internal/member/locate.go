@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/listener"
@@ -18,35 +16,50 @@ import (
 )
 
 // locateTimeout bounds one try at asking Kafka where partitions start.
-const locateTimeout = 30 * time.Second
+const locateTimeout = 10 * time.Second
 
-// locate answers the engine's queries, trying for as long as any of their
-// partitions is ours.
+// locate answers the engine's queries, trying for as long as their partitions
+// are ours. They go together at first, and each on its own after a failure, so
+// that a partition without a leader, or a locked row, holds up no other.
 func (m *Member) locate(qs []engine.Query) {
-	try := func() ([]engine.Location, error) {
-		qs = slices.DeleteFunc(qs, func(q engine.Query) bool { return q.Partition.Context().Err() != nil })
-		if len(qs) == 0 {
-			return nil, nil
+	pause := persistentBackOff()
+	gone := func(q engine.Query) bool { return q.Partition.Context().Err() != nil }
+	for {
+		ls, err := m.tryLocate(qs)
+		qs = slices.DeleteFunc(qs, gone)
+		switch {
+		case err == nil:
+			m.do(func(now engine.Time) { m.eng.Located(ls, now) })
+			return
+		case len(qs) == 0:
+			return
+		case client.ClassOf(err) == client.Fatal:
+			m.Fail(fmt.Errorf("finding where to start reading: %w", err))
+			return
+		case len(qs) > 1:
+			m.do(func(engine.Time) {
+				for _, q := range qs {
+					m.spawn(func() { m.locate([]engine.Query{q}) })
+				}
+			})
+			return
 		}
-		ls, err := m.askKafka(qs)
-		if client.ClassOf(err) == client.Fatal {
-			return nil, backoff.Permanent(err)
+		p := qs[0].Partition
+		m.log.limited(clientError, slog.LevelWarn, "cannot find where to start reading; trying again", err, place(p.TopicPartition, client.None)...)
+		select {
+		case <-time.After(pause.NextBackOff()):
+		case <-p.Context().Done():
+			return
 		}
-		for i := 0; err == nil && m.cfg.Store != nil && i < len(ls); i++ {
-			err = m.claim(&ls[i])
-		}
-		return ls, err
 	}
-	ls, err := backoff.RetryNotifyWithData(try, backoff.WithContext(persistentBackOff(), m.background), func(err error, _ time.Duration) {
-		m.log.limited(clientError, slog.LevelWarn, "cannot find where to start reading; trying again", err,
-			place(qs[0].Partition.TopicPartition, client.None)...)
-	})
-	switch {
-	case err == nil:
-		m.do(func(now engine.Time) { m.eng.Located(ls, now) })
-	case m.background.Err() == nil:
-		m.Fail(fmt.Errorf("finding where to start reading: %w", err))
+}
+
+func (m *Member) tryLocate(qs []engine.Query) ([]engine.Location, error) {
+	ls, err := m.askKafka(qs)
+	for i := 0; err == nil && m.cfg.Store != nil && i < len(ls); i++ {
+		err = m.claim(&ls[i])
 	}
+	return ls, err
 }
 
 func (m *Member) askKafka(qs []engine.Query) ([]engine.Location, error) {
@@ -101,5 +114,5 @@ func (m *Member) claim(l *engine.Location) error {
 	if err == nil || ctx.Err() != nil || is[*listener.NackError](err) || errors.Is(err, offsetstore.ErrStale) {
 		return err
 	}
-	return backoff.Permanent(fmt.Errorf("claiming %v in the offset store: %w", claim.TopicPartition, err))
+	return &client.Error{Class: client.Fatal, Err: fmt.Errorf("claiming %v in the offset store: %w", claim.TopicPartition, err)}
 }

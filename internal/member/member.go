@@ -46,6 +46,7 @@ type Config struct {
 	Group       string            // the one that this member joins
 	OriginGroup string            // the container's
 	Level       *retrytopic.Level // nil unless it reads retry topics
+	QuietJoin   bool              // the client does not announce an assignment that is empty
 	Latest      bool              // a partition without a commit starts at its end
 
 	Handler        listener.Handler
@@ -81,19 +82,21 @@ type Member struct {
 	commitReady chan struct{}
 	probe       chan struct{} // asks the watcher not to wait for its next round
 
-	mu       sync.Mutex // guards all below
-	eng      *engine.Engine
-	running  context.Context // Run's
-	now      engine.Time     // read when the lock was taken
-	timer    *time.Timer
-	armed    engine.Time
-	watchers []*watcher
-	tasks    int // goroutines other than workers
-	workers  struct{ all, idle int }
-	hooks    queue
-	reports  queue
-	topics   []string // a subscription that the poller has yet to make
-	health   health
+	// mu guards all below. An event, after which the engine may have something
+	// to be done, takes it with lock and unlock. Anything else takes it directly.
+	mu      sync.Mutex
+	eng     *engine.Engine
+	running context.Context // Run's
+	now     engine.Time     // read when the lock was taken
+	timer   *time.Timer
+	armed   engine.Time
+	waiters []*waiter
+	tasks   int // goroutines other than workers
+	workers struct{ all, idle int }
+	hooks   queue
+	reports queue
+	topics  []string // a subscription that the poller has yet to make
+	health  health
 }
 
 // New returns a member whose handlers and hooks see the values of ctx.
@@ -158,7 +161,6 @@ func (m *Member) Run(ctx context.Context, stopping func()) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.timer.Stop()
-	m.armed = 0 // nothing is earlier, so it stays stopped
 	return m.eng.Err()
 }
 
@@ -174,7 +176,7 @@ func (m *Member) unlock() {
 	for c := m.next(); c != nil; c = m.next() {
 		m.dispatch(c)
 	}
-	m.leave()
+	m.handOn()
 }
 
 // next returns a call to start. It looks at Run's context itself, so that no
@@ -186,8 +188,8 @@ func (m *Member) next() *engine.Call {
 	return m.eng.Next(m.now)
 }
 
-// leave is unlock for a caller that has had nil from next.
-func (m *Member) leave() {
+// handOn is unlock for a caller that has had nil from next.
+func (m *Member) handOn() {
 	var notes []engine.Note
 	for _, f := range m.eng.Effects() {
 		if n, ok := f.(engine.Note); ok {
@@ -203,7 +205,7 @@ func (m *Member) leave() {
 		m.armed = at
 		m.timer.Reset(at - m.now)
 	}
-	m.watchers = slices.DeleteFunc(m.watchers, (*watcher).fire)
+	m.waiters = slices.DeleteFunc(m.waiters, (*waiter).fire)
 	m.mu.Unlock()
 	for _, n := range notes {
 		m.tell(n)
@@ -231,18 +233,24 @@ func signal(ch chan<- struct{}) {
 func (m *Member) spawn(f func()) {
 	m.tasks++
 	go func() {
-		defer m.do(func(engine.Time) { m.tasks-- })
+		returned := false
+		defer m.do(func(now engine.Time) {
+			if m.tasks--; !returned { // such as by t.Fatal in a hook
+				m.eng.Abort(errGoexit, now)
+			}
+		})
 		f()
+		returned = true
 	}()
 }
 
-// A watcher is a goroutine that waits for a condition on the guarded state.
-type watcher struct {
+// A waiter is a goroutine that waits for a condition on the guarded state.
+type waiter struct {
 	holds func() bool
 	done  chan struct{}
 }
 
-func (w *watcher) fire() bool {
+func (w *waiter) fire() bool {
 	if !w.holds() {
 		return false
 	}
@@ -253,9 +261,9 @@ func (w *watcher) fire() bool {
 // await waits until holds, which runs under the lock after every event, and
 // reports false if the deadline comes first.
 func (m *Member) await(holds func() bool, deadline engine.Time) bool {
-	w := &watcher{holds, make(chan struct{})}
+	w := &waiter{holds, make(chan struct{})}
 	m.lock()
-	m.watchers = append(m.watchers, w)
+	m.waiters = append(m.waiters, w)
 	t := time.NewTimer(deadline - m.now)
 	defer t.Stop()
 	m.unlock()
@@ -266,6 +274,6 @@ func (m *Member) await(holds func() bool, deadline engine.Time) bool {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.watchers = slices.DeleteFunc(m.watchers, func(v *watcher) bool { return v == w })
+	m.waiters = slices.DeleteFunc(m.waiters, func(v *waiter) bool { return v == w })
 	return holds()
 }

@@ -18,6 +18,10 @@ import (
 // OnAssigned. After that the partitions start paused, and are sought later.
 const assignWait = time.Second
 
+// seeksPerLine failed seeks in a row, about a second's worth, make one log line.
+// A few are to be expected while a fetcher starts.
+const seeksPerLine = 200
+
 var laneSeed = maphash.MakeSeed()
 
 // A poller is the goroutine that polls the client, from Run's start until the
@@ -29,6 +33,8 @@ type poller struct {
 	rooms   map[listener.TopicPartition]room
 	strays  []listener.TopicPartition // assigned during the stop
 	records slab                      // for OrderKey
+
+	failedSeeks int
 }
 
 // room is what is left of a partition's share in this poll.
@@ -36,6 +42,7 @@ type room struct{ records, bytes int }
 
 func (p *poller) run() {
 	m := p.m
+	defer p.close()
 	p.rooms = map[listener.TopicPartition]room{}
 	replan := func() bool { return m.eng.Replan() || m.eng.Stopped() }
 	for {
@@ -55,8 +62,11 @@ func (p *poller) run() {
 			p.poll(plan.Timeout)
 		}
 	}
-	if err := m.cfg.Consumer.Close(); err != nil && m.Err() == nil {
-		m.log.Warn("leaving the group failed", "error", err)
+}
+
+func (p *poller) close() {
+	if err := p.m.cfg.Consumer.Close(); err != nil && p.m.Err() == nil {
+		p.m.log.Warn("leaving the group failed", "error", err)
 	}
 }
 
@@ -71,17 +81,32 @@ func (p *poller) apply(plan engine.Plan, topics []string) error {
 		errs = append(errs, c.Pause(pause))
 	}
 	for _, to := range plan.Seek {
-		if err := c.Seek(to); err != nil {
-			p.m.do(func(engine.Time) { p.m.eng.SeekFailed(to.TopicPartition) })
-			if client.ClassOf(err) == client.Fatal {
-				errs = append(errs, fmt.Errorf("seeking %v to offset %d: %w", to.TopicPartition, to.Offset, err))
-			}
-		}
+		errs = append(errs, p.seek(to))
+	}
+	if len(plan.Seek) == 0 {
+		p.failedSeeks = 0
 	}
 	if len(plan.Resume) > 0 {
 		errs = append(errs, c.Resume(plan.Resume))
 	}
 	return errors.Join(errs...)
+}
+
+// seek returns only an error that trying again cannot cure.
+func (p *poller) seek(to client.Offset) error {
+	m := p.m
+	err := m.cfg.Consumer.Seek(to)
+	if err == nil {
+		return nil
+	}
+	m.do(func(engine.Time) { m.eng.SeekFailed(to.TopicPartition) })
+	if client.ClassOf(err) == client.Fatal {
+		return fmt.Errorf("seeking %v: %w", to, err)
+	}
+	if p.failedSeeks++; p.failedSeeks%seeksPerLine == 0 {
+		m.log.limited(clientError, slog.LevelWarn, "cannot seek; trying again", err, place(to.TopicPartition, to.Offset)...)
+	}
+	return nil
 }
 
 // fail ends the member. It drains and commits first, unless the client is dead.
@@ -208,7 +233,7 @@ func (p *poller) rebalance(kind telemetry.Rebalance, text string, ps []listener.
 		m.log.Log(m.background, level, text, "partitions", fmt.Sprint(ps))
 	}
 	m.do(func(now engine.Time) {
-		m.health.joined = kind != telemetry.Lost
+		m.health.joined, m.health.joining = kind != telemetry.Lost, now
 		event(ps, now)
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/harken/harken/offsetstore"
 )
 
-var errGoexit = errors.New("the call ended its goroutine with runtime.Goexit")
+var errGoexit = errors.New("a function of the Config ended its goroutine with runtime.Goexit")
 
 // dispatch gives c to an idle worker, or to a new one. The lock must be held.
 func (m *Member) dispatch(c *engine.Call) {
@@ -54,7 +54,7 @@ func (w *worker) run(c *engine.Call) {
 			continue
 		}
 		m.workers.idle++
-		m.leave()
+		m.handOn()
 		c = <-m.calls
 	}
 }

@@ -30,7 +30,8 @@ func Dial(ctx context.Context, s client.Settings, group string) (*Conn, error) {
 	if err == nil {
 		err = c.Connect(ctx)
 	}
-	if err != nil {
+	// A broker that refuses the group has answered, and the group is not joined.
+	if err != nil && codeOf(err) != kafka.ErrGroupAuthorizationFailed {
 		_ = c.Close() // it has joined nothing
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/topics"
 )
 
 var errClosed = &client.Error{Class: client.Fatal, Err: kafka.NewError(kafka.ErrDestroy, "the Kafka client is closed", false)}
@@ -180,7 +181,7 @@ func cure(e kafka.Error) string {
 	case kafka.ErrInvalidRecord:
 		return "check the record against the topic's rules; a compacted topic needs a key"
 	case kafka.ErrFencedInstanceID, kafka.ErrUnreleasedInstanceID:
-		return "another member has the same group.instance.id: give each process its own"
+		return "another member has the same group.instance.id: give each process its own. A session that timed out during a commit has the same effect, and a restart cures that"
 	case kafka.ErrFenced, kafka.ErrProducerFenced:
 		return "another producer took this transactional id, or a transaction outlived transaction.timeout.ms"
 	case kafka.ErrAutoOffsetReset, kafka.ErrLogTruncation:
@@ -207,8 +208,7 @@ func printable(s string) string {
 
 // checkTopic refuses a name that Kafka would. The binding panics on some.
 func checkTopic(name string) error {
-	const legal = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-	if name != "" && name != "." && name != ".." && len(name) <= 249 && strings.Trim(name, legal) == "" {
+	if topics.Legal(name) {
 		return nil
 	}
 	return kafka.NewError(kafka.ErrTopicException,

@@ -6,12 +6,14 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"strings"
 )
 
-var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 // Legal reports whether Kafka allows name for a topic.
-func Legal(name string) bool { return legalName.MatchString(name) && name != "." && name != ".." }
+func Legal(name string) bool {
+	const legal = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+	return name != "" && name != "." && name != ".." && len(name) <= 249 && strings.Trim(name, legal) == ""
+}
 
 // Compile returns a pattern that must match a whole name, as in Java.
 func Compile(pattern string) (*regexp.Regexp, error) {

@@ -22,13 +22,8 @@ type Set struct {
 	Create     bool     // those that the sources need
 }
 
-// A MissingError is a topic that does not exist and that nobody will create.
-type MissingError struct{ text string }
-
-func (e *MissingError) Error() string { return e.text }
-
-// Resolve returns the source topics in order, once the retry and dead-letter
-// topics that they need exist.
+// Resolve returns, in order, the source topics whose retry and dead-letter
+// topics exist, or have been created. The error tells of the others.
 func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
 	var ask []string // none means all
 	for _, name := range s.Names {
@@ -44,7 +39,7 @@ func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
 	wanted := map[string]int{} // partitions
 	for _, source := range sources {
 		if have[source] == 0 {
-			errs = append(errs, &MissingError{fmt.Sprintf("topic %q does not exist; create it, or correct Topics", source)})
+			errs = append(errs, fmt.Errorf("topic %q does not exist; create it, or correct Topics", source))
 		}
 		for _, name := range s.needs(source) {
 			if have[name] == 0 {
@@ -57,13 +52,17 @@ func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if !s.Create {
-			errs = append(errs, &MissingError{fmt.Sprintf("topic %q, which ErrorHandler writes to, does not exist; "+
-				"create it with %d partitions, or set CreateTopics", name, wanted[name])})
+			errs = append(errs, fmt.Errorf("topic %q, which ErrorHandler writes to, does not exist; "+
+				"create it with %d partitions, or set CreateTopics", name, wanted[name]))
 		} else if err := c.CreateTopic(ctx, name, wanted[name]); err != nil {
 			errs = append(errs, fmt.Errorf("creating topic %q: %w", name, err))
+		} else {
+			delete(wanted, name)
 		}
 	}
-	return sources, errors.Join(errs...)
+	return slices.DeleteFunc(slices.Clone(sources), func(source string) bool {
+		return slices.ContainsFunc(s.needs(source), func(name string) bool { return wanted[name] > 0 })
+	}), errors.Join(errs...)
 }
 
 // needs returns the topics that a source's failed records go to.

@@ -47,8 +47,9 @@ func (c cluster) CreateTopic(_ context.Context, name string, partitions int) err
 
 func TestResolveLeavesOutOwnTopicsAndCreatesTheMissing(t *testing.T) {
 	s, c := set(t, `.*a.*`), cluster{topics: map[string]int{"a": 3, "a-dlt": 1, "ab": 5, "b": 1, "__transaction_state": 9}}
-	if _, err := s.Resolve(t.Context(), c); err == nil || !strings.Contains(err.Error(), `"ab-dlt"`) {
-		t.Fatalf("without Create: %v", err)
+	c.topics["a-retry-1000"] = 3
+	if got, err := s.Resolve(t.Context(), c); err == nil || !strings.Contains(err.Error(), `"ab-dlt"`) || !slices.Equal(got, []string{"a"}) {
+		t.Fatalf("without Create: %v, %v", got, err)
 	}
 	s.Create = true
 	for range 2 {
