@@ -53,10 +53,10 @@ func (c *consumer) assign(given []kafka.TopicPartition, incremental bool) error 
 	for i, p := range partitionsIn(given) {
 		start, ok := starts[p]
 		if !ok {
-			start = client.Offset{TopicPartition: p, Offset: client.None}
+			start = client.Offset{TopicPartition: p, Offset: client.None, Epoch: client.None}
 		}
 		given[i] = offsetOut(start)
-		c.guards.start(p, start.Offset)
+		c.guards.start(start)
 		c.paused[p] = false
 	}
 	// A pause outlives the assignment in which it was made.

@@ -47,7 +47,6 @@ func newConsumer(s client.Settings, group string) (*consumer, error) {
 	return &consumer{
 		link: l, raw: raw, group: group,
 		paused: map[listener.TopicPartition]bool{},
-		guards: guards{},
 	}, nil
 }
 
@@ -86,7 +85,7 @@ func (c *consumer) Poll(timeout time.Duration, m *client.Message) (client.Event,
 			return client.Nothing, c.failed(e.TopicPartition.Error)
 		}
 		p, offset, epoch := partitionIn(e.TopicPartition), int64(e.TopicPartition.Offset), epochIn(e.TopicPartition.LeaderEpoch)
-		if len(c.guards) > 0 && c.strayed(p, offset, epoch) {
+		if c.strayed(p, offset, epoch) {
 			return client.Nothing, nil
 		}
 		if c.troubled {
@@ -99,7 +98,7 @@ func (c *consumer) Poll(timeout time.Duration, m *client.Message) (client.Event,
 		return client.Record, nil
 	case kafka.PartitionEOF:
 		p := partitionIn(kafka.TopicPartition(e))
-		c.guards.pass(p, int64(e.Offset), client.None)
+		c.guards.of(p).pass(int64(e.Offset), client.None)
 		// librdkafka does not say which leader wrote the last record.
 		*m = client.Message{TopicPartition: p, Offset: int64(e.Offset), Epoch: client.None}
 		return client.End, nil

@@ -9,43 +9,43 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// guards undo a fault of librdkafka. If a seek or a new assignment overtakes
-// its search for a partition's earliest offset, it repeats the search half a
-// second later and reads from there, often after one fetch from the right place.
-type guards map[listener.TopicPartition]guard
+// guards undo a fault of librdkafka. If anything overtakes its search for a
+// partition's earliest offset, it repeats the search half a second later and
+// reads from there, even in a later assignment. No search can be seen from
+// here, so every assigned partition is guarded. The zero value guards none.
+type guards struct {
+	all  map[listener.TopicPartition]*guard
+	last *guard // records come in runs, so this saves nearly every lookup
+}
 
 // A guard knows where a partition's next record must not be before.
-type guard struct {
-	next    int64 // None while the earliest offset is being searched for
-	epoch   int32 // of the last record, or None
-	lasting bool  // a search was overtaken, so one good record proves nothing
-}
+type guard client.Offset
 
-// start notes that p is assigned at offset.
-func (gs guards) start(p listener.TopicPartition, offset int64) {
-	if _, searching := gs[p]; searching || offset < 0 {
-		gs.seek(p, offset)
+// start notes that a partition is to be read from an offset, which may be None.
+func (gs *guards) start(at client.Offset) {
+	if gs.all == nil {
+		gs.all = map[listener.TopicPartition]*guard{}
 	}
+	gs.all[at.TopicPartition], gs.last = new(guard(at)), nil
 }
 
-// stop notes that p is revoked, which does not end a search.
-func (gs guards) stop(p listener.TopicPartition) {
-	if gs[p].next != client.None {
-		delete(gs, p)
+func (gs *guards) stop(p listener.TopicPartition) {
+	delete(gs.all, p)
+	gs.last = nil
+}
+
+// of returns the guard of p, or nil.
+func (gs *guards) of(p listener.TopicPartition) *guard {
+	if gs.last == nil || gs.last.TopicPartition != p {
+		gs.last = gs.all[p]
 	}
+	return gs.last
 }
 
-func (gs guards) seek(p listener.TopicPartition, offset int64) {
-	old := gs[p]
-	gs[p] = guard{next: max(offset, client.None), epoch: client.None, lasting: old.lasting || old.next == client.None}
-}
-
-// pass notes that p has been read up to next.
-func (gs guards) pass(p listener.TopicPartition, next int64, epoch int32) {
-	if g := gs[p]; g.lasting {
-		gs[p] = guard{next: next, epoch: max(epoch, g.epoch), lasting: true}
-	} else {
-		delete(gs, p)
+// pass notes that the partition has been read up to next.
+func (g *guard) pass(next int64, epoch int32) {
+	if g != nil {
+		g.Offset, g.Epoch = next, max(epoch, g.Epoch)
 	}
 }
 
@@ -56,26 +56,23 @@ func (c *consumer) Seek(to client.Offset) error {
 	if err := firstError(c.raw.SeekPartitions([]kafka.TopicPartition{offsetOut(to)})); err != nil {
 		return describe(fmt.Sprintf("seek to offset %d", to.Offset), err)
 	}
-	c.guards.seek(to.TopicPartition, to.Offset)
+	c.guards.start(to)
 	return nil
 }
 
 // strayed reports whether a record comes from a repeated search, and if so
 // seeks back to the right place.
 func (c *consumer) strayed(p listener.TopicPartition, offset int64, epoch int32) bool {
-	g, ok := c.guards[p]
-	if !ok {
-		return false
-	}
+	g := c.guards.of(p)
 	// Going back is right after a new leader has cut the log, and from an
 	// offset that is past its end.
-	if offset < g.next && (g.epoch == client.None || epoch <= g.epoch) {
-		if _, end := c.Bounds(p); g.next <= end {
+	if g != nil && offset < g.Offset && (g.Epoch == client.None || epoch <= g.Epoch) {
+		if _, end := c.Bounds(p); g.Offset <= end {
 			// If this fails, the next record brings us here again.
-			_ = c.Seek(client.Offset{TopicPartition: p, Offset: g.next, Epoch: client.None})
+			_ = c.Seek(client.Offset{TopicPartition: p, Offset: g.Offset, Epoch: client.None})
 			return true
 		}
 	}
-	c.guards.pass(p, offset+1, epoch)
+	g.pass(offset+1, epoch)
 	return false
 }

@@ -40,24 +40,41 @@ func clusterFixture(t *testing.T) (*kfake.Cluster, *fixture) {
 	return c, f
 }
 
-func TestSeekThatOvertakesTheSearchForTheEarliest(t *testing.T) {
-	c, f := clusterFixture(t)
-	f.fill(0, 100)
-	var searches atomic.Int32
-	sought := make(chan struct{})
-	c.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if searches.Add(1) == 1 {
-			c.SleepControl(func() { <-sought })
-		}
-		return nil, nil, false
-	})
-	m := f.join(kafkatest.Eager, nil)
-	m.await(func() bool { return searches.Load() > 0 })
-	m.seek(0, 50)
-	close(sought)
-	m.await(func() bool { return searches.Load() > 1 && m.next[0] == 100 })
-	f.fill(0, 1)
-	m.read(1)
+func TestPositionThatOvertakesTheSearchForTheEarliest(t *testing.T) {
+	t.Parallel()
+	seek := func(m *member) { m.seek(0, 50) }
+	rejoin := func(m *member) {
+		must(m.f.t, m.Subscribe(nil, m))
+		m.awaitOwned(0)
+		m.start[0] = 50
+		must(m.f.t, m.Subscribe([]string{m.f.topic}, m))
+		m.awaitOwned(1)
+	}
+	for name, overtake := range map[string]func(*member){
+		"seek":             seek,
+		"rejoin":           rejoin,
+		"seek then rejoin": func(m *member) { seek(m); rejoin(m) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, f := clusterFixture(t)
+			f.fill(0, 100)
+			var searches atomic.Int32
+			overtaken := make(chan struct{})
+			c.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				if searches.Add(1) == 1 {
+					c.SleepControl(func() { <-overtaken })
+				}
+				return nil, nil, false
+			})
+			m := f.join(kafkatest.Eager, nil)
+			m.await(func() bool { return searches.Load() > 0 })
+			overtake(m)
+			close(overtaken)
+			m.await(func() bool { return searches.Load() > 1 && m.next[0] == 100 })
+			f.fill(0, 1)
+			m.read(1)
+		})
+	}
 }
 
 func TestUnreadableRecordsAreFatal(t *testing.T) {
