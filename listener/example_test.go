@@ -69,6 +69,25 @@ func ExampleFailedAt() {
 	// Output: record 1 of the batch failed: nothing to charge
 }
 
+// A batch that is saved all or not at all returns a plain error, never FailedAt.
+func ExampleJSONBatch() {
+	saveInOneTransaction := func(_ context.Context, orders []Order) error {
+		return fmt.Errorf("order %s is a duplicate; rolled back", orders[1].ID)
+	}
+	h := listener.JSONBatch(func(ctx context.Context, orders []Order, _ []*listener.Record) error {
+		if err := saveInOneTransaction(ctx, orders); err != nil {
+			return fmt.Errorf("saving: %w", err) // not FailedAt: nothing was saved
+		}
+		return nil
+	})
+
+	fmt.Println(h.HandleBatch(context.Background(), []*listener.Record{
+		{Value: []byte(`{"id":"A7"}`)},
+		{Value: []byte(`{"id":"A7"}`)},
+	}))
+	// Output: saving: order A7 is a duplicate; rolled back
+}
+
 func ExampleNack() {
 	h := listener.HandlerFunc(func(context.Context, *listener.Record) error {
 		return listener.Nack(5*time.Second, errors.New("the bank is offline"))
