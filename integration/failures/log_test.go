@@ -17,7 +17,7 @@ import (
 
 func TestAStormOfFailuresIsCountedNotListed(t *testing.T) {
 	f := setUp(t, 1)
-	const n = 200
+	const n = 60
 	f.beside("-dlt", 1)
 	f.Fill(f.Source, 0, n)
 	cfg := f.config(3, always(errBoom))

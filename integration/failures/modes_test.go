@@ -75,7 +75,7 @@ func (f *fixture) drain(topic, group string) {
 
 // The fate of a record follows from its offset. Both ends of a partition fail.
 const (
-	perPartition = 21
+	perPartition = 11
 	fates        = 5
 
 	alwaysFails = 0

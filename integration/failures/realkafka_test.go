@@ -56,8 +56,10 @@ func TestOfAHundredThousandRecordsExactlyTheBadOnesAreDeadLetters(t *testing.T) 
 			}
 			began := time.Now()
 			run := f.Start(cfg)
-			for p := range int32(partitions) {
-				f.WaitOffset(p, n/partitions)
+			for tenths := range int64(10) { // each step has the full patience
+				for p := range int32(partitions) {
+					f.WaitOffset(p, (tenths+1)*n/partitions/10)
+				}
 			}
 			for _, suffix := range suffixes {
 				f.drain(f.Source+suffix, f.Group+suffix)

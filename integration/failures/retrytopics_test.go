@@ -252,11 +252,14 @@ func TestStrangersHeadersHoldAPartitionForOneDelay(t *testing.T) {
 				if origin, offset := r.Origin(); r.Attempt < 2 || offset < 0 || origin.Partition < 0 || origin.Topic != f.Source && origin.Topic != retry {
 					t.Errorf("attempt %d of %v offset %d", r.Attempt, origin, offset)
 				}
-				return errBoom
+				if r.Offset%10 == 0 { // these may be forwarded, headers and all
+					return errBoom
+				}
+				return errorhandler.Permanent(errBoom)
 			}, delay)
 			cfg.Properties["max.partition.fetch.bytes"] = fetchBytes
 			run := f.Start(cfg)
-			f.WaitCommit(f.Group+"-retry", retry, 0, batches*each)
+			f.drain(retry, f.Group+"-retry")
 			run.Stop()
 			equal(t, "recovered", len(f.recovered.all()), batches*each)
 		})

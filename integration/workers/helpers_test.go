@@ -1,0 +1,130 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/kafkatest"
+	"github.com/harken/harken/listener"
+)
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more of them can run than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(lingering{m})
+}
+
+// lingering gives goroutines time to end. A commit that Run has given up on,
+// with the broker gone, goes on until librdkafka gives up too.
+type lingering struct{ *testing.M }
+
+func (m lingering) Run() int {
+	code := m.M.Run()
+	for deadline := time.Now().Add(testbed.Patience); code == 0 && goleak.Find() != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return code
+}
+
+var errBoom = errors.New("boom")
+
+var orderings = []container.Ordering{container.ByPartition, container.ByKey, container.Unordered}
+
+// setUp returns a rig, and has the test run in parallel.
+func setUp(t *testing.T, partitions int) *rig.Rig {
+	t.Helper()
+	t.Parallel()
+	return rig.New(t, partitions)
+}
+
+// byKey is a Config with four workers by key.
+func byKey(r *rig.Rig, h listener.HandlerFunc) container.Config {
+	cfg := r.Config()
+	cfg.Handler, cfg.Workers, cfg.Ordering = r.Handler(h), 4, container.ByKey
+	return cfg
+}
+
+// keyed returns a record for each letter of keys, with that letter as its key.
+func keyed(partition int32, keys string) []kafkatest.Record {
+	records := make([]kafkatest.Record, len(keys))
+	for i := range records {
+		records[i] = kafkatest.Record{Partition: partition, Key: []byte{keys[i]}}
+	}
+	return records
+}
+
+// stuckOnX never finishes a record with the key x, and keeps no worker for it.
+func stuckOnX(_ context.Context, rec *listener.Record) error {
+	if string(rec.Key) == "x" {
+		return listener.Nack(time.Hour, errBoom)
+	}
+	return nil
+}
+
+// A gate holds calls until it is opened.
+type gate struct {
+	opened chan struct{}
+	open   func()
+}
+
+// newGate returns a gate. Defer its open, so that a test that fails can stop.
+func newGate() gate {
+	opened := make(chan struct{})
+	return gate{opened, sync.OnceFunc(func() { close(opened) })}
+}
+
+// holding returns a handler that waits at the gate with the records that match.
+func (g gate) holding(match func(*listener.Record) bool) listener.HandlerFunc {
+	return func(_ context.Context, rec *listener.Record) error {
+		if match(rec) {
+			<-g.opened
+		}
+		return nil
+	}
+}
+
+func isX(rec *listener.Record) bool { return string(rec.Key) == "x" }
+
+func every(*listener.Record) bool { return true }
+
+func inFlight(n int) func(container.PartitionStatus) bool {
+	return func(s container.PartitionStatus) bool { return s.InFlight == n }
+}
+
+func isWaiting(s container.PartitionStatus) bool { return s.Waiting != "" }
+
+func sorted(offsets []int64) []int64 { return slices.Sorted(slices.Values(offsets)) }
+
+// span returns the offsets from first up to, but not including, end.
+func span(first, end int64) (offsets []int64) {
+	for o := first; o < end; o++ {
+		offsets = append(offsets, o)
+	}
+	return offsets
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
+func same(t *testing.T, what string, got []int64, want ...int64) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("%s:\n got %d: %v\nwant %d: %v", what, len(got), got[:min(len(got), 50)], len(want), want[:min(len(want), 50)])
+	}
+}
