@@ -19,7 +19,7 @@ func TestAnAwaitedCommitHoldsUpTheNextRecord(t *testing.T) {
 	cfg.AckMode, cfg.CommitTimeout = ackmode.Record, testbed.Patience
 	r.Start(cfg)
 	held.Wait(1)
-	stays(t, "A1 waits", brief, func() bool { return len(r.Delivered()) == 1 })
+	stays(t, "A1 waits", brief, func() bool { return r.Count() == 1 })
 	held.Clear()
 	wantTrace(t, r, "A0 C{A1} A1 C{A2}")
 }

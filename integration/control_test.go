@@ -179,7 +179,7 @@ func TestSeekDoesNotWaitForAHandler(t *testing.T) {
 	run := r.Start(cfg)
 	r.WaitDelivered(1)
 	must(t, run.Seek(t.Context(), container.AtOffset(3), r.Partition(0)))
-	stays(t, "the call ends first", brief, func() bool { return len(r.Delivered()) == 1 })
+	stays(t, "the call ends first", brief, func() bool { return r.Count() == 1 })
 	g.open()
 	r.WaitOffset(0, 4)
 	equalList(t, "deliveries", r.Offsets(0), 0, 3)

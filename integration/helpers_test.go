@@ -224,10 +224,12 @@ func span(first, end int64) (offsets []int64) {
 // wantProgress checks that each accepted commit is beyond the one before it in its partition.
 func wantProgress(t *testing.T, r *rig.Rig) {
 	t.Helper()
+	// When its own heartbeat times out, librdkafka drops the connection and sends the commit in flight again.
+	resent := r.Log.Lines("Timed out ConsumerGroupHeartbeatRequest") != nil
 	last := map[int32]int64{}
 	for _, c := range r.Commits(r.Group) {
 		for _, o := range c.Offsets {
-			if before, ok := last[o.Partition]; ok && o.Offset <= before {
+			if before, ok := last[o.Partition]; ok && (o.Offset < before || o.Offset == before && !resent) {
 				t.Fatalf("%s was sent after %d was accepted", rig.Name(o.Partition, o.Offset), before)
 			}
 			if c.Accepted() {

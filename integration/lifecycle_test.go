@@ -180,7 +180,7 @@ func TestAStopDuringARebalance(t *testing.T) {
 		waitState(t, slow, container.Stopping)
 		g.open()
 		must(t, stopInTime(t, slow))
-		equal(t, "deliveries", len(r.Delivered()), 2)
+		equal(t, "deliveries", r.Count(), 2)
 		equalList(t, "commits", []int64{committed(r, 0), committed(r, 1)}, 1, 1)
 	})
 }

@@ -128,7 +128,7 @@ func TestRebalancesAndStopsRepeatNothing(t *testing.T) {
 						return finish(c.mode, rec)
 					})
 					run := r.Start(cfg)
-					testbed.Eventually(t, "the new member to work", func() bool { return calls.Load() >= 5 || len(r.Delivered()) >= 4*n })
+					testbed.Eventually(t, "the new member to work", func() bool { return calls.Load() >= 5 || r.Count() >= 4*n })
 					return run
 				}
 				first, second := start(), start()
@@ -226,7 +226,7 @@ func TestFailuresAreLoggedWithoutAFloodOrAPayload(t *testing.T) {
 	err := r.Start(cfg).Wait()
 	wantIs(t, err, errBoom)
 	wantError(t, err, r.Source)
-	equal(t, "deliveries", len(r.Delivered()), 200)
+	equal(t, "deliveries", r.Count(), 200)
 	if n := len(r.Log.Lines("retrying", "topic="+r.Source, "partition=0", "offset=0", "boom")); n == 0 || n > 60 {
 		t.Errorf("199 retries made %d lines", n)
 	}

@@ -31,7 +31,7 @@ func TestARevokeCommitsWhatIsFinished(t *testing.T) {
 		r.WaitDelivered(4)
 		r.Start(plain(r)).WaitAssigned(1)
 		equal(t, "commits before OnRevoked", before.all()[0], "")
-		stays(t, "nothing is repeated", brief, func() bool { return len(r.Delivered()) == 4 })
+		stays(t, "nothing is repeated", brief, func() bool { return r.Count() == 4 })
 		equal(t, "commits", r.CommitTrace(), "C{A2,B2}")
 	})
 }
@@ -119,7 +119,7 @@ func TestARevokeRetriesItsCommit(t *testing.T) {
 		moved := r.Start(plain(r)).WaitAssigned(1)[0].Partition
 		equal(t, "the commit", committed(r, moved), 2)
 		equal(t, "refusals", strings.Count(r.CommitTrace(), "!"), 2)
-		stays(t, "nothing is repeated", brief, func() bool { return len(r.Delivered()) == 4 })
+		stays(t, "nothing is repeated", brief, func() bool { return r.Count() == 4 })
 	})
 }
 

@@ -80,7 +80,8 @@ func Start() (*Broker, error) {
 		kfake.NumBrokers(1),
 		kfake.GroupMinSessionTimeout(100*time.Millisecond),
 		kfake.BrokerConfigs(map[string]string{
-			"group.consumer.heartbeat.interval.ms": "100",
+			// librdkafka drops its connection if a heartbeat takes longer than this.
+			"group.consumer.heartbeat.interval.ms": "500",
 			"group.consumer.session.timeout.ms":    "6000",
 		}),
 	)

@@ -24,6 +24,7 @@ type Rig struct {
 	t          testing.TB
 	mu         sync.Mutex
 	deliveries []Delivery
+	count      int // of the records in deliveries
 }
 
 // New returns a Rig with an empty topic. Each config is name=value.

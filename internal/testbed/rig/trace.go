@@ -45,6 +45,7 @@ func (r *Rig) record(batch bool, rs ...*listener.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.deliveries = append(r.deliveries, Delivery{time.Now(), rs, batch})
+	r.count += len(rs)
 }
 
 // Deliveries returns the calls that have started, in order.
@@ -63,13 +64,17 @@ func (r *Rig) Delivered() (rs []*listener.Record) {
 }
 
 // WaitDelivered waits until [Rig.Delivered] has at least n records, and returns them.
-func (r *Rig) WaitDelivered(n int) (rs []*listener.Record) {
+func (r *Rig) WaitDelivered(n int) []*listener.Record {
 	r.t.Helper()
-	testbed.Eventually(r.t, fmt.Sprintf("%d deliveries", n), func() bool {
-		rs = r.Delivered()
-		return len(rs) >= n
-	})
-	return rs
+	testbed.Eventually(r.t, fmt.Sprintf("%d deliveries", n), func() bool { return r.Count() >= n })
+	return r.Delivered()
+}
+
+// Count is the length of [Rig.Delivered], and cheap enough to poll.
+func (r *Rig) Count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.count
 }
 
 // Offsets returns the offsets delivered from a partition of the rig's topic, in order of delivery.
