@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/kafkatest"
@@ -30,14 +31,14 @@ func TestOfAHundredThousandRecordsExactlyTheBadOnesAreDeadLetters(t *testing.T) 
 			dlt := f.beside("-dlt", partitions)
 			records := make([]kafkatest.Record, n)
 			for id := range records {
-				records[id] = kafkatest.Record{Partition: int32(id / 100 % partitions), Value: []byte(strconv.Itoa(id))}
+				records[id] = kafkatest.Record{Partition: int32(id / 100 % partitions), Key: []byte(strconv.Itoa(id % 997)), Value: []byte(strconv.Itoa(id))}
 			}
 			f.Produce(f.Source, records...)
 
 			var calls atomic.Int64
 			handled := make([]atomic.Int32, n)
 			cfg := f.Config()
-			cfg.Workers = partitions
+			cfg.Workers, cfg.Ordering, cfg.AsyncCommits = 256, container.ByKey, true
 			cfg.Handler = listener.JSON(func(_ context.Context, id int, r *listener.Record) error {
 				if calls.Add(1); isBad(id) || isFlaky(id) && r.Attempt <= 2 {
 					return errBoom

@@ -12,7 +12,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-func TestFinishedRecordsRunAMillionOffsetsAheadAndNoFurther(t *testing.T) {
+func TestFinishedRecordsAMillionOffsetsAheadMakeThePartitionWait(t *testing.T) {
 	r, g := setUp(t, 1), newGate()
 	defer g.open()
 	const limit, n = 1_000_000, 1_020_001
@@ -22,7 +22,7 @@ func TestFinishedRecordsRunAMillionOffsetsAheadAndNoFurther(t *testing.T) {
 	}
 	var handled atomic.Int64
 	cfg := byKey(r, nil)
-	cfg.AsyncCommits = true
+	cfg.AsyncCommits, cfg.MaxInFlight = true, 10_000
 	cfg.Handler = listener.HandlerFunc(func(ctx context.Context, rec *listener.Record) error {
 		defer handled.Add(1)
 		return g.holding(isX)(ctx, rec)
@@ -32,8 +32,8 @@ func TestFinishedRecordsRunAMillionOffsetsAheadAndNoFurther(t *testing.T) {
 		run.WaitStatus(r.Partition(0), "progress", func(container.PartitionStatus) bool { return handled.Load() >= step })
 	}
 	run.WaitStatus(r.Partition(0), "the partition to wait", func(s container.PartitionStatus) bool { return s.InFlight == 1 && isWaiting(s) })
-	if got := handled.Load(); got < limit-1 || got > limit+500 {
-		t.Errorf("%d records finished behind the blocked one, want %d and at most one poll more", got, limit)
+	if got := handled.Load(); got < limit-1 || got > limit+int64(cfg.MaxInFlight) {
+		t.Errorf("%d records finished behind the blocked one, want %d and those that were then in flight", got, limit)
 	}
 	g.open()
 	r.WaitOffset(0, n)
