@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -32,7 +33,7 @@ func startScripted(ctx context.Context, root, name string, env ...string) (serve
 	}
 	// An interrupted script could leave its server running, so it is left to finish.
 	start := exec.CommandContext(context.WithoutCancel(ctx), script, "start", dir)
-	start.Env = append(env, os.Environ()...) // the last value wins
+	start.Env = slices.Concat(env, os.Environ()) // the last value wins
 	address, err := output(start)
 	if err != nil {
 		_ = stop() // there may be nothing to stop
