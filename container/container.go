@@ -37,7 +37,9 @@ func New(c Config) (*ListenerContainer, error) {
 // Run consumes until ctx ends or something fails for good. It then starts no
 // new call, lets running ones finish, waits for outstanding acks, commits and
 // leaves the group, all within DrainTimeout plus CommitTimeout. It returns nil
-// after a clean stop, and may be called once.
+// after a clean stop, and may be called once. If the brokers are gone, or a call
+// ignores its context, Run still returns on time; the goroutines that wait for
+// them end later.
 //
 // The contexts of handlers and hooks carry the values of ctx, and end only
 // when DrainTimeout has passed or their partition has gone.

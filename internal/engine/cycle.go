@@ -72,8 +72,11 @@ func (e *Engine) afterCall(t tally, now Time) ticket {
 		c.idleAt = after(now, e.cfg.IdleAfter)
 	}
 	var due ticket
-	if c.budget -= t.settled; c.budget <= 0 || e.cfg.Batch {
+	// Between cycles the budget is 0, and a call that ends then waits for no commit.
+	if e.cfg.Batch || c.budget > 0 && c.budget <= t.settled {
 		due = e.endCycle(now)
+	} else if c.budget > 0 {
+		c.budget -= t.settled
 	}
 	if t.pressing || e.rule.onCall && t.finished > 0 ||
 		e.rule.onCount && c.count >= e.cfg.AckCount || e.rule.onTime && now >= c.timeAt {

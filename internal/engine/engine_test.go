@@ -150,6 +150,19 @@ func TestARetryOpensTheNextCycle(t *testing.T) {
 	s.commit(3, nil)
 }
 
+func TestOnlyTheWorkerThatEndsACycleWaitsForItsCommit(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Async, c.Workers, c.Ordering, c.MaxPoll = false, 2, engine.ByKey, 2 })
+	s.poll(a, 0, 1, 2, 3, 4)
+	first, second := s.call(0), s.call(1)
+	s.Done(first, engine.Outcome{}, s.now)
+	third := s.call(2)
+	s.Done(second, engine.Outcome{}, s.now) // ends the cycle
+	s.call()
+	s.Done(third, engine.Outcome{}, s.now)
+	s.call(3)
+	s.commit(2, nil)
+}
+
 func TestALogThatEndsBeforeThePositionIsReadAgain(t *testing.T) {
 	s := newScript(t, 1000, func(*engine.Config) {})
 	s.poll(a, 0)
