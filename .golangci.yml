@@ -3,6 +3,7 @@ version: "2"
 run:
   timeout: 10m
   allow-serial-runners: true
+  build-tags: [realkafka, postgres, planted]
 
 linters:
   default: standard
@@ -34,6 +35,68 @@ linters:
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
               desc: only internal/rdkafka speaks to the binding
+        listener:
+          files: ["**/listener/*.go", "**/ackmode/*.go", "**/offsetstore/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/harken/harken/listener$
+            - github.com/harken/harken/internal/delivery
+            - github.com/harken/harken/internal/headers$
+        errorhandler:
+          files: ["**/errorhandler/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/cenkalti/backoff/v4
+            - github.com/harken/harken/listener$
+            - github.com/harken/harken/internal/delivery
+            - github.com/harken/harken/internal/headers
+        decisions:
+          files: ["**/internal/engine/*.go", "**/internal/ledger/*.go", "**/internal/marks/*.go", "!$test"]
+          list-mode: strict
+          allow: # no I/O, locks or logging
+            - cmp
+            - context
+            - encoding/
+            - errors
+            - fmt
+            - hash/
+            - math
+            - slices
+            - strconv
+            - strings
+            - time
+            - github.com/cenkalti/backoff/v4
+            - github.com/harken/harken/ackmode
+            - github.com/harken/harken/listener$
+            - github.com/harken/harken/internal/client
+            - github.com/harken/harken/internal/delivery
+            - github.com/harken/harken/internal/ledger
+            - github.com/harken/harken/internal/marks
+        member:
+          files: ["**/internal/member/*.go"]
+          deny:
+            - pkg: github.com/harken/harken/internal/rdkafka
+              desc: a member knows its driver only through internal/client
+        core:
+          files:
+            - "**/container/*.go"
+            - "**/producer/*.go"
+            - "**/properties/*.go"
+            - "**/internal/{member,client,delivery,rdkafka,topics,retrytopic,headers,props,telemetry}/*.go"
+            - "!$test"
+          deny:
+            - pkg: github.com/harken/harken/container
+              desc: imports point away from container
+            - pkg: github.com/twmb
+              desc: only kafkatest and the command use franz-go
+            - pkg: github.com/jackc
+              desc: only pgstore uses pgx
+            - pkg: github.com/spf13
+              desc: only the command uses cobra
+            - pkg: go.opentelemetry.io/otel/sdk
+              desc: the SDK is the service's choice
 
 formatters:
   enable:
