@@ -1,6 +1,7 @@
 package transactions
 
 import (
+	"maps"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -119,4 +120,28 @@ func TestAFencedProducerEndsRun(t *testing.T) {
 	wantText(t, run.Wait(), "another producer")
 	p.wantOffset(1)
 	p.want(p.out, "A0")
+}
+
+// Whether the producer survives is the broker's choice; the output is the same.
+func TestATransactionThatTheBrokerTimesOut(t *testing.T) {
+	p := newPipe(t, 1)
+	p.static()
+	cfg := p.cfg
+	cfg.Properties = maps.Clone(cfg.Properties)
+	cfg.Properties["transaction.timeout.ms"] = "3000"
+	end := p.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Hold: true})
+	defer end.Clear()
+	p.fill(2)
+	run := p.Start(cfg)
+	end.Wait(1)
+	p.Produce(p.out, kafkatest.Values(0, "behind")...)
+	p.want(p.out, "behind") // readable once the transaction before it is aborted
+	end.Clear()
+	run.Cancel()
+	if err := run.Wait(); err != nil {
+		t.Log(err)
+		wantText(t, err, "transaction.timeout.ms")
+	}
+	p.finish(p.Start(p.cfg), 2)
+	p.want(p.out, "behind A0 A1")
 }
