@@ -80,7 +80,7 @@ func (tr *trial) join() *rig.Run {
 // see to it that every partition has unfinished work for as long as it lasts.
 func (tr *trial) amid(event func()) {
 	tr.Produce(tr.Source, tr.wave(waveSize)...)
-	testbed.Eventually(tr.model.t, "the wave to begin", func() bool { return int64(tr.finishes()) > tr.produced })
+	testbed.Eventually(tr.t, "the wave to begin", func() bool { return int64(tr.finishes()) > tr.produced })
 	tr.produced += waveSize
 	event()
 	tr.relent()
