@@ -151,7 +151,7 @@ func TestLostPartitionsCancelTheirCallsAndCommitNothing(t *testing.T) {
 }
 
 func TestAFullPartitionIsReadAgainWhenItComesBack(t *testing.T) {
-	eachProtocol(t, 2, func(t *testing.T, r *rig.Rig) {
+	eachProtocol(t, 2, func(_ *testing.T, r *rig.Rig) {
 		fillAll(r, 2, 30)
 		var acking atomic.Bool
 		cfg := r.Config()
