@@ -35,8 +35,6 @@ func Properties(p Protocol) map[string]string {
 		"fetch.error.backoff.ms":             "20",
 		"reconnect.backoff.ms":               "20",
 		"reconnect.backoff.max.ms":           "200",
-		"retry.backoff.ms":                   "20",
-		"retry.backoff.max.ms":               "200",
 		"topic.metadata.refresh.interval.ms": "1000",
 	}
 	switch p {
