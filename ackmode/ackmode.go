@@ -12,7 +12,7 @@ import (
 )
 
 // A Mode says when finished offsets fall due for a commit. The zero Mode is
-// [Batch].
+// [Batch]. It is a plain value, which any goroutine may read.
 type Mode int
 
 // The modes, named as in Spring Kafka, which has all but Auto.
@@ -33,6 +33,7 @@ const (
 	// Manual commits as Batch does, but only records that were acked.
 	Manual
 	// ManualImmediate commits inside Ack, which returns the commit's error.
+	// With AsyncCommits, Ack only starts the commit.
 	ManualImmediate
 	// Auto commits in the background, every AckTime.
 	Auto

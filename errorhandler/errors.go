@@ -2,6 +2,7 @@ package errorhandler
 
 // Permanent marks err as one that no retry can help: the record goes straight
 // to the recoverer. The mark survives wrapping with %w. Permanent(nil) is nil.
+// The function of that name in package backoff has no such effect.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -9,7 +10,8 @@ func Permanent(err error) error {
 	return &PermanentError{Err: err}
 }
 
-// A PermanentError is what [Permanent] returns.
+// A PermanentError is what [Permanent] returns. The zero value is permanent
+// too, and gives no cause.
 type PermanentError struct{ Err error }
 
 // Error returns the text of Err.
@@ -28,7 +30,7 @@ func (e *PermanentError) Unwrap() error { return e.Err }
 // uncommitted. The request survives wrapping with %w, and Stop(nil) stops too.
 func Stop(err error) error { return &StopError{Err: err} }
 
-// A StopError is what [Stop] returns. Err may be nil.
+// A StopError is what [Stop] returns. The zero value is Stop(nil).
 type StopError struct{ Err error }
 
 // Error says that a stop was asked for, and why.

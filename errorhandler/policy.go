@@ -7,6 +7,9 @@
 //
 // A handler can shorten that path with [Permanent] and [Stop], or stay off it
 // with [listener.Nack].
+//
+// The structs here, errors included, are plain values: any number of goroutines
+// may read one that none is changing.
 package errorhandler
 
 import (
@@ -32,18 +35,19 @@ type Policy struct {
 	// BackOff returns the delays between the deliveries of one failing record,
 	// and must return a new value each time. [backoff.Stop] uses up the
 	// attempts, except with Forever, where the last delay repeats. Nil means
-	// exponential, from 100 ms to 10 s. It and its result must be quick, and
-	// must not call the container or ack a record.
+	// doubling from 100 ms to 10 s, each delay varied by up to a fifth. It and
+	// its result must be quick, and must not call the container or ack a record.
 	BackOff func() backoff.BackOff
 
 	// Retryable reports whether another delivery could help. If not, the record
-	// goes straight to Recover. It is never asked about a permanent error. Nil
-	// means that all other errors are retried.
+	// goes straight to Recover, past any RetryTopics. It is never asked about a
+	// permanent error or an outage. Nil means that all other errors are retried.
 	Retryable func(error) bool
 
 	// Outage reports whether an error is no fault of the record, such as a
 	// database that is down. Such an error is treated as a [listener.Nack]: it
-	// uses no attempt. Nil means none is.
+	// uses no attempt. It is never asked about a permanent error, so a decoder
+	// must return the Nack itself. Nil means none is.
 	Outage func(error) bool
 
 	// RetryTopics are tried after the deliveries in place.

@@ -6,7 +6,8 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// A Failure is a record that a container has given up handling.
+// A Failure is a record that a container has given up handling. One that a
+// container passes has every field set; [DeadLetter] refuses the zero value.
 type Failure struct {
 	Record *listener.Record // as last delivered, perhaps from a retry topic
 	Err    error            // what that delivery failed with
@@ -22,7 +23,7 @@ type Recoverer interface {
 	Recover(ctx context.Context, f Failure) error
 }
 
-// RecovererFunc lets a plain function serve as a [Recoverer].
+// RecovererFunc lets a plain function serve as a [Recoverer]. It must not be nil.
 type RecovererFunc func(ctx context.Context, f Failure) error
 
 // Recover calls fn.

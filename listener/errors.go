@@ -32,7 +32,7 @@ func Nack(delay time.Duration, cause error) error {
 	return &NackError{Delay: max(delay, 0), Cause: cause}
 }
 
-// A NackError is what [Nack] returns.
+// A NackError is what [Nack] returns. The zero value is Nack(0, nil).
 type NackError struct {
 	Delay time.Duration // zero means the error policy's back-off
 	Cause error         // may be nil
@@ -50,9 +50,11 @@ func (e *NackError) Unwrap() error { return e.Cause }
 // blames the whole batch. FailedAt never returns nil, and survives wrapping
 // with %w.
 //
-// The records before i are finished and will be committed. A handler that has
-// undone their work, as by rolling back its own database transaction, must
-// return a plain error instead.
+// The records before i are finished and will be committed, in the manual ack
+// modes too, acked or not. A handler that has only buffered them, or has undone
+// their work as by rolling back its own database transaction, must return a
+// plain error instead. With Kafka transactions or an offset store a failed call
+// finishes nothing, and they are delivered again.
 func FailedAt(i int, err error) error {
 	if err == nil {
 		err = errors.New("no cause given")
@@ -61,7 +63,7 @@ func FailedAt(i int, err error) error {
 }
 
 // A BatchError is what [FailedAt] returns. If a chain of errors holds several,
-// the outermost counts.
+// the outermost counts. The zero value blames the first record.
 type BatchError struct {
 	Index int
 	Err   error
@@ -97,7 +99,8 @@ func reindex(err error, n int, outer func(int) int) error {
 	return &BatchError{Index: i, Err: err}
 }
 
-// A PanicError is the failure of a handler or decoder that panicked.
+// A PanicError is the failure of a handler or decoder that panicked. The zero
+// value is such a failure with no value or stack.
 type PanicError struct {
 	Value any    // what was passed to panic
 	Stack []byte // of the goroutine, at the panic

@@ -2,7 +2,12 @@
 // acks, decoding, routing and sending. It needs no cgo, and package
 // listenertest runs a handler without a broker.
 //
-// Middleware is any func(Handler) Handler; [Filter] returns one.
+// Middleware is any func(Handler) Handler; [Filter] returns one. The handlers
+// that this package makes keep no state, and so may be called from as many
+// goroutines as the functions that they wrap.
+//
+// The structs here, errors included, are plain values: any number of goroutines
+// may read one that none is changing.
 package listener
 
 import "context"
@@ -18,7 +23,7 @@ type Handler interface {
 	Handle(ctx context.Context, r *Record) error
 }
 
-// HandlerFunc lets a plain function serve as a [Handler].
+// HandlerFunc lets a plain function serve as a [Handler]. It must not be nil.
 type HandlerFunc func(ctx context.Context, r *Record) error
 
 // Handle calls f.
@@ -35,7 +40,8 @@ type BatchHandler interface {
 	HandleBatch(ctx context.Context, rs []*Record) error
 }
 
-// BatchHandlerFunc lets a plain function serve as a [BatchHandler].
+// BatchHandlerFunc lets a plain function serve as a [BatchHandler]. It must not
+// be nil.
 type BatchHandlerFunc func(ctx context.Context, rs []*Record) error
 
 // HandleBatch calls f.

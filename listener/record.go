@@ -9,7 +9,7 @@ import (
 	"github.com/harken/harken/internal/headers"
 )
 
-// A TopicPartition names one partition of a topic.
+// A TopicPartition names one partition of a topic. The zero value names none.
 type TopicPartition struct {
 	Topic     string
 	Partition int32
@@ -20,13 +20,14 @@ func (tp TopicPartition) String() string {
 	return tp.Topic + "-" + strconv.Itoa(int(tp.Partition))
 }
 
-// A Header is one header of a record.
+// A Header is one header of a record. A nil Value is null, and Key may be empty.
 type Header struct {
 	Key   string
 	Value []byte
 }
 
-// Headers are a record's headers, in order. A key may occur more than once.
+// Headers are a record's headers, in order. A key may occur more than once. Nil
+// means none.
 type Headers []Header
 
 // Get returns the last value of key, and whether there is one. Case matters.
@@ -101,12 +102,15 @@ func (r *Record) retriedFrom() string {
 // record stays finished even if that call then fails. Its offset is committed
 // once all earlier records of the partition are finished too.
 //
-// With ManualImmediate, Ack commits and returns the commit's error. See also
-// [ErrNotManual] and [ErrRevoked].
+// With ManualImmediate, Ack commits and returns the commit's error. It returns
+// nil without waiting for a commit if AsyncCommits is set, if r is finished
+// already, or if Ordering is ByPartition and an earlier record is unfinished.
+// See also [ErrNotManual] and [ErrRevoked].
 func (r *Record) Ack() error { return r.ack(delivery.AckOne) }
 
 // AckThrough is [Record.Ack] for r and all records before it in its partition.
-// It returns [ErrUnordered] unless the container's Ordering is ByPartition.
+// It returns [ErrUnordered] unless the container's Ordering is ByPartition. A
+// batch may span partitions, so acking through its last record is not enough.
 func (r *Record) AckThrough() error { return r.ack(delivery.AckThrough) }
 
 func (r *Record) ack(kind delivery.AckKind) error {

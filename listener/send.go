@@ -13,7 +13,8 @@ import (
 // container.
 var ErrNoSender = errors.New("listener: Send needs the context of a handler or recoverer; elsewhere use package producer, and in tests package listenertest")
 
-// A Message is a record to be sent. Only Topic is required.
+// A Message is a record to be sent. Only Topic is required, so the zero
+// Message is refused.
 type Message struct {
 	Topic      string
 	Key, Value []byte // nil is sent as null
@@ -34,8 +35,8 @@ type Message struct {
 //
 // With transactions Send copies the messages and returns at once. They become
 // visible together with the record's offset, and never if the call fails. One
-// that the broker then refuses is a failure of the record. Send returns an error
-// once the call has returned.
+// that the broker then refuses is a failure of the record. A Send after the
+// handler or recoverer has returned fails.
 func Send(ctx context.Context, ms ...Message) error {
 	s := delivery.SenderOf(ctx)
 	if s == nil {

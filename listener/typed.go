@@ -13,7 +13,8 @@ import (
 var ErrTombstone = errors.New("the value is null; take a pointer type to receive tombstones")
 
 // A DecodeError says that a record could not be decoded. It is permanent: the
-// record goes straight to the recoverer, with its bytes intact.
+// record goes straight to the recoverer, with its bytes intact. The zero value
+// does the same, and gives no cause.
 type DecodeError struct {
 	// Err is the decoder's error, or a [*PanicError]. Its text may quote the
 	// payload.

@@ -30,7 +30,8 @@ import (
 // ErrClosed is returned by [Producer.Send] once [Producer.Close] has been called.
 var ErrClosed = errors.New("producer: closed")
 
-// Config describes a producer. Only Brokers is required.
+// Config describes a producer. Only Brokers is required, so [New] refuses the
+// zero Config.
 type Config struct {
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string
@@ -45,13 +46,15 @@ type Config struct {
 	// Logger also receives librdkafka's log. Nil means [slog.Default].
 	Logger *slog.Logger
 
-	// Nil means OpenTelemetry's global, for each of these.
+	// TracerProvider, MeterProvider and Propagator are OpenTelemetry's globals if nil.
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
 }
 
-// An OAuthToken is a SASL/OAUTHBEARER credential. Value and Expiry are required.
+// An OAuthToken is a SASL/OAUTHBEARER credential. Value and Expiry are required,
+// so the zero value fails the login. It is read on another goroutine: do not
+// change Extensions after returning it.
 type OAuthToken struct {
 	Value      string
 	Expiry     time.Time

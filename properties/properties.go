@@ -1,5 +1,6 @@
 // Package properties reads the client.properties file that Kafka's clients and
-// tools take, for use as a container's or a producer's Properties.
+// tools take, for use as a container's or a producer's Properties. Any
+// goroutine may call its functions.
 //
 // The syntax is that of java.util.Properties, with allowances for files as
 // people save them:
