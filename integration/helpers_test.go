@@ -27,7 +27,19 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "12"); err != nil {
 		panic(err)
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(lingering{m})
+}
+
+// lingering gives clients time to close. A commit cannot be cancelled, so one
+// that a stop gave up on keeps its client until librdkafka times it out.
+type lingering struct{ *testing.M }
+
+func (m lingering) Run() int {
+	code := m.M.Run()
+	for end := time.Now().Add(2 * testbed.Patience); goleak.Find() != nil && time.Now().Before(end); {
+		time.Sleep(brief)
+	}
+	return code
 }
 
 const (
