@@ -30,7 +30,8 @@ type OAuthToken = producer.OAuthToken
 // required; every other field has a default when it is zero. [New] copies it.
 //
 // With more than one worker or member, or with retry topics, the functions in
-// a Config are called from several goroutines at once.
+// a Config are called from several goroutines at once. Even with one, the hooks,
+// OrderKey, CommitMetadata and OAuthToken may run while the handler does.
 type Config struct {
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string
@@ -56,7 +57,7 @@ type Config struct {
 	// AckTime is the interval in the modes Time, CountTime and Auto. Zero means 5 s.
 	AckTime time.Duration
 	// AsyncCommits lets deliveries go on while a commit is under way. A stop and
-	// a revoke still wait for theirs.
+	// a revoke still wait for theirs; an Ack in ManualImmediate does not.
 	AsyncCommits bool
 	// CommitTimeout is how long anyone waits for one commit, which is retried
 	// in the background after that. Zero means 10 s.
@@ -98,7 +99,8 @@ type Config struct {
 	// OnRevoked and outstanding acks together. Zero means 15 s.
 	DrainTimeout time.Duration
 	// StartTimeout is how long Run waits to reach a broker, and then to check its
-	// topics, before it returns an error. Later outages are ridden out. Zero means 10 s.
+	// topics, before it returns an error. Starting transactions is given as
+	// long again, and at least 30 s. Later outages are ridden out. Zero means 10 s.
 	StartTimeout time.Duration
 	// IdleAfter is how long a member goes without a record before it is idle: it
 	// then commits what AckCount has left over, and calls OnIdle. Zero means 1 s.
@@ -125,7 +127,7 @@ type Config struct {
 	Hooks Hooks
 	// Logger also receives librdkafka's log. Nil means [slog.Default].
 	Logger *slog.Logger
-	// Nil means OpenTelemetry's global, for each of these.
+	// TracerProvider, MeterProvider and Propagator are OpenTelemetry's globals if nil.
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
@@ -139,7 +141,8 @@ type Config struct {
 	OAuthToken func(context.Context) (OAuthToken, error)
 }
 
-// An Ordering says which records must not be handled at the same time.
+// An Ordering says which records must not be handled at the same time. The
+// zero value is [ByPartition].
 type Ordering int
 
 // The orderings.
@@ -161,7 +164,7 @@ func (o Ordering) String() string {
 	return [...]string{"ByPartition", "ByKey", "Unordered"}[o]
 }
 
-// Hooks are optional functions that a container calls. They may call Ack,
+// Hooks are functions that a container calls; any may be nil. They may call Ack,
 // Pause, Seek and Status. Each member, those of retry topics included, calls
 // OnCommit from one goroutine and the others from a second, one at a time. A
 // panic in a hook ends Run.

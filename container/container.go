@@ -41,8 +41,9 @@ func New(c Config) (*ListenerContainer, error) {
 // ignores its context, Run still returns on time; the goroutines that wait for
 // them end later.
 //
-// The contexts of handlers and hooks carry the values of ctx, and end only
-// when DrainTimeout has passed or their partition has gone.
+// The contexts of handlers and hooks carry the values of ctx, but do not end
+// with it. They end when DrainTimeout has passed or their partition has gone,
+// and a handler's also after HandlerTimeout.
 func (c *ListenerContainer) Run(ctx context.Context) error {
 	if !c.advance(Created, Starting) {
 		return errors.New("container: Run has been called before; make another container with New")

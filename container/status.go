@@ -10,7 +10,7 @@ import (
 	"github.com/harken/harken/internal/engine"
 )
 
-// A State is where a container is in its life.
+// A State is where a container is in its life. The zero value is [Created].
 type State int
 
 // The states, in order.
@@ -43,7 +43,7 @@ type Status struct {
 	Partitions []PartitionStatus
 }
 
-// A PartitionStatus describes one assigned partition.
+// A PartitionStatus describes one assigned partition. It is a plain value.
 type PartitionStatus struct {
 	TopicPartition
 	Committed int64 // -1 if there is none, or it is not known yet

@@ -6,6 +6,8 @@
 // so that one test runs on both. The helpers go around the proxy: they meet no
 // fault and are not recorded.
 //
+// Commit, Fault, Offset and Record are plain values, which any goroutine may read.
+//
 // Helpers return no errors. One that cannot do its job, or that has waited for
 // a minute, fails the test with Fatalf. Without a test, after [Start], it panics.
 package kafkatest

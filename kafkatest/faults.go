@@ -62,7 +62,8 @@ func (f Fault) check() error {
 	return nil
 }
 
-// An Injection is a fault in force, from [Broker.Inject]. Any goroutine may use it.
+// An Injection is a fault in force, from [Broker.Inject]; the zero value is not
+// usable. Any goroutine may use it.
 type Injection struct {
 	broker *Broker
 	fault  *wiretap.Fault

@@ -54,8 +54,8 @@ func (b *Broker) Produce(topic string, records ...Record) (stored []Record) {
 }
 
 // A Transaction is an open Kafka transaction, from [Broker.Begin]. Until it
-// ends, read_committed consumers stop at its first record. One goroutine at a
-// time may use it.
+// ends, read_committed consumers stop at its first record. The zero value is not
+// usable. One goroutine at a time may use it.
 type Transaction struct {
 	broker  *Broker
 	client  *kgo.Client // nil once ended

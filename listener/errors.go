@@ -19,6 +19,7 @@ var (
 
 	// ErrUnordered is returned by AckThrough when the container's Ordering is
 	// not ByPartition, where earlier records may not have been handled yet.
+	// A handler that returns it ends Run.
 	ErrUnordered = errors.New("listener: AckThrough needs Config.Ordering to be ByPartition; use Ack")
 )
 

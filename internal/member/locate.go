@@ -16,7 +16,7 @@ import (
 )
 
 // locateTimeout bounds one try at asking Kafka where partitions start.
-const locateTimeout = 10 * time.Second
+const locateTimeout = 30 * time.Second
 
 // locate answers the engine's queries, trying for as long as their partitions
 // are ours. They go together at first, and each on its own after a failure, so

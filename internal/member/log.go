@@ -34,7 +34,7 @@ var noteTexts = [engine.NoteKinds]struct {
 	engine.Retrying:       {slog.LevelWarn, "handler failed; retrying", "records"},
 	engine.Nacked:         {slog.LevelWarn, "handler met an outage; delivering again without using an attempt", "records"},
 	engine.Splitting:      {slog.LevelWarn, "batch failed for good; splitting it to find the bad records", "records"},
-	engine.Exhausted:      {slog.LevelError, "handler failed; no further attempt in place", ""},
+	engine.Exhausted:      {slog.LevelWarn, "handler failed; no further attempt in place", ""},
 	engine.RecoveryFailed: {slog.LevelError, "recovery failed; the offset stays, and recovery is retried", ""},
 	engine.Disregarded:    {slog.LevelWarn, "handler failed, but its record is acked, sought past or being handed over", ""},
 	engine.Abandoned:      {slog.LevelWarn, "DrainTimeout passed with calls or acks outstanding; their records will be repeated", "records"},

@@ -40,7 +40,7 @@ func (m *Member) outcome(err error) engine.Outcome {
 	policy := &m.cfg.Policy
 	nack, nacked := errors.AsType[*listener.NackError](err)
 	switch {
-	case is[*errorhandler.StopError](err):
+	case is[*errorhandler.StopError](err), errors.Is(err, listener.ErrUnordered): // the latter would fail every record
 		o.Verdict = engine.Fatal
 	case m.cfg.Store != nil && errors.Is(err, offsetstore.ErrStale):
 		o.Verdict = engine.NotOwner

@@ -159,9 +159,11 @@ func (w *worker) recover(c *engine.Call) ([]delivery.Outgoing, error) {
 		retry, forward = retrytopic.Forward(f, policy.RetryTopics.Delays, time.Now())
 	}
 	in := invocation{recover: func(ctx context.Context) error { return policy.Recover.Recover(ctx, f) }}
+	level := slog.LevelError
 	event, kind, text := telemetry.Recovered, unlimited, "record recovered" // this line may be all that is left of it
 	switch _, deadLetter := DeadLetterOf(*policy); {
 	case forward:
+		level = slog.LevelWarn
 		event, kind, text = telemetry.Forwarded, published, "record sent to a retry topic"
 		in.recover = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
 	case deadLetter:
@@ -175,7 +177,7 @@ func (w *worker) recover(c *engine.Call) ([]delivery.Outgoing, error) {
 	span.End(err)
 	if err == nil {
 		tel.Count(event, en.Topic, 1)
-		m.log.limited(kind, slog.LevelWarn, text, c.Failure, append(place(en.TopicPartition, en.Offset), slog.Int("attempt", en.Attempt))...)
+		m.log.limited(kind, level, text, c.Failure, append(place(en.TopicPartition, en.Offset), slog.Int("attempt", en.Attempt))...)
 	}
 	return sends, err
 }

@@ -104,7 +104,25 @@ func (c *consumer) Resume(ps []listener.TopicPartition) error {
 	if c.closed {
 		return errClosed
 	}
-	return describe("resume", c.raw.Resume(c.mark(ps, false)))
+	resumed := c.mark(ps, false)
+	if err := c.raw.Resume(resumed); err != nil {
+		return describe("resume", err)
+	}
+	c.wakeLeaders(partitionsIn(resumed))
+	return nil
+}
+
+// wakeLeaders sends the leaders of ps a request whose answer does not matter.
+// A resume does not wake librdkafka's thread for a broker that it was fetching
+// nothing from, which would sleep on for up to a second.
+func (c *consumer) wakeLeaders(ps []listener.TopicPartition) {
+	if len(ps) == 0 || !c.enter() {
+		return
+	}
+	go func() {
+		defer c.leave()
+		_, _ = c.raw.OffsetsForTimes(partitionsOut(ps, kafka.OffsetEnd), millis(firstTry))
+	}()
 }
 
 // mark notes whether ps are paused, and returns those that are assigned.

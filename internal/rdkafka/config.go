@@ -33,6 +33,11 @@ var consumerDefaults = properties{
 	"fetch.queue.backoff.ms": "10",
 	// A partition that is resumed or sought waits for the fetch under way.
 	"fetch.wait.max.ms": "100",
+	// librdkafka resends a commit whose connection was cut. Sent before the
+	// coordinator is found again, it marks that coordinator dead once more, and
+	// no heartbeat gets out. A new leader is still looked for at the usual pace.
+	"retry.backoff.ms":                        "1000",
+	"topic.metadata.refresh.fast.interval.ms": "100",
 	// These bound what is fetched ahead, which Go's memory limit cannot see
 	// and a pause throws away. The first also bounds one fetch.
 	"queued.max.messages.kbytes": "16384",

@@ -124,12 +124,18 @@ func detach[T any](ctx context.Context, l *link, call func() (T, error)) (T, err
 	}
 }
 
-// ask repeats a query until it is answered, fails for good or ctx ends. The
-// first tries are short, because closing has to wait for one that was given
-// up; later ones are long enough for a slow broker.
+// The time limits of one try at a query. Closing has to wait for a try that was
+// given up, so the first is short. It is no shorter because librdkafka drops
+// the connection, with everything else on it, when a request times out.
+const (
+	firstTry   = 4 * time.Second
+	longestTry = 16 * time.Second
+)
+
+// ask repeats a query until it is answered, fails for good or ctx ends.
 func ask[T any](ctx context.Context, l *link, doing string, query func(timeoutMs int) (T, error)) (T, error) {
 	var last error
-	for limit := 500 * time.Millisecond; ; limit = min(2*limit, 8*time.Second) {
+	for limit, rest := firstTry, 25*time.Millisecond; ; limit, rest = min(2*limit, longestTry), min(2*rest, 400*time.Millisecond) {
 		timeout := limit
 		if deadline, ok := ctx.Deadline(); ok {
 			timeout = max(time.Millisecond, min(limit, time.Until(deadline)))
@@ -145,7 +151,7 @@ func ask[T any](ctx context.Context, l *link, doing string, query func(timeoutMs
 			return value, describe(doing, err)
 		}
 		last = err
-		_ = l.sleep(ctx, limit/20) // the next try reports why it was cut short
+		_ = l.sleep(ctx, rest) // the next try reports why it was cut short
 	}
 }
 

@@ -53,7 +53,7 @@ func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if !s.Create {
 			errs = append(errs, fmt.Errorf("topic %q, which ErrorHandler writes to, does not exist; "+
-				"create it with %d partitions, or set CreateTopics", name, wanted[name]))
+				"create it with as many partitions as its source (%d), or set CreateTopics", name, wanted[name]))
 		} else if err := c.CreateTopic(ctx, name, wanted[name]); err != nil {
 			errs = append(errs, fmt.Errorf("creating topic %q: %w", name, err))
 		} else {
