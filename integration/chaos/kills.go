@@ -29,7 +29,13 @@ var (
 	}{{1, container.ByPartition}, {3, container.ByPartition}, {3, container.ByKey}, {3, container.Unordered}}
 )
 
-const recordsPerBlow = 150
+// recordsPerBlow is several times what a mode may leave uncommitted.
+func recordsPerBlow(s service.Spec) int {
+	if !s.AsyncCommits && (s.AckMode == ackmode.Record || s.AckMode == ackmode.ManualImmediate) {
+		return 24
+	}
+	return 120
+}
 
 // killSpecs returns every ack mode with every shape and protocol, in an order
 // of which the first 12 have every mode, and every shape with every protocol.
@@ -67,9 +73,9 @@ type outcome struct {
 
 func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 	start := time.Now()
-	specs, kills, pause := killSpecs(h.random(0)), 11, 20*time.Second
+	specs, kills, pause := killSpecs(h.random(0)), 11, 15*h.session
 	if h.short {
-		specs, kills, pause = specs[:12], 5, 5*time.Second
+		specs, kills, pause = specs[:12], 5, 3*h.session
 	}
 	var w weather
 	calm, settle := context.WithCancel(ctx)
@@ -82,9 +88,10 @@ func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 	turns := make(chan struct{}, h.groups)
 	for i, s := range specs {
 		turns <- struct{}{}
+		rig.Sleep(ctx, h.session/2) // all at once they would swamp brokers that have just started
 		rng := h.random(1000 + i)
 		t := &trial{group: h.newGroup(k, fmt.Sprint("kills", i), s, 24), rng: rng, blows: script(rng, kills, (*trial).freeze, (*trial).stop)}
-		t.records = recordsPerBlow * (len(t.blows) + 1)
+		t.records = recordsPerBlow(s) * (len(t.blows) + 1)
 		running.Go(func() {
 			defer func() { <-turns }()
 			r, err := h.killTrial(ctx, t, &w, h.random(2000+i))

@@ -62,7 +62,7 @@ func main() {
 	flag.IntVar(&h.groups, "groups", 12, "how many groups are killed side by side")
 	flag.DurationVar(&h.session, "session", 2*time.Second, "the consumers' session timeout, from 1s; raise it on a busy machine")
 	flag.DurationVar(&h.soak, "soak", 20*time.Minute, "how long the soak lasts")
-	flag.StringVar(&h.brokers, "brokers", "", "a test cluster's `host:port,...` for the soak, which otherwise starts a broker")
+	flag.StringVar(&h.brokers, "brokers", "", "a test cluster's `host:port,...` for once and soak, which otherwise start their own")
 	limit := flag.Duration("timeout", time.Hour, "fail if the runs take longer")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: chaos [flags] [kills] [once] [soak]")
@@ -79,6 +79,10 @@ func main() {
 		if runs = []string{"kills", "once"}; !h.short {
 			runs = append(runs, "soak")
 		}
+	}
+	if h.brokers != "" && slices.Contains(runs, "kills") {
+		fmt.Fprintln(os.Stderr, "chaos: kills restarts brokers and so needs its own; with -brokers, name once or soak")
+		os.Exit(2)
 	}
 	log.SetFlags(log.Ltime)
 	start := time.Now()
@@ -116,8 +120,7 @@ func (h *harness) runOnCluster(ctx context.Context, kills, once bool) (err error
 	if !kills && !once {
 		return nil
 	}
-	log.Print("starting three brokers")
-	k, err := rig.StartKafka(3, h.session)
+	k, err := h.kafka(3, h.session)
 	if err != nil {
 		return err
 	}
@@ -129,6 +132,15 @@ func (h *harness) runOnCluster(ctx context.Context, kills, once bool) (err error
 		err = errors.Join(err, h.runOnce(ctx, k))
 	}
 	return errors.Join(err, ctx.Err())
+}
+
+// kafka returns the cluster that the user gave, or else starts one.
+func (h *harness) kafka(brokers int, session time.Duration) (*rig.Kafka, error) {
+	if h.brokers != "" {
+		return rig.AttachKafka(h.brokers)
+	}
+	log.Printf("starting a cluster of %d", brokers)
+	return rig.StartKafka(brokers, session)
 }
 
 // random returns the generator of one part of a run, whatever the others draw.

@@ -32,7 +32,7 @@ func onceSpecs() []service.Spec {
 	}
 	for i := range specs {
 		s := &specs[i]
-		s.MaxPollRecords, s.Work, s.Flaky, s.Poison = 200, time.Duration(s.Workers)*200*time.Microsecond, 499, 997
+		s.MaxPollRecords, s.Work, s.Flaky, s.Poison = 500, time.Duration(s.Workers)*200*time.Microsecond, 499, 997
 	}
 	return specs
 }

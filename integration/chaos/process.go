@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/harken/harken/integration/chaos/internal/service"
@@ -16,8 +17,12 @@ import (
 // ordersVariable, when set, makes this program a consumer.
 const ordersVariable = "HARKEN_CHAOS_ORDERS"
 
-// runFailed is a consumer's exit status when Run returns an error. A panic's is 2.
-const runFailed = 3
+// A consumer's exit statuses when Run returns an error. A panic's is 2.
+const (
+	runFailed        = 3
+	staticFenced     = 4
+	lastCommitFailed = 5
+)
 
 // orders tell a child what to be: one consumer, or a soak.
 type orders struct {
@@ -45,6 +50,12 @@ func child(text string) (status int) {
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "process %d ended with an error: %v\n", o.Process, err)
+		if o.Spec.Static && strings.Contains(err.Error(), "Static consumer fenced") {
+			return staticFenced
+		}
+		if service.LastCommitFailed(err) {
+			return lastCommitFailed
+		}
 		return runFailed
 	}
 	return 0

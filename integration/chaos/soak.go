@@ -33,15 +33,8 @@ func soakSpecs() []service.Spec {
 	return specs
 }
 
-func (h *harness) soakKafka() (*rig.Kafka, error) {
-	if h.brokers != "" {
-		return rig.AttachKafka(h.brokers)
-	}
-	return rig.StartKafka(1, soakSession)
-}
-
 func (h *harness) runSoak(ctx context.Context) (err error) {
-	k, err := h.soakKafka()
+	k, err := h.kafka(1, soakSession)
 	if err != nil {
 		return err
 	}
@@ -67,7 +60,10 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 	if err := soak(ctx, p, groups, h.soak); err != nil {
 		return fmt.Errorf("soak: %w", err)
 	}
-	return h.summariseSoak(ctx, groups, json.NewDecoder(&samples))
+	if state := p.cmd.ProcessState; !state.Success() {
+		err = fmt.Errorf("soak: the process ended with %v", state)
+	}
+	return errors.Join(err, h.summariseSoak(ctx, groups, json.NewDecoder(&samples)))
 }
 
 // soak feeds the groups for d, lets them catch up, and stops p.
@@ -99,11 +95,8 @@ func soak(ctx context.Context, p *process, groups []*group, d time.Duration) err
 	case <-ctx.Done():
 		return fmt.Errorf("the process has not stopped: %w", ctx.Err())
 	case <-p.done:
+		return nil
 	}
-	if state := p.cmd.ProcessState; !state.Success() {
-		return fmt.Errorf("the process ended with %v", state)
-	}
-	return nil
 }
 
 func (h *harness) summariseSoak(ctx context.Context, groups []*group, output *json.Decoder) error {

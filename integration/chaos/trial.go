@@ -32,7 +32,8 @@ type trial struct {
 	blows   []blow
 	mayFail bool // a fenced transactional producer ends Run
 
-	kills, freezes, stops, failures int
+	kills, freezes, stops int
+	failures, fenced      int // the latter are among the former
 
 	slots   [2]*process
 	spawned int
@@ -180,8 +181,14 @@ func (t *trial) postMortem(p *process) journal.Kind {
 		return journal.Killed
 	case p.asked && (state.Success() || status.Signal() == syscall.SIGTERM): // the latter if it had barely started
 		return journal.Stopped
-	case state.ExitCode() != runFailed || !t.mayFail && !p.asked: // a stop reports a failed last commit
-		t.mishaps = errors.Join(t.mishaps, fmt.Errorf("process %d ended unbidden, with %v", p.id, state))
+	case state.ExitCode() == staticFenced:
+		// A static member whose session times out during a commit is fenced by
+		// its own former membership, which librdkafka cannot recover from.
+		t.fenced++
+	case state.ExitCode() == lastCommitFailed && (p.asked || t.mayFail):
+	case state.ExitCode() == runFailed && t.mayFail:
+	default:
+		t.mishaps = errors.Join(t.mishaps, fmt.Errorf("process %d ended unexpectedly, with %v", p.id, state))
 	}
 	t.failures++
 	return journal.Failed

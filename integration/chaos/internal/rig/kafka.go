@@ -19,7 +19,7 @@ import (
 // overrides are server properties. The quorum's defaults depose a controller
 // that has only been waiting for a core.
 const overrides = `group.consumer.session.timeout.ms=%d
-group.consumer.heartbeat.interval.ms=400
+group.consumer.heartbeat.interval.ms=500
 controller.quorum.fetch.timeout.ms=4000
 controller.quorum.request.timeout.ms=4000
 `

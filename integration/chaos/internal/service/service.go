@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -14,6 +15,10 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/journal"
 	"github.com/harken/harken/pgstore"
 )
+
+// LastCommitFailed reports whether err, from Run, says that the stop could not
+// commit. That is the right answer to a stop at a bad moment.
+func LastCommitFailed(err error) bool { return strings.Contains(err.Error(), "the last commit failed") }
 
 // Run is one consumer, from start to end. The number process is its own for
 // good; slot is the place in the group that it takes over from its predecessor.

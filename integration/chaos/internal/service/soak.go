@@ -18,18 +18,16 @@ import (
 
 // Soak runs one container of each spec until ctx ends. Round after round, more
 // containers join those groups and leave again. Between rounds it writes a
-// check.Sample of this process to out, as JSON.
+// check.Sample of this process to out, as JSON. It returns the first error that
+// it met on the way.
 func Soak(ctx context.Context, specs []Spec, seed uint64, out io.Writer) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	failure := make(chan error, 1)
 	fail := func(err error) {
-		if err != nil {
+		if err != nil && !LastCommitFailed(err) {
 			select {
 			case failure <- err:
 			default:
 			}
-			stop()
 		}
 	}
 	var residents sync.WaitGroup

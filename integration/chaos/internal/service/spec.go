@@ -85,7 +85,7 @@ func (s Spec) properties(slot int) map[string]string {
 		p["group.instance.id"] = "slot" + strconv.Itoa(slot)
 	}
 	if s.Job == Pipeline && s.ExactlyOnce {
-		p["transaction.timeout.ms"] = "4000"
+		p["transaction.timeout.ms"] = strconv.Itoa(int(min(2*s.Session, 10*time.Second).Milliseconds()))
 	}
 	if s.Protocol == Consumer {
 		p["group.protocol"] = "consumer"
