@@ -50,8 +50,10 @@ func killSpecs(rng *rand.Rand) []service.Spec {
 			s.AckMode, s.Workers, s.MaxPollRecords = modes[(round+pair*3)%len(modes)], shape.workers, 10
 			s.Batch = rng.IntN(3) == 0 && s.AckMode != ackmode.Record
 			s.AsyncCommits = rng.IntN(6) == 0 && s.AckMode != ackmode.Auto
-			// The consumer protocol turns away the successor of a static member that was killed.
-			s.Static = rng.IntN(2) == 0 && s.Protocol != service.Consumer
+			// The consumer protocol turns away the successor of a static member that was
+			// killed. The cooperative one lets it in without a rebalance, so that a kill
+			// between the two rounds of one leaves partitions without an owner.
+			s.Static = rng.IntN(2) == 0 && s.Protocol == service.Eager
 			if s.AckMode == ackmode.Count || s.AckMode == ackmode.CountTime {
 				s.AckCount = 7
 			}
@@ -136,5 +138,5 @@ func logOutcome(o outcome) {
 		log.Print("FAIL ", o.err)
 		return
 	}
-	log.Printf("ok   %v: %d kills, %d repeats", o.spec, o.kills, o.report.Repeated)
+	log.Printf("ok   %s (%v): %d kills, %d repeats", o.spec.Name, o.spec, o.kills, o.report.Repeated)
 }

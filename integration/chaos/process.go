@@ -85,6 +85,8 @@ func spawn(o orders, stdout io.Writer, logPath string) (*process, error) {
 	defer func() { _ = logFile.Close() }()
 	cmd := exec.Command(self)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), ordersVariable+"="+string(text)), stdout, logFile
+	// In ours, a frozen child would be continued when our own shell exits.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := cmd.StdinPipe(); err != nil {
 		return nil, err
 	}

@@ -98,6 +98,7 @@ func TestAtLeastOnce(t *testing.T) {
 		{"a kill once they succeed again", check.ByPartition, "assigned 0-3 no ok 4 killed B assigned 0-5", [3]int{0, 0, 5}, "the bound is 4"},
 		{"committed work comes back", check.ByPartition, "assigned 0-3 ok 4 ok no lost B assigned 0-5", [3]int{0, 0, 5}, "the bound is 2"},
 		{"a frozen process goes on", check.ByPartition, "assigned 0 B assigned 0-5 ok revoked stopped A 1-2 no lost", [3]int{0, 0, 3}, ""},
+		{"a frozen process hears of its assignment late", check.ByPartition, "B assigned 0-2 A assigned 0-1 no lost B 3-5", [3]int{0, 0, 2}, ""},
 		{"a record from nowhere", check.Unordered, "assigned 0-6", [3]int{}, "not in the topic"},
 		{"a record of no assignment", check.ByPartition, "0-5", [3]int{}, "cannot have"},
 	} {

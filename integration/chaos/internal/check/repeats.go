@@ -1,6 +1,7 @@
 package check
 
 import (
+	"math"
 	"time"
 
 	"github.com/harken/harken/integration/chaos/internal/journal"
@@ -28,9 +29,21 @@ type Ending struct {
 type term struct {
 	rank    int     // the line of its Assigned
 	ending  *Ending // nil while it is held
+	until   int     // the line at which it was given up
 	revoked bool
+	lost    bool
 	doubted bool // its last commit may have failed
 	exposed int  // the process's exposure when it was revoked
+}
+
+// precedes reports whether t came before u. A process that was frozen may learn
+// of an assignment long after it ended, so of two that overlap, one that was
+// lost comes first.
+func (t *term) precedes(u *term) bool {
+	if t.lost != u.lost && t.rank < u.until && u.rank < t.until {
+		return t.lost
+	}
+	return t.rank < u.rank
 }
 
 // A commit is one that has been sent.
@@ -111,18 +124,18 @@ func (h *history) follow(line int, e journal.Event) (ok bool) {
 	switch t := p.terms[id]; e.Kind {
 	case journal.Assigned:
 		h.conclude(p, every)
-		t = &term{rank: line}
+		t = &term{rank: line, until: math.MaxInt}
 		p.terms[id], h.terms[id] = t, t
 	case journal.Revoked:
 		if t == nil {
 			return false
 		}
-		t.revoked, t.exposed = true, h.exposure(p)
+		t.revoked, t.until, t.exposed = true, line, h.exposure(p)
 	case journal.Lost:
 		if t == nil {
 			return false
 		}
-		t.ending = h.ending(p, Trouble, h.exposure(p))
+		t.lost, t.until, t.ending = true, line, h.ending(p, Trouble, h.exposure(p))
 		delete(p.terms, id)
 	case journal.Began:
 	case journal.Handled:
@@ -141,7 +154,10 @@ func (h *history) follow(line int, e journal.Event) (ok bool) {
 	case journal.Killed, journal.Failed:
 		h.conclude(p, func(t *term) bool { return t.doubted })
 		death := h.death(p, e)
-		p.end(every, func(*term) *Ending { return death })
+		p.end(every, func(t *term) *Ending {
+			t.until = min(t.until, line)
+			return death
+		})
 	default:
 		return false
 	}
@@ -192,7 +208,7 @@ func (r *Report) repeats(s Settings, events []journal.Event) {
 			continue
 		}
 		r.Repeated++
-		if older.rank > t.rank { // a frozen process has come back to life
+		if t.precedes(older) { // a frozen process has come back to life
 			older, t = t, older
 		}
 		newest[at] = t
