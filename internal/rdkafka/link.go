@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -35,6 +36,7 @@ type link struct {
 	end     context.CancelFunc
 	calls   sync.WaitGroup // those using handle
 	helpers sync.WaitGroup // goroutines that end once handle is freed
+	reached atomic.Bool    // a broker has answered at some time
 
 	mu       sync.Mutex
 	failure  error     // why a connection last failed, if none has worked since
@@ -127,15 +129,21 @@ func detach[T any](ctx context.Context, l *link, call func() (T, error)) (T, err
 // The time limits of one try at a query. Closing has to wait for a try that was
 // given up, so the first is short. It is no shorter because librdkafka drops
 // the connection, with everything else on it, when a request times out.
+// Until a broker has been reached there is nothing on it.
 const (
+	connectTry = 500 * time.Millisecond
 	firstTry   = 4 * time.Second
 	longestTry = 16 * time.Second
 )
 
 // ask repeats a query until it is answered, fails for good or ctx ends.
 func ask[T any](ctx context.Context, l *link, doing string, query func(timeoutMs int) (T, error)) (T, error) {
+	first := firstTry
+	if !l.reached.Load() {
+		first = connectTry
+	}
 	var last error
-	for limit, rest := firstTry, 25*time.Millisecond; ; limit, rest = min(2*limit, longestTry), min(2*rest, 400*time.Millisecond) {
+	for limit, rest := first, 25*time.Millisecond; ; limit, rest = min(2*limit, longestTry), min(2*rest, 400*time.Millisecond) {
 		timeout := limit
 		if deadline, ok := ctx.Deadline(); ok {
 			timeout = max(time.Millisecond, min(limit, time.Until(deadline)))
@@ -185,6 +193,7 @@ func (l *link) gaveUp(doing string, cause, last error) error {
 
 // noteContact records that a broker has answered.
 func (l *link) noteContact() {
+	l.reached.Store(true)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure, l.refusal, l.refused, l.dropped = nil, nil, time.Time{}, 0

@@ -53,7 +53,7 @@ func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if !s.Create {
 			errs = append(errs, fmt.Errorf("topic %q, which ErrorHandler writes to, does not exist; "+
-				"create it with as many partitions as its source (%d), or set CreateTopics", name, wanted[name]))
+				"create it with %s, or set CreateTopics", name, partitions(wanted[name])))
 		} else if err := c.CreateTopic(ctx, name, wanted[name]); err != nil {
 			errs = append(errs, fmt.Errorf("creating topic %q: %w", name, err))
 		} else {
@@ -63,6 +63,13 @@ func (s Set) Resolve(ctx context.Context, c client.Cluster) ([]string, error) {
 	return slices.DeleteFunc(slices.Clone(sources), func(source string) bool {
 		return slices.ContainsFunc(s.needs(source), func(name string) bool { return wanted[name] > 0 })
 	}), errors.Join(errs...)
+}
+
+func partitions(n int) string {
+	if n == 1 {
+		return "1 partition"
+	}
+	return fmt.Sprintf("%d partitions", n)
 }
 
 // needs returns the topics that a source's failed records go to.
