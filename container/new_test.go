@@ -135,3 +135,15 @@ func TestNewWarnsIfARevokeCouldOutlastThePollInterval(t *testing.T) {
 		}
 	}
 }
+
+func TestNewWarnsOfStaticMembersUnderCooperativeSticky(t *testing.T) {
+	for strategy, want := range map[string]bool{"cooperative-sticky": true, "range": false} {
+		var log strings.Builder
+		cfg := valid()
+		cfg.Properties = map[string]string{"group.instance.id": "pod-1", "partition.assignment.strategy": strategy}
+		cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		if _, err := container.New(cfg); err != nil || strings.Contains(log.String(), "without an owner") != want {
+			t.Errorf("%s: error %v, log %q", strategy, err, &log)
+		}
+	}
+}

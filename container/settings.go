@@ -56,6 +56,12 @@ func resolve(c Config) (settings, error) {
 		return settings{}, errors.Join(p...)
 	}
 	s.fillDefaults()
+	s.warn(ignored)
+	return s, nil
+}
+
+// warn logs what is allowed but may not do what the user expects.
+func (s *settings) warn(ignored []string) {
 	if ignored != nil {
 		s.Logger.Info("passing over properties that do not apply to Harken", "properties", strings.Join(ignored, ", "))
 	}
@@ -63,7 +69,10 @@ func resolve(c Config) (settings, error) {
 		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
 			"the member its place in the group; lower them or raise the property", "sum", revoke, "limit", limit)
 	}
-	return s, nil
+	if s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
+		s.Logger.Warn("with group.instance.id and cooperative-sticky, a crash during a rebalance can leave partitions " +
+			"without an owner until the next one; use group.protocol=consumer, or the default strategy")
+	}
 }
 
 // takeProperties translates Properties, and moves into the Config those that
