@@ -4,20 +4,25 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/marks"
 )
 
+// asyncPace is the least time between commits that nobody waits for. Nothing
+// else would slow them, and each costs the broker a replicated write.
+const asyncPace = 20 * time.Millisecond
+
 // commits is the member's one commit in flight, and what is to follow it.
 type commits struct {
-	dirty   []*Partition // changed since they were last put in a commit
-	wanted  bool         // a commit is due and has not been built
-	flight  *Commit
-	built   ticket
-	retryAt Time
-	lastErr error // of the latest commit
+	dirty     []*Partition // changed since they were last put in a commit
+	wanted    bool         // a commit is due and has not been built
+	flight    *Commit
+	built     ticket
+	notBefore Time
+	lastErr   error // of the latest commit
 
 	waits        []*wait // oldest first
 	waitingSlots int
@@ -93,7 +98,7 @@ func (e *Engine) request(now Time) ticket {
 // build makes the commit that is wanted, if it may go now.
 func (e *Engine) build(now Time) {
 	cs := &e.commits
-	if !cs.wanted || cs.flight != nil || now < cs.retryAt {
+	if !cs.wanted || cs.flight != nil || now < cs.notBefore {
 		return
 	}
 	cs.wanted = false
@@ -112,6 +117,9 @@ func (e *Engine) build(now Time) {
 		return
 	}
 	cs.flight = &Commit{ticket: cs.built, parts: parts}
+	if e.cfg.Async {
+		cs.notBefore = now + asyncPace
+	}
 }
 
 // partOf returns p's share of a commit, unless it would change nothing.
@@ -219,7 +227,7 @@ func (e *Engine) commitFailed(c *Commit, err error, refusal Outcome, now Time) {
 		cs.markBytes /= 2
 		return
 	}
-	cs.retryAt = after(now, e.cfg.CommitBackOff.NextBackOff())
+	cs.notBefore = after(now, e.cfg.CommitBackOff.NextBackOff())
 	switch class {
 	case client.Retriable:
 	case client.Rebalancing:
@@ -250,7 +258,7 @@ func (e *Engine) withdrawCommits(now Time) {
 		}
 	}
 	if len(cs.dirty) == 0 {
-		cs.retryAt = 0
+		cs.notBefore = 0
 	}
 }
 
@@ -262,7 +270,7 @@ func (e *Engine) advanceCommits(now Time) {
 func (e *Engine) commitDeadline() Time {
 	cs, t := &e.commits, Never
 	if cs.wanted && cs.flight == nil {
-		t = cs.retryAt
+		t = cs.notBefore
 	}
 	if len(cs.waits) > 0 {
 		t = min(t, cs.waits[0].deadline)

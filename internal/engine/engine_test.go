@@ -92,6 +92,7 @@ func (s *script) commit(want int64, err error) client.Offset {
 		s.Fatalf("the commit is %+v; want offset %d", c, want)
 	}
 	s.Committed(err, engine.Outcome{}, s.now)
+	s.now += 100 * time.Millisecond // past the pace of asynchronous commits
 	return c.Offsets[0]
 }
 
@@ -161,6 +162,28 @@ func TestOnlyTheWorkerThatEndsACycleWaitsForItsCommit(t *testing.T) {
 	s.Done(third, engine.Outcome{}, s.now)
 	s.call(3)
 	s.commit(2, nil)
+}
+
+func TestAsyncCommitsArePacedButALastOneIsNot(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Mode = ackmode.Record })
+	s.poll(a, 0, 1, 2)
+	s.handle(0)
+	s.TakeCommit()
+	s.Committed(nil, engine.Outcome{}, s.now)
+	s.handle(1, 2)
+	if s.call(); s.CommitReady() || s.Engine.Deadline() != s.now+20*time.Millisecond {
+		t.Fatalf("ready: %v, deadline %v", s.CommitReady(), s.Engine.Deadline())
+	}
+	s.Stop(s.now)
+	s.now += time.Millisecond
+	s.call()
+	for _, f := range s.Effects() {
+		if f, ok := f.(engine.Farewell); ok {
+			s.Farewelled(f.Handover)
+		}
+	}
+	s.call()
+	s.commit(3, nil)
 }
 
 func TestALogThatEndsBeforeThePositionIsReadAgain(t *testing.T) {

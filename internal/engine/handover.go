@@ -169,7 +169,7 @@ func (e *Engine) lastCommit(h *Handover, now Time) {
 		e.cutOff(p)
 	}
 	h.deadline = after(min(now, h.deadline), e.cfg.CommitTimeout)
-	e.commits.retryAt = 0
+	e.commits.notBefore = 0
 	if t := e.request(now); t != 0 {
 		h.commit = &wait{ticket: t, final: true, prompt: true, reply: make(chan error, 1)}
 		e.addWait(h.commit, now)

@@ -73,7 +73,6 @@ func (e *Engine) succeeded(c *Call, o Outcome, t *tally) {
 		t.pressing = r.p.outbox.count >= e.flow.share || r.p.outbox.bytes >= e.flow.shareBytes
 	}
 	e.settle(c.Records, e.rule.manual && c.Failure == nil, t)
-	clear(c.Records)
 	c.Records = c.Records[:0]
 }
 

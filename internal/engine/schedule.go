@@ -227,7 +227,7 @@ func (e *Engine) proceed(c *Call, now Time) {
 	s := &e.sched
 	switch {
 	case len(c.Records) == 0:
-		*c = Call{Records: c.Records, lanes: c.lanes, readings: c.readings}
+		c.due = 0 // start sets the rest
 		s.calls.put(c)
 	case c.due == 0:
 		s.followUp = append(s.followUp, c)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/harken/harken/internal/client"
@@ -28,7 +29,6 @@ var laneSeed = maphash.MakeSeed()
 // stop is complete, and then closes it. Rebalances come inside its Poll.
 type poller struct {
 	m       *Member
-	next    engine.Arrival
 	arrived []engine.Arrival // since the engine was last fed
 	rooms   map[listener.TopicPartition]room
 	strays  []listener.TopicPartition // assigned during the stop
@@ -123,11 +123,12 @@ func (p *poller) fail(err error) {
 // and gives the engine all of them at once.
 func (p *poller) poll(timeout time.Duration) {
 	defer p.feed()
-	m, a := p.m, &p.next
+	m := p.m
 	var current listener.TopicPartition
 	var left room
 	for n := 0; n < m.cfg.Engine.MaxPoll; timeout = 0 {
-		*a = engine.Arrival{}
+		p.arrived = slices.Grow(p.arrived, 1)
+		a := &p.arrived[:len(p.arrived)+1][len(p.arrived)] // filled in place; feed has cleared it
 		event, err := m.cfg.Consumer.Poll(timeout, &a.Message)
 		if err != nil {
 			p.feed()
@@ -148,7 +149,7 @@ func (p *poller) poll(timeout time.Duration) {
 			left.records--
 			left.bytes -= engine.Size(&a.Message)
 		}
-		p.arrived = append(p.arrived, *a)
+		p.arrived = p.arrived[:len(p.arrived)+1]
 		if left.records <= 0 || left.bytes <= 0 {
 			return
 		}
