@@ -57,7 +57,8 @@ type Config struct {
 	// AckTime is the interval in the modes Time, CountTime and Auto. Zero means 5 s.
 	AckTime time.Duration
 	// AsyncCommits lets deliveries go on while a commit is under way, and sends
-	// at most one in 20 ms. A stop and a revoke still wait for theirs; an Ack in ManualImmediate does not.
+	// at most one in 20 ms. A stop and a revoke still wait for theirs; an Ack in
+	// ManualImmediate does not.
 	AsyncCommits bool
 	// CommitTimeout is how long anyone waits for one commit, which is retried
 	// in the background after that. Zero means 10 s.
