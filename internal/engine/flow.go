@@ -227,7 +227,13 @@ func (e *Engine) Replan() bool {
 }
 
 func (e *Engine) needsHold(p *Partition) bool {
-	return !p.gone && p.gates&stopFetch == 0 && !e.isDrained(p)
+	if p.gone || p.gates&stopFetch != 0 || e.isDrained(p) {
+		return false
+	}
+	// While no worker lacks records, top up as soon as a whole poll fits, so
+	// that the next batch is a full one.
+	records, bytes := p.load()
+	return e.freeSlots() > 0 || e.flow.share-records < e.cfg.MaxPoll || bytes > e.flow.shareBytes/2 || e.isFull(p)
 }
 
 // hold returns until when not to poll, or 0, and pauses the partitions that
