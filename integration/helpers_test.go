@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
@@ -21,26 +19,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait, so more of them than there are cores can run at
-	// once. A -parallel flag is parsed later, and wins.
-	if err := flag.Set("test.parallel", "12"); err != nil {
-		panic(err)
-	}
-	goleak.VerifyTestMain(lingering{m})
-}
-
-// lingering gives clients time to close. A commit cannot be cancelled, so one
-// that a stop gave up on keeps its client until librdkafka times it out.
-type lingering struct{ *testing.M }
-
-func (m lingering) Run() int {
-	code := m.M.Run()
-	for end := time.Now().Add(2 * testbed.Patience); goleak.Find() != nil && time.Now().Before(end); {
-		time.Sleep(brief)
-	}
-	return code
-}
+func TestMain(m *testing.M) { testbed.Main(m, 12) }
 
 const (
 	brief = 200 * time.Millisecond // for a timeout that a test means to run out

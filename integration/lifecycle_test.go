@@ -33,14 +33,11 @@ func stopInTime(t *testing.T, run *rig.Run) error {
 	return err
 }
 
-// mend ends a fault, and keeps the broker for a while so that a commit that is
-// still under way gets its answer. Otherwise its client lingers much longer.
-func mend(r *rig.Rig, end func()) {
+// mend ends a fault, and keeps the broker until a commit that is still under
+// way has had its answer.
+func mend(t *testing.T, end func()) {
 	end()
-	for limit := time.Now().Add(3 * time.Second); committed(r, 0) < 0 && time.Now().Before(limit); {
-		time.Sleep(brief)
-	}
-	time.Sleep(brief) // for it to leave the group
+	testbed.AwaitClosed(t)
 }
 
 // Spring does this only with stopImmediate.
@@ -147,7 +144,7 @@ func TestRunReturnsAFailedLastCommit(t *testing.T) {
 			cfg.Properties["session.timeout.ms"] = "30000"
 			run := r.Start(cfg)
 			r.WaitDelivered(1)
-			defer mend(r, r.Inject(fault).Clear)
+			defer mend(t, r.Inject(fault).Clear)
 			wantError(t, stopInTime(t, run), "last commit failed")
 		})
 	}
@@ -163,7 +160,7 @@ func TestAStopWithTheBrokerGone(t *testing.T) {
 		}
 		run := r.Start(cfg)
 		r.WaitDelivered(1)
-		defer mend(r, r.Outage())
+		defer mend(t, r.Outage())
 		wantError(t, stopInTime(t, run), "last commit failed")
 	})
 }

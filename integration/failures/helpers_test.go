@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
@@ -24,13 +22,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-func TestMain(m *testing.M) {
-	// The tests mostly wait, so more of them can run than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	goleak.VerifyTestMain(m)
-}
+func TestMain(m *testing.M) { testbed.Main(m, 8) }
 
 var errBoom = errors.New("boom")
 

@@ -3,7 +3,6 @@ package transactions
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,23 +10,17 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait for a broker. -parallel still overrides this.
-	if err := flag.Set("test.parallel", "16"); err != nil {
-		panic(err)
-	}
-	goleak.VerifyTestMain(m)
-}
+func TestMain(m *testing.M) { testbed.Main(m, 16) }
 
 var errDeclined = errors.New("declined")
 

@@ -3,13 +3,10 @@ package workers
 import (
 	"context"
 	"errors"
-	"flag"
 	"slices"
 	"sync"
 	"testing"
 	"time"
-
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
@@ -18,25 +15,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-func TestMain(m *testing.M) {
-	// The tests mostly wait, so more of them can run than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	goleak.VerifyTestMain(lingering{m})
-}
-
-// lingering gives goroutines time to end. A commit that Run has given up on,
-// with the broker gone, goes on until librdkafka gives up too.
-type lingering struct{ *testing.M }
-
-func (m lingering) Run() int {
-	code := m.M.Run()
-	for deadline := time.Now().Add(testbed.Patience); code == 0 && goleak.Find() != nil && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
-	}
-	return code
-}
+func TestMain(m *testing.M) { testbed.Main(m, 8) }
 
 var errBoom = errors.New("boom")
 

@@ -155,6 +155,9 @@ func (m *member) locate(qs []engine.Query) {
 		}
 		w.logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
 		h.ctx = q.Partition.Context()
+		if h.acked != nil && h.acked.Offset != p.committed {
+			h.acked = nil // an evicted member has just learnt of another's commit
+		}
 		if q.Seek == h.seek {
 			h.begin(l.Start, p, q.Seek == client.None && l.Start == p.committed)
 		}
