@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"net"
+	"slices"
 	"testing"
 	"time"
 
@@ -207,7 +208,13 @@ func TestAnOutageIsRiddenOut(t *testing.T) {
 		r.WaitOffset(0, 4)
 		testbed.Eventually(t, "Ready to pass", func() bool { return run.Ready() == nil })
 		run.Stop()
-		equalList(t, "deliveries", r.Offsets(0), 0, 1, 2, 3)
+		// Ready takes seconds to fail, so the outage may outlast the session. Then
+		// what was handled before the member learnt of that is rightly repeated.
+		got := r.Offsets(0)
+		if len(r.Log.Lines("partitions lost")) > 0 {
+			got = slices.Compact(slices.Sorted(slices.Values(got)))
+		}
+		equalList(t, "deliveries", got, 0, 1, 2, 3)
 	})
 }
 
