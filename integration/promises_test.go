@@ -136,10 +136,19 @@ func TestRebalancesAndStopsRepeatNothing(t *testing.T) {
 				third := start()
 				second.Stop()
 				hurry.Store(true)
-				r.WaitDelivered(4 * n)
+				testbed.Eventually(t, "every last record", func() bool {
+					return !slices.ContainsFunc([]int32{0, 1, 2, 3}, func(p int32) bool { return !slices.Contains(r.Offsets(p), n-1) })
+				})
 				third.Stop()
+				// librdkafka gives up its partitions when a commit of the old generation is
+				// refused just after a cooperative rebalance. That is a loss, not a handover.
+				lost := len(r.Log.Lines("generation id is not valid")) > 0 && len(r.Log.Lines("partitions lost")) > 0
 				for p := range int32(4) {
-					equalList(t, "deliveries", r.Offsets(p), span(0, n)...)
+					got := r.Offsets(p)
+					if lost {
+						got = slices.Compact(slices.Sorted(slices.Values(got)))
+					}
+					equalList(t, "deliveries", got, span(0, n)...)
 					equal(t, "the commit", committed(r, p), n)
 				}
 				wantProgress(t, r)
