@@ -10,6 +10,8 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -53,7 +55,7 @@ func TestAckModes(t *testing.T) {
 				before, after, _ := strings.Cut(want, "|")
 				wantQuiet(t, r, before)
 				run.Stop()
-				equal(t, "after the stop", r.Trace(), before+after)
+				expect.Equal(t, "after the stop", r.Trace(), before+after)
 			})
 		}
 	}
@@ -118,11 +120,11 @@ func TestTimeCommitsInMidPollAndStartsAgain(t *testing.T) {
 	r.Fill(r.Source, 0, 4)
 	cfg := r.Config()
 	cfg.AckMode, cfg.AckTime = ackmode.Time, 500*time.Millisecond
-	var ended list[time.Time]
+	var ended testbed.List[time.Time]
 	cfg.Handler = r.Handler(func(_ context.Context, rec *listener.Record) error {
 		if rec.Offset == 2 {
 			time.Sleep(cfg.AckTime) // a slow record
-			ended.add(time.Now())
+			ended.Add(time.Now())
 		}
 		return nil
 	})
@@ -132,7 +134,7 @@ func TestTimeCommitsInMidPollAndStartsAgain(t *testing.T) {
 		t.Errorf("got %s, want a commit after the slow A2 and one after A3", got)
 	}
 	commits := r.Commits(r.Group)
-	if gap := commits[len(commits)-1].Time.Sub(ended.all()[0]); gap < cfg.AckTime {
+	if gap := commits[len(commits)-1].Time.Sub(ended.All()[0]); gap < cfg.AckTime {
 		t.Errorf("the last commit came after %v, before AckTime had passed again", gap)
 	}
 }
@@ -140,12 +142,12 @@ func TestTimeCommitsInMidPollAndStartsAgain(t *testing.T) {
 func TestAutoCommitsDuringACallButNotPastIt(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 3)
-	g, cfg := newGate(t), r.Config()
-	cfg.AckMode, cfg.AckTime, cfg.Handler = ackmode.Auto, 20*time.Millisecond, r.Handler(g.at(1))
+	g, cfg := testbed.NewGate(t), r.Config()
+	cfg.AckMode, cfg.AckTime, cfg.Handler = ackmode.Auto, 20*time.Millisecond, r.Handler(holdAt(g, 1))
 	r.Start(cfg)
 	r.WaitOffset(0, 1)
 	stays(t, "the commit is A1", brief, func() bool { return committed(r, 0) == 1 })
-	g.open()
+	g.Open()
 	r.WaitOffset(0, 3)
 	wantProgress(t, r)
 }
@@ -164,7 +166,7 @@ func TestAPollOf5000CommitsEvery100(t *testing.T) {
 			want = append(want, "C{"+rig.Name(0, o+1)+"}")
 		}
 	}
-	equalList(t, "trace", strings.Fields(r.Trace()), want...)
+	expect.List(t, "trace", strings.Fields(r.Trace()), want...)
 }
 
 func TestFilteredRecordsAreCommitted(t *testing.T) {
@@ -190,8 +192,8 @@ func TestABatchOfThreePartitionsIsOneCommit(t *testing.T) {
 	run := r.Start(cfg)
 	waitAll(r, 3, 2)
 	run.Stop()
-	equal(t, "calls", len(r.Deliveries()), 1)
-	equal(t, "commits", r.CommitTrace(), "C{A2,B2,C2}")
+	expect.Equal(t, "calls", len(r.Deliveries()), 1)
+	expect.Equal(t, "commits", r.CommitTrace(), "C{A2,B2,C2}")
 }
 
 func TestBatchWaitEnds(t *testing.T) {
@@ -226,12 +228,12 @@ func TestRecordsArriveAsWritten(t *testing.T) {
 			cancel()
 		}
 	}
-	must(t, r.Prepare(cfg).Run(ctx))
-	equal(t, "calls with Run's values", seen.Load(), 3)
+	expect.NoError(t, r.Prepare(cfg).Run(ctx))
+	expect.Equal(t, "calls with Run's values", seen.Load(), 3)
 	for i, got := range r.Delivered() {
 		const format = "%d %d %#v %#v %#v %d"
 		w := written[i]
-		equal(t, "record", fmt.Sprintf(format, got.Offset, got.Timestamp.UnixMilli(), got.Key, got.Value, got.Headers, got.Attempt),
+		expect.Equal(t, "record", fmt.Sprintf(format, got.Offset, got.Timestamp.UnixMilli(), got.Key, got.Value, got.Headers, got.Attempt),
 			fmt.Sprintf(format, w.Offset, w.Timestamp.UnixMilli(), w.Key, w.Value, w.Headers, 1))
 	}
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -89,7 +91,7 @@ func TestALateAckIsCommittedOnAQuietTopic(t *testing.T) {
 	cfg.AckMode, cfg.MaxPollRecords, cfg.IdleAfter, cfg.Handler = ackmode.Manual, 3, never, r.Handler(ackAllBut(1))
 	r.Start(cfg)
 	wantQuiet(t, r, "A0 A1 A2 C{A1+} A3 A4 A5 C{A1+}")
-	must(t, r.Delivered()[1].Ack())
+	expect.NoError(t, r.Delivered()[1].Ack())
 	wantTrace(t, r, "A0 A1 A2 C{A1+} A3 A4 A5 C{A1+} C{A6}")
 }
 
@@ -130,7 +132,7 @@ func TestNackHoldsUpOnlyItsPartition(t *testing.T) {
 	r.WaitOffset(1, 1)
 	r.WaitOffset(2, 2)
 	run.Stop()
-	equal(t, "B's commit", committed(r, 1), 1)
+	expect.Equal(t, "B's commit", committed(r, 1), 1)
 }
 
 func TestNackInABatch(t *testing.T) {
@@ -174,23 +176,23 @@ func TestAnImmediateAckReturnsTheCommitsOutcome(t *testing.T) {
 	cfg.AckMode = ackmode.ManualImmediate
 	r.Start(cfg)
 	rs := r.WaitDelivered(2)
-	must(t, rs[0].Ack())
-	equal(t, "the commit when Ack returns", committed(r, 0), 1)
+	expect.NoError(t, rs[0].Ack())
+	expect.Equal(t, "the commit when Ack returns", committed(r, 0), 1)
 
 	r.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Times: 1, Code: kafkatest.GroupAuthorizationFailed})
-	wantError(t, rs[1].Ack(), "authorization")
+	expect.Error(t, rs[1].Ack(), "authorization")
 	wantTrace(t, r, "A0 A1 C{A1} C{A2}! C{A2}")
 }
 
 func TestAnAckOutsideTheManualModesEndsRun(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 3)
-	var results list[error]
+	var results testbed.List[error]
 	cfg := r.Config()
 	cfg.Handler = r.Handler(func(_ context.Context, rec *listener.Record) error {
-		results.add(rec.Ack())
+		results.Add(rec.Ack())
 		return nil
 	})
-	wantIs(t, r.Start(cfg).Wait(), listener.ErrNotManual)
-	wantIs(t, results.all()[0], listener.ErrNotManual)
+	expect.Is(t, r.Start(cfg).Wait(), listener.ErrNotManual)
+	expect.Is(t, results.All()[0], listener.ErrNotManual)
 }

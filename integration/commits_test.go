@@ -8,6 +8,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -28,10 +29,10 @@ func TestAsyncCommitsMergeBehindTheOneInFlight(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 10)
 	held := r.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Hold: true})
-	var seen list[string]
+	var seen testbed.List[string]
 	cfg := plain(r)
 	cfg.AckMode, cfg.AckCount, cfg.AsyncCommits, cfg.IdleAfter = ackmode.Count, 10, true, never
-	cfg.Hooks.OnCommit = func(offsets []container.Offset, err error) { seen.add(fmt.Sprint(offsets[0].Offset, err)) }
+	cfg.Hooks.OnCommit = func(offsets []container.Offset, err error) { seen.Add(fmt.Sprint(offsets[0].Offset, err)) }
 	run := r.Start(cfg)
 	held.Wait(1)
 	r.Fill(r.Source, 0, 20)
@@ -40,18 +41,18 @@ func TestAsyncCommitsMergeBehindTheOneInFlight(t *testing.T) {
 	held.Clear()
 	r.WaitOffset(0, 30)
 	run.Stop()
-	equal(t, "commits", r.CommitTrace(), "C{A10} C{A30}")
-	equalList(t, "OnCommit", seen.all(), "10 <nil>", "30 <nil>")
+	expect.Equal(t, "commits", r.CommitTrace(), "C{A10} C{A30}")
+	expect.List(t, "OnCommit", seen.All(), "10 <nil>", "30 <nil>")
 }
 
 func TestARetriedCommitCarriesTheNewestOffset(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 10)
 	held := r.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Times: 1, Hold: true, Code: kafkatest.RebalanceInProgress})
-	var failed list[bool]
+	var failed testbed.List[bool]
 	cfg := plain(r)
 	cfg.AckMode, cfg.AckCount, cfg.AsyncCommits, cfg.IdleAfter = ackmode.Count, 10, true, never
-	cfg.Hooks.OnCommit = func(_ []container.Offset, err error) { failed.add(err != nil) }
+	cfg.Hooks.OnCommit = func(_ []container.Offset, err error) { failed.Add(err != nil) }
 	run := r.Start(cfg)
 	held.Wait(1)
 	r.Fill(r.Source, 0, 10)
@@ -60,8 +61,8 @@ func TestARetriedCommitCarriesTheNewestOffset(t *testing.T) {
 	held.Clear()
 	r.WaitOffset(0, 20)
 	run.Stop()
-	equal(t, "commits", r.CommitTrace(), "C{A10}! C{A20}")
-	equalList(t, "failures in OnCommit", failed.all(), true, false)
+	expect.Equal(t, "commits", r.CommitTrace(), "C{A10}! C{A20}")
+	expect.List(t, "failures in OnCommit", failed.All(), true, false)
 }
 
 // Spring gives up after its retries, and forgets the offset.
@@ -81,11 +82,11 @@ func TestAFailingCommitStaysDueAndIsBlamedOnNoRecord(t *testing.T) {
 			r.Fill(r.Source, 0, 1)
 			r.WaitDelivered(3)
 			r.WaitLog("commit failed", "topic="+r.Source, "partition=0")
-			must(t, run.Live())
+			expect.NoError(t, run.Live())
 			fault.Clear()
 			r.WaitOffset(0, 3)
 			run.Stop()
-			equalList(t, "deliveries", r.Offsets(0), 0, 1, 2)
+			expect.List(t, "deliveries", r.Offsets(0), 0, 1, 2)
 			wantProgress(t, r)
 		})
 	}
@@ -110,25 +111,25 @@ func TestACommitWhoseAnswerIsLostRepeatsNothing(t *testing.T) {
 	run := r.Start(cfg)
 	r.WaitOffset(0, 3)
 	run.Stop()
-	equal(t, "dropped answers", fault.Hits(), 1)
-	equalList(t, "deliveries", r.Offsets(0), 0, 1, 2)
+	expect.Equal(t, "dropped answers", fault.Hits(), 1)
+	expect.List(t, "deliveries", r.Offsets(0), 0, 1, 2)
 }
 
 func TestCommitsCarryMetadataAndTheLeaderEpoch(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 2)
-	var seen list[container.Offset]
+	var seen testbed.List[container.Offset]
 	cfg := plain(r)
 	cfg.CommitMetadata = func(p container.TopicPartition, offset int64) string {
 		return fmt.Sprint("é ", p.Partition, "/", offset)
 	}
-	cfg.Hooks.OnCommit = func(offsets []container.Offset, _ error) { seen.add(offsets[0]) }
+	cfg.Hooks.OnCommit = func(offsets []container.Offset, _ error) { seen.Add(offsets[0]) }
 	r.Start(cfg)
-	equal(t, "stored metadata", r.WaitOffset(0, 2).Metadata, "é 0/2")
+	expect.Equal(t, "stored metadata", r.WaitOffset(0, 2).Metadata, "é 0/2")
 	if epoch := r.Commits(r.Group)[0].Offsets[0].LeaderEpoch; epoch < 0 {
 		t.Errorf("the commit has the leader epoch %d", epoch)
 	}
-	equalList(t, "OnCommit", seen.wait(t, "OnCommit", 1), container.Offset{TopicPartition: r.Partition(0), Offset: 2, Metadata: "é 0/2"})
+	expect.List(t, "OnCommit", seen.Wait(t, "OnCommit", 1), container.Offset{TopicPartition: r.Partition(0), Offset: 2, Metadata: "é 0/2"})
 }
 
 func TestOversizedMetadataEndsRun(t *testing.T) {
@@ -136,5 +137,5 @@ func TestOversizedMetadataEndsRun(t *testing.T) {
 	r.Fill(r.Source, 0, 1)
 	cfg := plain(r)
 	cfg.CommitMetadata = func(container.TopicPartition, int64) string { return strings.Repeat("x", 5000) }
-	wantError(t, r.Start(cfg).Wait(), "CommitMetadata", "offset.metadata.max.bytes")
+	expect.Error(t, r.Start(cfg).Wait(), "CommitMetadata", "offset.metadata.max.bytes")
 }

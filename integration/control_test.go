@@ -9,6 +9,8 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -38,7 +40,7 @@ func TestPauseFromAHandlerTakesEffectInMidPoll(t *testing.T) {
 			run = r.Prepare(cfg)
 			run.Go()
 			wantQuiet(t, r, want[0])
-			must(t, run.Ready())
+			expect.NoError(t, run.Ready())
 			run.Resume()
 			wantQuiet(t, r, want[0]+want[1])
 		})
@@ -93,7 +95,7 @@ func TestAPausedPartitionsLagGrows(t *testing.T) {
 		r.Fill(r.Source, 0, 5)
 		run.WaitStatus(r.Partition(0), "the lag", func(s container.PartitionStatus) bool { return s.Lag == lag && s.Paused })
 	}
-	equal(t, "trace", r.Trace(), "A0 A1 C{A2}")
+	expect.Equal(t, "trace", r.Trace(), "A0 A1 C{A2}")
 }
 
 func TestPauseSeekResume(t *testing.T) {
@@ -103,7 +105,7 @@ func TestPauseSeekResume(t *testing.T) {
 		wantTrace(t, r, "A0 A1 A2 C{A3}")
 		run.Pause()
 		r.Fill(r.Source, 0, 1)
-		must(t, run.Seek(t.Context(), container.AtOffset(1), r.Partition(0)))
+		expect.NoError(t, run.Seek(t.Context(), container.AtOffset(1), r.Partition(0)))
 		wantQuiet(t, r, "A0 A1 A2 C{A3} C{A1}")
 		run.Resume()
 		wantQuiet(t, r, "A0 A1 A2 C{A3} C{A1} A1 A2 A3 C{A4}")
@@ -136,7 +138,7 @@ func TestSeekInOnAssignedSetsTheStart(t *testing.T) {
 			run = r.Prepare(cfg)
 			run.Go()
 			r.WaitOffset(0, 5)
-			equalList(t, "deliveries", r.Offsets(0), span(c.first, 5)...)
+			expect.List(t, "deliveries", r.Offsets(0), testbed.Span(c.first, 5)...)
 		})
 	}
 }
@@ -165,8 +167,8 @@ func TestSeekFromAHandler(t *testing.T) {
 			run.Go()
 			r.WaitOffset(0, 6)
 			run.Stop()
-			equalList(t, "deliveries", r.Offsets(0), c.want...)
-			equal(t, "commits", r.CommitTrace(), "C{"+rig.Name(0, c.to)+"} C{A6}")
+			expect.List(t, "deliveries", r.Offsets(0), c.want...)
+			expect.Equal(t, "commits", r.CommitTrace(), "C{"+rig.Name(0, c.to)+"} C{A6}")
 		})
 	}
 }
@@ -174,40 +176,40 @@ func TestSeekFromAHandler(t *testing.T) {
 func TestSeekDoesNotWaitForAHandler(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 4)
-	g, cfg := newGate(t), r.Config()
-	cfg.Handler = r.Handler(g.at(0))
+	g, cfg := testbed.NewGate(t), r.Config()
+	cfg.Handler = r.Handler(holdAt(g, 0))
 	run := r.Start(cfg)
 	r.WaitDelivered(1)
-	must(t, run.Seek(t.Context(), container.AtOffset(3), r.Partition(0)))
+	expect.NoError(t, run.Seek(t.Context(), container.AtOffset(3), r.Partition(0)))
 	stays(t, "the call ends first", brief, func() bool { return r.Count() == 1 })
-	g.open()
+	g.Open()
 	r.WaitOffset(0, 4)
-	equalList(t, "deliveries", r.Offsets(0), 0, 3)
+	expect.List(t, "deliveries", r.Offsets(0), 0, 3)
 }
 
 func TestSeekFromOnCommitAndOnRevoked(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 2)
 	var run *rig.Run
-	var results list[error]
+	var results testbed.List[error]
 	cfg := plain(r)
 	cfg.Hooks.OnCommit = func([]container.Offset, error) {
-		if len(results.all()) == 0 {
-			results.add(run.Seek(t.Context(), container.AtOffset(1), r.Partition(0)))
+		if len(results.All()) == 0 {
+			results.Add(run.Seek(t.Context(), container.AtOffset(1), r.Partition(0)))
 		}
 	}
 	cfg.Hooks.OnRevoked = func(ctx context.Context, ps []container.TopicPartition) error {
-		results.add(run.Seek(ctx, container.Beginning(), ps...))
+		results.Add(run.Seek(ctx, container.Beginning(), ps...))
 		return nil
 	}
 	run = r.Prepare(cfg)
 	run.Go().WaitAssigned(1)
 	r.WaitDelivered(3)
 	run.Stop()
-	must(t, results.all()[0])
-	wantIs(t, results.all()[1], container.ErrNotAssigned) // the partition is being given up
-	equalList(t, "deliveries", r.Offsets(0), 0, 1, 1)
-	equal(t, "commits", r.CommitTrace(), "C{A2} C{A1} C{A2}")
+	expect.NoError(t, results.All()[0])
+	expect.Is(t, results.All()[1], container.ErrNotAssigned) // the partition is being given up
+	expect.List(t, "deliveries", r.Offsets(0), 0, 1, 1)
+	expect.Equal(t, "commits", r.CommitTrace(), "C{A2} C{A1} C{A2}")
 }
 
 func TestSeekRefusesWhatItCannotDo(t *testing.T) {
@@ -215,15 +217,15 @@ func TestSeekRefusesWhatItCannotDo(t *testing.T) {
 	r.Fill(r.Source, 0, 2)
 	ctx, a := t.Context(), r.Partition(0)
 	run := r.Prepare(plain(r))
-	wantIs(t, run.Seek(ctx, container.End(), a), container.ErrNotAssigned)
+	expect.Is(t, run.Seek(ctx, container.End(), a), container.ErrNotAssigned)
 	run.Go()
 	r.WaitOffset(0, 2)
-	wantError(t, run.Seek(ctx, container.Beginning()), "no partition")
-	wantError(t, run.Seek(ctx, container.Position{}, a), "Position is zero")
-	wantError(t, run.Seek(ctx, container.AtOffset(3), a), "want 0 to 2")
-	wantError(t, run.Seek(ctx, container.AtOffset(-1), a), "want 0 to 2")
-	wantIs(t, run.Seek(ctx, container.Beginning(), a, r.Partition(1)), container.ErrNotAssigned)
+	expect.Error(t, run.Seek(ctx, container.Beginning()), "no partition")
+	expect.Error(t, run.Seek(ctx, container.Position{}, a), "Position is zero")
+	expect.Error(t, run.Seek(ctx, container.AtOffset(3), a), "want 0 to 2")
+	expect.Error(t, run.Seek(ctx, container.AtOffset(-1), a), "want 0 to 2")
+	expect.Is(t, run.Seek(ctx, container.Beginning(), a, r.Partition(1)), container.ErrNotAssigned)
 	wantQuiet(t, r, "A0 A1 C{A2}")
 	run.Stop()
-	wantIs(t, run.Seek(ctx, container.End(), a), container.ErrNotAssigned)
+	expect.Is(t, run.Seek(ctx, container.End(), a), container.ErrNotAssigned)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/listener"
 )
@@ -26,23 +27,23 @@ func wantProbes(t *testing.T, run *rig.Run, live, ready int) {
 	t.Helper()
 	for path, want := range map[string]int{"/live": live, "/health/livez": live, "/ready": ready, "/health/readyz": ready} {
 		w := probe(run, http.MethodGet, path)
-		equal(t, path+" with "+w.Body.String(), w.Code, want)
+		expect.Equal(t, path+" with "+w.Body.String(), w.Code, want)
 	}
 }
 
 func TestProbesThroughAContainersLife(t *testing.T) {
 	r := newRig(t, 1)
 	run := r.Prepare(plain(r))
-	equal(t, "state", run.Status().State, container.Created)
+	expect.Equal(t, "state", run.Status().State, container.Created)
 	wantProbes(t, run, http.StatusOK, http.StatusServiceUnavailable)
 	run.Go().WaitAssigned(1)
-	equal(t, "state", run.Status().State, container.Running)
+	expect.Equal(t, "state", run.Status().State, container.Running)
 	wantProbes(t, run, http.StatusOK, http.StatusOK)
-	equal(t, "another path", probe(run, http.MethodGet, "/other").Code, http.StatusNotFound)
-	equal(t, "POST", probe(run, http.MethodPost, "/live").Code, http.StatusMethodNotAllowed)
+	expect.Equal(t, "another path", probe(run, http.MethodGet, "/other").Code, http.StatusNotFound)
+	expect.Equal(t, "POST", probe(run, http.MethodPost, "/live").Code, http.StatusMethodNotAllowed)
 	run.Stop()
-	equal(t, "state", run.Status().State, container.Stopped)
-	equal(t, "partitions", len(run.Status().Partitions), 0)
+	expect.Equal(t, "state", run.Status().State, container.Stopped)
+	expect.Equal(t, "partitions", len(run.Status().Partitions), 0)
 	wantProbes(t, run, http.StatusOK, http.StatusServiceUnavailable)
 }
 
@@ -52,7 +53,7 @@ func TestARebalanceAndAnEmptyAssignmentFailNoProbe(t *testing.T) {
 		first.WaitAssigned(1)
 		second := r.Start(plain(r))
 		testbed.Eventually(t, "the second member to be ready", func() bool {
-			must(t, first.Ready())
+			expect.NoError(t, first.Ready())
 			return second.Ready() == nil
 		})
 		wantProbes(t, first, http.StatusOK, http.StatusOK)
@@ -63,8 +64,8 @@ func TestARebalanceAndAnEmptyAssignmentFailNoProbe(t *testing.T) {
 func TestAStuckCallFailsLiveAndIsNamed(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 3)
-	g, cfg := newGate(t), r.Config()
-	cfg.StuckAfter, cfg.Handler = brief, r.Handler(g.at(1))
+	g, cfg := testbed.NewGate(t), r.Config()
+	cfg.StuckAfter, cfg.Handler = brief, r.Handler(holdAt(g, 1))
 	run := r.Start(cfg)
 	s := run.WaitStatus(r.Partition(0), "the stuck call", func(s container.PartitionStatus) bool {
 		return strings.Contains(s.Waiting, "the call for offset 1")
@@ -72,9 +73,9 @@ func TestAStuckCallFailsLiveAndIsNamed(t *testing.T) {
 	if s.OldestOffset != 1 || s.OldestAge < brief {
 		t.Errorf("got offset %d waiting for %v", s.OldestOffset, s.OldestAge)
 	}
-	wantError(t, run.Live(), r.Source+"-0", "offset 1", "StuckAfter")
+	expect.Error(t, run.Live(), r.Source+"-0", "offset 1", "StuckAfter")
 	wantProbes(t, run, http.StatusServiceUnavailable, http.StatusOK)
-	g.open()
+	g.Open()
 	r.WaitOffset(0, 3)
 	wantProbes(t, run, http.StatusOK, http.StatusOK)
 }
@@ -85,9 +86,9 @@ func TestRunsErrorFailsLive(t *testing.T) {
 	cfg := r.Config()
 	cfg.Handler = r.Handler(func(context.Context, *listener.Record) error { return errorhandler.Stop(errBoom) })
 	run := r.Start(cfg)
-	wantIs(t, run.Wait(), errBoom)
-	wantIs(t, run.Live(), errBoom)
-	wantIs(t, run.Status().LastError, errBoom)
+	expect.Is(t, run.Wait(), errBoom)
+	expect.Is(t, run.Live(), errBoom)
+	expect.Is(t, run.Status().LastError, errBoom)
 	wantProbes(t, run, http.StatusServiceUnavailable, http.StatusServiceUnavailable)
 }
 
@@ -97,7 +98,7 @@ func TestStatus(t *testing.T) {
 	cfg := plain(r)
 	cfg.AckMode, cfg.DrainTimeout = ackmode.ManualImmediate, brief
 	run := r.Start(cfg)
-	must(t, r.WaitDelivered(5)[1].AckThrough())
+	expect.NoError(t, r.WaitDelivered(5)[1].AckThrough())
 	run.PausePartitions(r.Partition(1))
 	run.WaitStatus(r.Partition(0), "A's figures", func(s container.PartitionStatus) bool {
 		s.OldestAge = 0
@@ -118,9 +119,9 @@ func TestStatus(t *testing.T) {
 		LastPoll   string `json:"last_poll"`
 		Partitions []partition
 	}
-	must(t, json.Unmarshal(probe(run, http.MethodGet, "/status").Body.Bytes(), &got))
+	expect.NoError(t, json.Unmarshal(probe(run, http.MethodGet, "/status").Body.Bytes(), &got))
 	if got.State != "running" || got.LastPoll == "" {
 		t.Errorf("got %+v", got)
 	}
-	equalList(t, "partitions", got.Partitions, partition{r.Source, 2, 3, 3, false}, partition{r.Source, -1, 0, 0, true})
+	expect.List(t, "partitions", got.Partitions, partition{r.Source, 2, 3, 3, false}, partition{r.Source, -1, 0, 0, true})
 }

@@ -3,10 +3,8 @@ package integration
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -71,56 +70,19 @@ func every(d time.Duration) func() backoff.BackOff {
 	return func() backoff.BackOff { return backoff.NewConstantBackOff(d) }
 }
 
-// A gate holds goroutines up until it is opened or the test ends.
-type gate struct {
-	context.Context
-	open func()
-}
-
-func newGate(t *testing.T) gate {
-	ctx, open := context.WithCancel(t.Context())
-	return gate{ctx, open}
-}
-
-func (g gate) pass() { <-g.Done() }
-
-// at is a handler that waits at the gate with one offset, whatever its context says.
-func (g gate) at(offset int64) listener.HandlerFunc {
+// holdAt is a handler that waits at the gate with one offset, whatever its context says.
+func holdAt(g testbed.Gate, offset int64) listener.HandlerFunc {
 	return func(_ context.Context, r *listener.Record) error {
 		if r.Offset == offset {
-			g.pass()
+			g.Pass()
 		}
 		return nil
 	}
 }
 
-// A list collects values from any goroutine.
-type list[T any] struct {
-	mu     sync.Mutex
-	values []T
-}
-
-func (l *list[T]) add(v T) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.values = append(l.values, v)
-}
-
-func (l *list[T]) all() []T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.values)
-}
-
-func (l *list[T]) wait(t *testing.T, what string, n int) []T {
-	t.Helper()
-	testbed.Eventually(t, what, func() bool { return len(l.all()) >= n })
-	return l.all()
-}
-
 // watchRebalances sets hooks that list their calls, as in "assigned AB".
-func watchRebalances(cfg *container.Config) *list[string] {
-	var events list[string]
+func watchRebalances(cfg *container.Config) *testbed.List[string] {
+	var events testbed.List[string]
 	hook := func(what string) func(context.Context, []container.TopicPartition) error {
 		return func(_ context.Context, ps []container.TopicPartition) error {
 			letters := make([]rune, len(ps))
@@ -128,7 +90,7 @@ func watchRebalances(cfg *container.Config) *list[string] {
 				letters[i] = 'A' + p.Partition
 			}
 			slices.Sort(letters)
-			events.add(what + " " + string(letters))
+			events.Add(what + " " + string(letters))
 			return nil
 		}
 	}
@@ -157,7 +119,7 @@ func wantTrace(t *testing.T, r *rig.Rig, want string) {
 		unanswered := slices.ContainsFunc(r.Commits(r.Group), func(c kafkatest.Commit) bool { return !c.Answered })
 		return got == want || !unanswered && got == r.Trace() && !strings.HasPrefix(want, got)
 	})
-	equal(t, "trace", got, want)
+	expect.Equal(t, "trace", got, want)
 }
 
 // wantQuiet is wantTrace for a trace to which nothing is added.
@@ -165,51 +127,6 @@ func wantQuiet(t *testing.T, r *rig.Rig, want string) {
 	t.Helper()
 	wantTrace(t, r, want)
 	stays(t, "nothing follows "+want, brief, func() bool { return r.Trace() == want })
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func equalList[T comparable](t *testing.T, what string, got []T, want ...T) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Fatalf("%s:\n got %.1000s\nwant %.1000s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantIs(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
-
-// span returns the offsets from first up to, and without, end.
-func span(first, end int64) (offsets []int64) {
-	for o := first; o < end; o++ {
-		offsets = append(offsets, o)
-	}
-	return offsets
 }
 
 // wantProgress checks that each accepted commit is beyond the one before it in its partition.

@@ -7,21 +7,23 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 )
 
 func TestOnAssignedComesBeforeAnyRecord(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 1)
-	entered, g, cfg := newGate(t), newGate(t), plain(r)
+	entered, g, cfg := testbed.NewGate(t), testbed.NewGate(t), plain(r)
 	cfg.Hooks.OnAssigned = func(context.Context, []container.TopicPartition) error {
-		entered.open()
-		g.pass()
+		entered.Open()
+		g.Pass()
 		return nil
 	}
 	r.Start(cfg)
-	entered.pass()
+	entered.Pass()
 	stays(t, "no delivery", 1500*time.Millisecond, func() bool { return r.Trace() == "" }) // longer than a rebalance waits for it
-	g.open()
+	g.Open()
 	wantTrace(t, r, "A0 C{A1}")
 }
 
@@ -47,20 +49,20 @@ func TestAFailingHookEndsRun(t *testing.T) {
 				r.WaitDelivered(1)
 				run.Cancel()
 			}
-			wantError(t, run.Wait(), "boom")
-			equal(t, "trace", r.Trace(), c.trace)
+			expect.Error(t, run.Wait(), "boom")
+			expect.Equal(t, "trace", r.Trace(), c.trace)
 		})
 	}
 }
 
 func TestOnIdleRepeatsAndCanAck(t *testing.T) {
 	r := newRig(t, 1)
-	var calls list[container.TopicPartition]
+	var calls testbed.List[container.TopicPartition]
 	cfg := plain(r)
 	cfg.AckMode, cfg.IdleAfter = ackmode.Manual, 20*time.Millisecond
 	cfg.Hooks.OnIdle = func(_ context.Context, ps []container.TopicPartition) {
 		for _, p := range ps {
-			calls.add(p)
+			calls.Add(p)
 		}
 		if rs := r.Delivered(); len(rs) == 3 {
 			if err := rs[2].AckThrough(); err != nil {
@@ -69,7 +71,7 @@ func TestOnIdleRepeatsAndCanAck(t *testing.T) {
 		}
 	}
 	r.Start(cfg)
-	equal(t, "OnIdle's partition", calls.wait(t, "OnIdle", 3)[0], r.Partition(0))
+	expect.Equal(t, "OnIdle's partition", calls.Wait(t, "OnIdle", 3)[0], r.Partition(0))
 	r.Fill(r.Source, 0, 3)
 	wantTrace(t, r, "A0 A1 A2 C{A3}")
 }
@@ -77,11 +79,11 @@ func TestOnIdleRepeatsAndCanAck(t *testing.T) {
 func TestAnAwaitedCommitWaitsForOnCommit(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 2)
-	g, cfg := newGate(t), plain(r)
+	g, cfg := testbed.NewGate(t), plain(r)
 	cfg.AckMode, cfg.CommitTimeout = ackmode.Record, never
-	cfg.Hooks.OnCommit = func([]container.Offset, error) { g.pass() }
+	cfg.Hooks.OnCommit = func([]container.Offset, error) { g.Pass() }
 	r.Start(cfg)
 	wantQuiet(t, r, "A0 C{A1}")
-	g.open()
+	g.Open()
 	wantTrace(t, r, "A0 C{A1} A1 C{A2}")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -52,17 +53,17 @@ func TestAStopStartsNoNewCall(t *testing.T) {
 		return nil
 	})
 	run = r.Prepare(cfg)
-	must(t, run.Go().Wait())
-	equal(t, "trace", r.Trace(), "A0 C{A1}")
+	expect.NoError(t, run.Go().Wait())
+	expect.Equal(t, "trace", r.Trace(), "A0 C{A1}")
 }
 
 func TestAStopLetsTheRunningCallFinish(t *testing.T) {
 	eachProtocol(t, 1, func(t *testing.T, r *rig.Rig) {
 		r.Fill(r.Source, 0, 2)
-		g, cfg := newGate(t), r.Config()
+		g, cfg := testbed.NewGate(t), r.Config()
 		cfg.AsyncCommits = true
 		cfg.Handler = r.Handler(func(ctx context.Context, _ *listener.Record) error {
-			g.pass()
+			g.Pass()
 			return ctx.Err()
 		})
 		events := watchRebalances(&cfg)
@@ -70,12 +71,12 @@ func TestAStopLetsTheRunningCallFinish(t *testing.T) {
 		r.WaitDelivered(1)
 		run.Cancel()
 		waitState(t, run, container.Stopping)
-		wantError(t, run.Ready(), "stopping")
-		stays(t, "OnRevoked waits for the call", brief, func() bool { return len(events.all()) == 1 })
-		g.open()
-		must(t, run.Wait())
-		equal(t, "trace", r.Trace(), "A0 C{A1}")
-		equalList(t, "hooks", events.all(), "assigned A", "revoked A")
+		expect.Error(t, run.Ready(), "stopping")
+		stays(t, "OnRevoked waits for the call", brief, func() bool { return len(events.All()) == 1 })
+		g.Open()
+		expect.NoError(t, run.Wait())
+		expect.Equal(t, "trace", r.Trace(), "A0 C{A1}")
+		expect.List(t, "hooks", events.All(), "assigned A", "revoked A")
 	})
 }
 
@@ -88,11 +89,11 @@ func TestAStopWaitsForAcks(t *testing.T) {
 	run := r.Start(cfg)
 	rs := r.WaitDelivered(2)
 	run.Cancel()
-	events.wait(t, "OnRevoked", 2)
+	events.Wait(t, "OnRevoked", 2)
 	stays(t, "the stop waits", brief, func() bool { return run.Status().State == container.Stopping })
-	must(t, rs[1].AckThrough())
-	must(t, run.Wait())
-	equal(t, "trace", r.Trace(), "A0 A1 C{A2}")
+	expect.NoError(t, rs[1].AckThrough())
+	expect.NoError(t, run.Wait())
+	expect.Equal(t, "trace", r.Trace(), "A0 A1 C{A2}")
 }
 
 func TestOnRevokedCanFlushAndAck(t *testing.T) {
@@ -102,7 +103,7 @@ func TestOnRevokedCanFlushAndAck(t *testing.T) {
 		run := r.Start(cfg)
 		r.WaitDelivered(3)
 		run.Stop()
-		equal(t, "trace", r.Trace(), "A0 A1 A2 C{A3}")
+		expect.Equal(t, "trace", r.Trace(), "A0 A1 A2 C{A3}")
 	})
 }
 
@@ -112,19 +113,19 @@ func TestAStopGivesUpOnACallAfterDrainTimeout(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1)
 			r.Fill(r.Source, 0, 3)
-			g, cfg := newGate(t), r.Config()
+			g, cfg := testbed.NewGate(t), r.Config()
 			cfg.DrainTimeout, cfg.ErrorHandler = brief, errorhandler.Policy{Attempts: 1, Recover: errorhandler.Skip()}
 			cfg.Handler = r.Handler(func(ctx context.Context, rec *listener.Record) error {
 				if rec.Offset == 1 && heeds {
 					<-ctx.Done()
 					return ctx.Err()
 				}
-				return g.at(1)(ctx, rec)
+				return holdAt(g, 1)(ctx, rec)
 			})
 			run := r.Start(cfg)
 			r.WaitDelivered(2)
-			must(t, stopInTime(t, run))
-			equal(t, "trace", r.Trace(), "A0 A1 C{A1}")
+			expect.NoError(t, stopInTime(t, run))
+			expect.Equal(t, "trace", r.Trace(), "A0 A1 C{A1}")
 			r.WaitLog("DrainTimeout passed", "offset=1")
 		})
 	}
@@ -146,7 +147,7 @@ func TestRunReturnsAFailedLastCommit(t *testing.T) {
 			run := r.Start(cfg)
 			r.WaitDelivered(1)
 			defer mend(t, r.Inject(fault).Clear)
-			wantError(t, stopInTime(t, run), "last commit failed")
+			expect.Error(t, stopInTime(t, run), "last commit failed")
 		})
 	}
 }
@@ -162,7 +163,7 @@ func TestAStopWithTheBrokerGone(t *testing.T) {
 		run := r.Start(cfg)
 		r.WaitDelivered(1)
 		defer mend(t, r.Outage())
-		wantError(t, stopInTime(t, run), "last commit failed")
+		expect.Error(t, stopInTime(t, run), "last commit failed")
 	})
 }
 
@@ -170,10 +171,10 @@ func TestAStopWithTheBrokerGone(t *testing.T) {
 func TestAStopDuringARebalance(t *testing.T) {
 	eachProtocol(t, 2, func(t *testing.T, r *rig.Rig) {
 		fillAll(r, 2, 1)
-		g, cfg := newGate(t), r.Config()
+		g, cfg := testbed.NewGate(t), r.Config()
 		cfg.MaxPollRecords, cfg.BatchWait = 2, never
 		cfg.BatchHandler = r.BatchHandler(func(context.Context, []*listener.Record) error {
-			g.pass()
+			g.Pass()
 			return nil
 		})
 		slow := r.Start(cfg)
@@ -183,13 +184,13 @@ func TestAStopDuringARebalance(t *testing.T) {
 		joining := r.Start(cfg)
 		r.WaitLog("partitions revoked")
 
-		must(t, stopInTime(t, joining))
+		expect.NoError(t, stopInTime(t, joining))
 		slow.Cancel()
 		waitState(t, slow, container.Stopping)
-		g.open()
-		must(t, stopInTime(t, slow))
-		equal(t, "deliveries", r.Count(), 2)
-		equalList(t, "commits", []int64{committed(r, 0), committed(r, 1)}, 1, 1)
+		g.Open()
+		expect.NoError(t, stopInTime(t, slow))
+		expect.Equal(t, "deliveries", r.Count(), 2)
+		expect.List(t, "commits", []int64{committed(r, 0), committed(r, 1)}, 1, 1)
 	})
 }
 
@@ -198,12 +199,12 @@ func TestAnOutageIsRiddenOut(t *testing.T) {
 		r.Fill(r.Source, 0, 2)
 		run := r.Start(plain(r))
 		run.WaitStatus(r.Partition(0), "the commit", func(s container.PartitionStatus) bool { return s.Committed == 2 })
-		must(t, run.Ready())
+		expect.NoError(t, run.Ready())
 
 		restore := r.Outage()
 		r.Fill(r.Source, 0, 2)
 		testbed.Eventually(t, "Ready to fail", func() bool { return run.Ready() != nil })
-		must(t, run.Live())
+		expect.NoError(t, run.Live())
 		restore()
 		r.WaitOffset(0, 4)
 		testbed.Eventually(t, "Ready to pass", func() bool { return run.Ready() == nil })
@@ -214,7 +215,7 @@ func TestAnOutageIsRiddenOut(t *testing.T) {
 		if len(r.Log.Lines("partitions lost")) > 0 {
 			got = slices.Compact(slices.Sorted(slices.Values(got)))
 		}
-		equalList(t, "deliveries", got, 0, 1, 2, 3)
+		expect.List(t, "deliveries", got, 0, 1, 2, 3)
 	})
 }
 
@@ -222,11 +223,11 @@ func TestAMissingTopicIsAnErrorAtStart(t *testing.T) {
 	r := newRig(t, 1)
 	cfg := plain(r)
 	cfg.Topics = append(cfg.Topics, r.Source+"-missing")
-	wantError(t, r.Start(cfg).Wait(), r.Source+`-missing" does not exist`, "create it")
+	expect.Error(t, r.Start(cfg).Wait(), r.Source+`-missing" does not exist`, "create it")
 
 	cfg = plain(r)
 	cfg.ErrorHandler.Recover = errorhandler.DeadLetter{}
-	wantError(t, r.Start(cfg).Wait(), r.Source+"-dlt", "CreateTopics")
+	expect.Error(t, r.Start(cfg).Wait(), r.Source+"-dlt", "CreateTopics")
 }
 
 func TestAnUnknownPropertyIsAnErrorBeforeTheStart(t *testing.T) {
@@ -234,14 +235,14 @@ func TestAnUnknownPropertyIsAnErrorBeforeTheStart(t *testing.T) {
 	cfg := plain(r)
 	cfg.Properties["sesion.timeout.ms"] = "6000"
 	_, err := container.New(cfg)
-	wantError(t, err, "sesion.timeout.ms", "session.timeout.ms")
+	expect.Error(t, err, "sesion.timeout.ms", "session.timeout.ms")
 }
 
 func closedPort(t *testing.T) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, l.Close())
+	expect.NoError(t, err)
+	expect.NoError(t, l.Close())
 	return l.Addr().String()
 }
 
@@ -250,7 +251,7 @@ func TestAnUnreachableBrokerIsAnErrorAtStart(t *testing.T) {
 	r := rig.New(t, 1)
 	cfg := plain(r)
 	cfg.Brokers, cfg.StartTimeout = []string{closedPort(t)}, 5*brief
-	wantError(t, r.Start(cfg).Wait(), cfg.Brokers[0], "unreachable")
+	expect.Error(t, r.Start(cfg).Wait(), cfg.Brokers[0], "unreachable")
 }
 
 func TestAStopDuringTheStartIsClean(t *testing.T) {
@@ -258,8 +259,8 @@ func TestAStopDuringTheStartIsClean(t *testing.T) {
 	defer r.Outage()()
 	run := r.Start(plain(r))
 	waitState(t, run, container.Starting)
-	must(t, stopInTime(t, run))
-	wantError(t, run.Run(t.Context()), "called before")
+	expect.NoError(t, stopInTime(t, run))
+	expect.Error(t, run.Run(t.Context()), "called before")
 }
 
 func TestHandlerTimeoutFailsTheCall(t *testing.T) {
@@ -271,5 +272,5 @@ func TestHandlerTimeoutFailsTheCall(t *testing.T) {
 		<-ctx.Done()
 		return ctx.Err()
 	})
-	wantIs(t, r.Start(cfg).Wait(), context.DeadlineExceeded)
+	expect.Is(t, r.Start(cfg).Wait(), context.DeadlineExceeded)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 )
 
@@ -34,8 +35,8 @@ func TestGoexitInAFunctionOfTheConfigEndsRun(t *testing.T) {
 			r.Fill(r.Source, 0, 1)
 			cfg := plain(r)
 			change(&cfg)
-			wantError(t, r.Start(cfg).Wait(), "Goexit")
-			equal(t, "committed", committed(r, 0), -1)
+			expect.Error(t, r.Start(cfg).Wait(), "Goexit")
+			expect.Equal(t, "committed", committed(r, 0), -1)
 		})
 	}
 }
@@ -52,7 +53,7 @@ func TestANilPointerAsAnErrorIsAFailureLikeAnother(t *testing.T) {
 	cfg.ErrorHandler, cfg.CreateTopics = errorhandler.Policy{Attempts: 1, Recover: errorhandler.DeadLetter{}}, true
 	r.Start(cfg)
 	r.WaitOffset(0, 1)
-	equal(t, "dead letters", len(r.Read(r.Source+"-dlt")), 1)
+	expect.Equal(t, "dead letters", len(r.Read(r.Source+"-dlt")), 1)
 }
 
 func TestReturningErrUnorderedEndsRunAndRecoversNothing(t *testing.T) {
@@ -61,6 +62,6 @@ func TestReturningErrUnorderedEndsRunAndRecoversNothing(t *testing.T) {
 	cfg := r.Config()
 	cfg.AckMode, cfg.Ordering, cfg.ErrorHandler.Recover = ackmode.Manual, container.ByKey, errorhandler.Skip()
 	cfg.Handler = r.Handler(func(_ context.Context, rec *listener.Record) error { return rec.AckThrough() })
-	wantIs(t, r.Start(cfg).Wait(), listener.ErrUnordered)
-	equal(t, "trace", r.Trace(), "A0")
+	expect.Is(t, r.Start(cfg).Wait(), listener.ErrUnordered)
+	expect.Equal(t, "trace", r.Trace(), "A0")
 }

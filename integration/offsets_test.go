@@ -10,6 +10,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -20,7 +21,7 @@ func TestNoCommitPassesASlowRecord(t *testing.T) {
 		cfg.Handler = r.Handler(ackAllBut(0))
 		r.Start(cfg)
 		wantQuiet(t, r, "A0 A1 A2 C{A0+}")
-		must(t, r.Delivered()[0].Ack())
+		expect.NoError(t, r.Delivered()[0].Ack())
 		wantTrace(t, r, "A0 A1 A2 C{A0+} C{A3}")
 	})
 }
@@ -33,12 +34,12 @@ func TestAckingAShareOfAPollLeavesTheRest(t *testing.T) {
 	run := r.Start(cfg)
 	for _, rec := range r.WaitDelivered(6) {
 		if rec.Partition == 0 && rec.Offset == 2 {
-			must(t, rec.AckThrough())
+			expect.NoError(t, rec.AckThrough())
 		}
 	}
 	r.WaitOffset(0, 3)
 	run.Stop()
-	equal(t, "commits", r.CommitTrace(), "C{A3}")
+	expect.Equal(t, "commits", r.CommitTrace(), "C{A3}")
 }
 
 func TestAcksOverGapsReachTheEnd(t *testing.T) {
@@ -57,10 +58,10 @@ func TestAcksOverGapsReachTheEnd(t *testing.T) {
 	cfg.AckMode = ackmode.Manual
 	r.Start(cfg)
 	for _, rec := range slices.Backward(r.WaitDelivered(4)) {
-		must(t, rec.Ack())
+		expect.NoError(t, rec.Ack())
 	}
-	equal(t, "the commit", r.WaitOffset(0, 10).Offset, 10)
-	equalList(t, "deliveries", r.Offsets(0), 0, 1, 5, 9)
+	expect.Equal(t, "the commit", r.WaitOffset(0, 10).Offset, 10)
+	expect.List(t, "deliveries", r.Offsets(0), 0, 1, 5, 9)
 }
 
 func TestLagReachesZeroAfterATransactionMarker(t *testing.T) {
@@ -80,7 +81,7 @@ func TestLagReachesZeroAfterATransactionMarker(t *testing.T) {
 				r.WaitOffset(0, want)
 				run.WaitStatus(r.Partition(0), "no lag", func(s container.PartitionStatus) bool { return s.Committed == want && s.Lag == 0 })
 			}
-			equalList(t, "deliveries", r.Offsets(0), 0, 1)
+			expect.List(t, "deliveries", r.Offsets(0), 0, 1)
 		})
 	}
 }
@@ -100,24 +101,24 @@ func TestReadingGoesOnPastACompactedTail(t *testing.T) {
 	cfg.Properties["max.partition.fetch.bytes"] = "1" // one batch in each fetch
 	r.Start(cfg)
 	r.WaitOffset(0, 7)
-	equalList(t, "deliveries", r.Offsets(0), 0, 3, 5, 6)
+	expect.List(t, "deliveries", r.Offsets(0), 0, 3, 5, 6)
 }
 
 func TestRetentionDeletesUnfinishedRecords(t *testing.T) {
 	r := newRig(t, 1)
 	r.Fill(r.Source, 0, 100)
-	g, cfg := newGate(t), r.Config()
-	cfg.MaxPollRecords, cfg.MaxInFlight, cfg.Handler = 5, 10, r.Handler(g.at(2))
+	g, cfg := testbed.NewGate(t), r.Config()
+	cfg.MaxPollRecords, cfg.MaxInFlight, cfg.Handler = 5, 10, r.Handler(holdAt(g, 2))
 	run := r.Start(cfg)
 	r.WaitDelivered(3)
 	r.DeleteRecords(r.Source, 0, 50)
 	r.Fill(r.Source, 0, 1)
 	run.WaitStatus(r.Partition(0), "news of the log", func(s container.PartitionStatus) bool { return s.Lag != 100 })
-	g.open()
+	g.Open()
 	r.WaitOffset(0, 101)
 	r.WaitLog("level=WARN", "deleted", "topic="+r.Source, "last_offset=49")
 	got := r.Offsets(0)
-	equalList(t, "what the broker still has", got[len(got)-51:], span(50, 101)...)
+	expect.List(t, "what the broker still has", got[len(got)-51:], testbed.Span(50, 101)...)
 	wantProgress(t, r)
 }
 
@@ -133,8 +134,8 @@ func TestAnOffsetOutOfRange(t *testing.T) {
 			cfg.Properties["auto.offset.reset"] = reset
 			run := r.Start(cfg)
 			if reset == "error" {
-				wantError(t, run.Wait(), "auto.offset.reset")
-				equal(t, "trace", r.Trace(), "")
+				expect.Error(t, run.Wait(), "auto.offset.reset")
+				expect.Equal(t, "trace", r.Trace(), "")
 				return
 			}
 			wantTrace(t, r, "A8 A9 C{A10}")
@@ -185,5 +186,5 @@ func TestLatestDoesNotApplyToARetryTopic(t *testing.T) {
 	cfg.Properties["auto.offset.reset"] = "latest"
 	cfg.ErrorHandler.RetryTopics = errorhandler.RetryTopics{Delays: []time.Duration{time.Millisecond}}
 	r.Start(cfg)
-	equal(t, "the retry record", string(r.WaitDelivered(1)[0].Value), "waiting")
+	expect.Equal(t, "the retry record", string(r.WaitDelivered(1)[0].Value), "waiting")
 }

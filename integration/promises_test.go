@@ -13,6 +13,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -43,15 +44,15 @@ func TestNothingIsLostWhenARecordFailsForGood(t *testing.T) {
 				}
 				return finish(mode, rec)
 			})
-			wantIs(t, r.Start(cfg).Wait(), errBoom)
-			equal(t, "the commit", committed(r, 0), 2)
+			expect.Is(t, r.Start(cfg).Wait(), errBoom)
+			expect.Equal(t, "the commit", committed(r, 0), 2)
 
 			setHandler(r, &cfg, false)
 			run := r.Start(cfg)
 			r.WaitDelivered(6)
 			run.Stop()
-			equalList(t, "deliveries", r.Offsets(0), 0, 1, 2, 2, 2, 3)
-			equal(t, "the commit", committed(r, 0), 4)
+			expect.List(t, "deliveries", r.Offsets(0), 0, 1, 2, 2, 2, 3)
+			expect.Equal(t, "the commit", committed(r, 0), 4)
 			wantProgress(t, r)
 		})
 	}
@@ -78,7 +79,7 @@ func TestNothingIsLostWhileTheRecovererFails(t *testing.T) {
 	}
 	mended.Store(true)
 	r.WaitOffset(0, 1)
-	equalList(t, "deliveries", r.Offsets(0), 0)
+	expect.List(t, "deliveries", r.Offsets(0), 0)
 }
 
 func TestOrderHoldsAcrossRetries(t *testing.T) {
@@ -99,7 +100,7 @@ func TestOrderHoldsAcrossRetries(t *testing.T) {
 		want = append(want, slices.Repeat([]int64{o}, int(o%3)+1)...)
 	}
 	for p := range int32(3) {
-		equalList(t, "deliveries", r.Offsets(p), want...)
+		expect.List(t, "deliveries", r.Offsets(p), want...)
 	}
 	wantProgress(t, r)
 }
@@ -148,8 +149,8 @@ func TestRebalancesAndStopsRepeatNothing(t *testing.T) {
 					if lost {
 						got = slices.Compact(slices.Sorted(slices.Values(got)))
 					}
-					equalList(t, "deliveries", got, span(0, n)...)
-					equal(t, "the commit", committed(r, p), n)
+					expect.List(t, "deliveries", got, testbed.Span(0, n)...)
+					expect.Equal(t, "the commit", committed(r, p), n)
 				}
 				wantProgress(t, r)
 			})
@@ -164,7 +165,7 @@ func TestWaitingNeverCostsMembership(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			r := newRig(t, 1)
 			r.Fill(r.Source, 0, 20)
-			g, cfg := newGate(t), r.Config()
+			g, cfg := testbed.NewGate(t), r.Config()
 			cfg.MaxPollRecords, cfg.MaxInFlight = 5, 5
 			cfg.Properties["max.poll.interval.ms"] = fmt.Sprint(interval.Milliseconds())
 			cfg.Properties["session.timeout.ms"] = fmt.Sprint(interval.Milliseconds())
@@ -174,7 +175,7 @@ func TestWaitingNeverCostsMembership(t *testing.T) {
 			cfg.Handler = r.Handler(func(_ context.Context, rec *listener.Record) error {
 				switch first := rec.Offset == 0 && rec.Attempt == 1; {
 				case first && cause == "handler":
-					g.pass()
+					g.Pass()
 				case first && cause == "back-off":
 					return errBoom
 				case first && cause == "pause":
@@ -186,17 +187,17 @@ func TestWaitingNeverCostsMembership(t *testing.T) {
 				r.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Times: 1, Delay: wait})
 			}
 			if cause == "hook" {
-				cfg.Hooks.OnCommit = func([]container.Offset, error) { g.pass() }
+				cfg.Hooks.OnCommit = func([]container.Offset, error) { g.Pass() }
 			}
 			run = r.Prepare(cfg)
 			run.Go()
 			r.WaitDelivered(1)
-			stays(t, "no rebalance", wait, func() bool { return len(events.all()) == 1 })
-			g.open()
+			stays(t, "no rebalance", wait, func() bool { return len(events.All()) == 1 })
+			g.Open()
 			run.Resume()
 			r.WaitOffset(0, 20)
-			equalList(t, "rebalances", events.all(), "assigned A")
-			equalList(t, "deliveries", slices.Compact(r.Offsets(0)), span(0, 20)...)
+			expect.List(t, "rebalances", events.All(), "assigned A")
+			expect.List(t, "deliveries", slices.Compact(r.Offsets(0)), testbed.Span(0, 20)...)
 		})
 	}
 }
@@ -210,8 +211,8 @@ func TestRecordsInFlightAreBounded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1)
 			r.Produce(r.Source, slices.Repeat([]kafkatest.Record{{Value: make([]byte, 1000)}}, 1000)...)
-			g, cfg := newGate(t), r.Config()
-			cfg.MaxPollRecords, cfg.MaxInFlight, cfg.MaxInFlightBytes, cfg.Handler = 20, c.records, c.bytes, r.Handler(g.at(0))
+			g, cfg := testbed.NewGate(t), r.Config()
+			cfg.MaxPollRecords, cfg.MaxInFlight, cfg.MaxInFlightBytes, cfg.Handler = 20, c.records, c.bytes, r.Handler(holdAt(g, 0))
 			cfg.AsyncCommits = true
 			run := r.Start(cfg)
 			r.WaitDelivered(1)
@@ -219,9 +220,9 @@ func TestRecordsInFlightAreBounded(t *testing.T) {
 				n := run.Status().Partitions[0].InFlight
 				return n > 0 && n <= c.most
 			})
-			g.open()
+			g.Open()
 			r.WaitOffset(0, 1000)
-			equalList(t, "deliveries", r.Offsets(0), span(0, 1000)...)
+			expect.List(t, "deliveries", r.Offsets(0), testbed.Span(0, 1000)...)
 		})
 	}
 }
@@ -233,9 +234,9 @@ func TestFailuresAreLoggedWithoutAFloodOrAPayload(t *testing.T) {
 	cfg.ErrorHandler = errorhandler.Policy{Attempts: 200, BackOff: every(0)}
 	cfg.Handler = r.Handler(func(context.Context, *listener.Record) error { return errBoom })
 	err := r.Start(cfg).Wait()
-	wantIs(t, err, errBoom)
-	wantError(t, err, r.Source)
-	equal(t, "deliveries", r.Count(), 200)
+	expect.Is(t, err, errBoom)
+	expect.Error(t, err, r.Source)
+	expect.Equal(t, "deliveries", r.Count(), 200)
 	if n := len(r.Log.Lines("retrying", "topic="+r.Source, "partition=0", "offset=0", "boom")); n == 0 || n > 60 {
 		t.Errorf("199 retries made %d lines", n)
 	}
@@ -251,7 +252,7 @@ func TestAPanicIsAFailureWithItsStack(t *testing.T) {
 	cfg := r.Config()
 	cfg.ErrorHandler.Attempts = 1
 	cfg.Handler = r.Handler(func(context.Context, *listener.Record) error { panic("oops") })
-	wantError(t, r.Start(cfg).Wait(), "oops")
+	expect.Error(t, r.Start(cfg).Wait(), "oops")
 	r.WaitLog("oops", "offset=0", "promises_test.go")
 	if got := committed(r, 0); got > 0 {
 		t.Errorf("committed %d", got)

@@ -12,6 +12,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -22,29 +23,29 @@ func TestARevokeCommitsWhatIsFinished(t *testing.T) {
 		fillAll(r, 2, 2)
 		cfg := plain(r)
 		cfg.AckMode, cfg.AckTime = ackmode.Time, never
-		var before list[string]
+		var before testbed.List[string]
 		cfg.Hooks.OnRevoked = func(context.Context, []container.TopicPartition) error {
-			before.add(r.CommitTrace())
+			before.Add(r.CommitTrace())
 			return nil
 		}
 		r.Start(cfg)
 		r.WaitDelivered(4)
 		r.Start(plain(r)).WaitAssigned(1)
-		equal(t, "commits before OnRevoked", before.all()[0], "")
+		expect.Equal(t, "commits before OnRevoked", before.All()[0], "")
 		stays(t, "nothing is repeated", brief, func() bool { return r.Count() == 4 })
-		equal(t, "commits", r.CommitTrace(), "C{A2,B2}")
+		expect.Equal(t, "commits", r.CommitTrace(), "C{A2,B2}")
 	})
 }
 
 func TestACallThatOutlastsItsRevokeCommitsNothing(t *testing.T) {
 	eachProtocol(t, 2, func(t *testing.T, r *rig.Rig) {
 		fillAll(r, 2, 1)
-		g, cfg := newGate(t), r.Config()
-		var cause list[error]
+		g, cfg := testbed.NewGate(t), r.Config()
+		var cause testbed.List[error]
 		cfg.MaxPollRecords, cfg.BatchWait, cfg.DrainTimeout = 2, never, brief
 		cfg.BatchHandler = r.BatchHandler(func(ctx context.Context, _ []*listener.Record) error {
-			g.pass()
-			cause.add(ctx.Err())
+			g.Pass()
+			cause.Add(ctx.Err())
 			return nil
 		})
 		old := r.Start(cfg)
@@ -53,11 +54,11 @@ func TestACallThatOutlastsItsRevokeCommitsNothing(t *testing.T) {
 		r.Fill(r.Source, moved, 2)
 		r.WaitOffset(moved, 3)
 
-		g.open()
-		wantIs(t, cause.wait(t, "the old call", 1)[0], context.Canceled)
+		g.Open()
+		expect.Is(t, cause.Wait(t, "the old call", 1)[0], context.Canceled)
 		old.Stop()
-		equal(t, "members that committed", len(committers(r, moved)), 1)
-		equal(t, "the commit", committed(r, moved), 3)
+		expect.Equal(t, "members that committed", len(committers(r, moved)), 1)
+		expect.Equal(t, "the commit", committed(r, moved), 3)
 	})
 }
 
@@ -73,9 +74,9 @@ func TestAnAckAfterARevokeIsRefused(t *testing.T) {
 		r.WaitOffset(moved, 3)
 
 		i := slices.IndexFunc(held, func(rec *listener.Record) bool { return rec.Partition == moved })
-		wantIs(t, held[i].Ack(), listener.ErrRevoked)
+		expect.Is(t, held[i].Ack(), listener.ErrRevoked)
 		old.Stop()
-		equal(t, "members that committed", len(committers(r, moved)), 1)
+		expect.Equal(t, "members that committed", len(committers(r, moved)), 1)
 	})
 }
 
@@ -100,10 +101,10 @@ func TestACommitRefusedInARebalanceIsSentAgainForWhatWeKeep(t *testing.T) {
 			fault.Clear()
 			kept := 1 - moved
 			r.WaitOffset(kept, 2)
-			equalList(t, "deliveries", r.Offsets(kept), 0, 1)
-			equal(t, "members that committed", len(committers(r, kept)), 1)
-			equal(t, "the moved partition's commit", committed(r, moved), -1)
-			equalList(t, "rebalances", events.all(), "assigned AB", "revoked "+string('A'+moved))
+			expect.List(t, "deliveries", r.Offsets(kept), 0, 1)
+			expect.Equal(t, "members that committed", len(committers(r, kept)), 1)
+			expect.Equal(t, "the moved partition's commit", committed(r, moved), -1)
+			expect.List(t, "rebalances", events.All(), "assigned AB", "revoked "+string('A'+moved))
 		})
 	}
 }
@@ -117,8 +118,8 @@ func TestARevokeRetriesItsCommit(t *testing.T) {
 		r.Start(cfg)
 		r.WaitDelivered(4)
 		moved := r.Start(plain(r)).WaitAssigned(1)[0].Partition
-		equal(t, "the commit", committed(r, moved), 2)
-		equal(t, "refusals", strings.Count(r.CommitTrace(), "!"), 2)
+		expect.Equal(t, "the commit", committed(r, moved), 2)
+		expect.Equal(t, "refusals", strings.Count(r.CommitTrace(), "!"), 2)
 		stays(t, "nothing is repeated", brief, func() bool { return r.Count() == 4 })
 	})
 }
@@ -145,8 +146,8 @@ func TestLostPartitionsCancelTheirCallsAndCommitNothing(t *testing.T) {
 		r.Inject(kafkatest.Fault{On: kafkatest.OnHeartbeat, Times: 1, Code: code})
 		r.WaitDelivered(4)
 		run.Stop()
-		equal(t, "trace", r.Trace(), "A0 A1 A0 A1 C{A2}")
-		equalList(t, "rebalances", events.all(), "assigned A", "lost A", "assigned A", "revoked A")
+		expect.Equal(t, "trace", r.Trace(), "A0 A1 A0 A1 C{A2}")
+		expect.List(t, "rebalances", events.All(), "assigned A", "lost A", "assigned A", "revoked A")
 	})
 }
 
@@ -193,15 +194,15 @@ func TestAStaticMembersPartitionsWaitForIt(t *testing.T) {
 		p := second.WaitAssigned(1)[0].Partition
 		r.Fill(r.Source, 1-p, 1)
 		r.WaitOffset(1-p, 1)
-		settled := events.all()
+		settled := events.All()
 
 		second.Stop()
 		r.Fill(r.Source, p, 1)
 		stays(t, "nobody takes the partition", brief, func() bool { return r.Offsets(p) == nil })
-		equal(t, "the partition", r.Start(static(plain(r), "second")).WaitAssigned(1)[0].Partition, p)
+		expect.Equal(t, "the partition", r.Start(static(plain(r), "second")).WaitAssigned(1)[0].Partition, p)
 		r.WaitOffset(p, 1)
 		if r.Protocol != kafkatest.Cooperative { // its subscription names what it owned, so a broker may rebalance
-			equalList(t, "the other member's rebalances", events.all(), settled...)
+			expect.List(t, "the other member's rebalances", events.All(), settled...)
 		}
 	})
 }
@@ -215,8 +216,8 @@ func TestADuplicateInstanceIDEndsRun(t *testing.T) {
 			loser = second
 		}
 		err := loser.Wait()
-		wantError(t, err, "group.instance.id")
-		wantIs(t, loser.Live(), err)
+		expect.Error(t, err, "group.instance.id")
+		expect.Is(t, loser.Live(), err)
 	})
 }
 
@@ -225,13 +226,13 @@ func TestConcurrencyMakesMembersThatWorkAtOnce(t *testing.T) {
 		var calls atomic.Int32
 		var mu sync.Mutex
 		owners := map[int32]int{} // how many partitions came in the assignment that has each
-		together, cfg := newGate(t), static(r.Config(), "pod")
+		together, cfg := testbed.NewGate(t), static(r.Config(), "pod")
 		cfg.Concurrency = 3
 		cfg.Handler = r.Handler(func(context.Context, *listener.Record) error {
 			if calls.Add(1) == 3 {
-				together.open()
+				together.Open()
 			}
-			together.pass()
+			together.Pass()
 			return nil
 		})
 		cfg.Hooks.OnAssigned = func(_ context.Context, ps []container.TopicPartition) error {
@@ -257,7 +258,7 @@ func TestConcurrencyMakesMembersThatWorkAtOnce(t *testing.T) {
 		fillAll(r, 3, 1)
 		waitAll(r, 3, 1)
 		members := slices.Concat(committers(r, 0), committers(r, 1), committers(r, 2))
-		equal(t, "members", len(slices.Compact(slices.Sorted(slices.Values(members)))), 3)
+		expect.Equal(t, "members", len(slices.Compact(slices.Sorted(slices.Values(members)))), 3)
 	})
 }
 
@@ -284,7 +285,7 @@ func TestTopicPatternMatchesWholeNamesAndFindsNewOnes(t *testing.T) {
 		for _, rec := range r.Delivered() {
 			topics = append(topics, rec.Topic)
 		}
-		equalList(t, "topics", topics, one, two)
+		expect.List(t, "topics", topics, one, two)
 	})
 }
 

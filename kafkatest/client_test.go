@@ -11,17 +11,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantCode(t *testing.T, err error, want kafka.ErrorCode) {
 	t.Helper()
@@ -59,9 +53,9 @@ func join(t *testing.T, b *testbed.Bed, group, topic string, props map[string]st
 		cfg[k] = v
 	}
 	c, err := kafka.NewConsumer(&cfg)
-	check(t, err)
+	expect.NoError(t, err)
 	m := &member{Consumer: c, messages: make(chan *kafka.Message, 1000), lost: make(chan struct{}, 100)}
-	check(t, c.Subscribe(topic, func(c *kafka.Consumer, e kafka.Event) error {
+	expect.NoError(t, c.Subscribe(topic, func(c *kafka.Consumer, e kafka.Event) error {
 		if _, revoked := e.(kafka.RevokedPartitions); revoked && c.AssignmentLost() {
 			m.lost <- struct{}{}
 		}
@@ -131,7 +125,7 @@ func newProducer(t *testing.T, b *testbed.Bed, cfg kafka.ConfigMap) *kafka.Produ
 	t.Helper()
 	cfg["bootstrap.servers"], cfg["log_level"], cfg["message.timeout.ms"] = bootstrap(b), 0, 50_000
 	p, err := kafka.NewProducer(&cfg)
-	check(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(p.Close)
 	return p
 }
@@ -139,6 +133,6 @@ func newProducer(t *testing.T, b *testbed.Bed, cfg kafka.ConfigMap) *kafka.Produ
 func send(t *testing.T, p *kafka.Producer, topic, value string) error {
 	t.Helper()
 	done := make(chan kafka.Event, 1)
-	check(t, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic}, Value: []byte(value)}, done))
+	expect.NoError(t, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic}, Value: []byte(value)}, done))
 	return testbed.Receive(t, "a delivery report", done).(*kafka.Message).TopicPartition.Error
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -28,7 +29,7 @@ func TestFailedCommits(t *testing.T) {
 		if got := b.Committed(group, topic, 0).Offset; got != -1 {
 			t.Errorf("a refused commit stored %d", got)
 		}
-		check(t, m.commit(at(topic, 0, 1, "")))
+		expect.NoError(t, m.commit(at(topic, 0, 1, "")))
 		if f.Hits() != 2 || other.Hits() != 0 {
 			t.Errorf("hits = %d and %d, want 2 and 0", f.Hits(), other.Hits())
 		}
@@ -59,7 +60,7 @@ func TestHeldCommitLetsHeartbeatsPass(t *testing.T) {
 			t.Errorf("a held commit went through: %+v", c)
 		}
 		hold.Clear()
-		check(t, testbed.Receive(t, "the commit", done))
+		expect.NoError(t, testbed.Receive(t, "the commit", done))
 		b.WaitCommit(group, topic, 0, 1)
 	})
 }
@@ -77,8 +78,8 @@ func TestCommitBehindAHeldOneIsListedAndWaits(t *testing.T) {
 		t.Error("the second commit passed the first")
 	}
 	hold.Clear()
-	check(t, testbed.Receive(t, "the first commit", first))
-	check(t, testbed.Receive(t, "the second commit", second))
+	expect.NoError(t, testbed.Receive(t, "the first commit", first))
+	expect.NoError(t, testbed.Receive(t, "the second commit", second))
 	if got := b.Committed(group, topic, 0).Offset; got != 2 {
 		t.Errorf("committed %d, want 2", got)
 	}
@@ -90,7 +91,7 @@ func TestDelayedCommit(t *testing.T) {
 	const delay = 200 * time.Millisecond
 	b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Delay: delay})
 	start := time.Now()
-	check(t, m.commit(at(topic, 0, 1, "")))
+	expect.NoError(t, m.commit(at(topic, 0, 1, "")))
 	if took := time.Since(start); took < delay {
 		t.Errorf("the commit took %v, less than its delay", took)
 	}
@@ -130,11 +131,11 @@ func TestProduceFaults(t *testing.T) {
 	topic, other := b.Topic(1), b.Topic(1)
 	p := newProducer(t, b, kafka.ConfigMap{"enable.idempotence": true})
 	f := b.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Topic: topic, Code: kafkatest.MessageTooLarge})
-	check(t, send(t, p, other, "elsewhere"))
+	expect.NoError(t, send(t, p, other, "elsewhere"))
 	wantCode(t, send(t, p, topic, "refused"), kafka.ErrMsgSizeTooLarge)
 	f.Clear()
 	drop := b.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Times: 1, DropAnswer: true})
-	check(t, send(t, p, topic, "once"))
+	expect.NoError(t, send(t, p, topic, "once"))
 	drop.Wait(1)
 	wantValues(t, b.Read(topic), "once")
 }
@@ -144,8 +145,8 @@ func TestProduceWithoutAcks(t *testing.T) {
 	b := testbed.New(t)
 	topic := b.Topic(1)
 	p := newProducer(t, b, kafka.ConfigMap{"acks": 0})
-	check(t, send(t, p, topic, "a"))
-	check(t, send(t, p, topic, "b"))
+	expect.NoError(t, send(t, p, topic, "a"))
+	expect.NoError(t, send(t, p, topic, "b"))
 	wantValues(t, b.WaitRecords(topic, 2), "a", "b")
 }
 

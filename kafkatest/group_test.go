@@ -9,6 +9,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -21,7 +22,7 @@ func TestCommitIsRecorded(t *testing.T) {
 		if offset.LeaderEpoch = m.next(t).TopicPartition.LeaderEpoch; offset.LeaderEpoch == nil {
 			t.Fatal("the record has no leader epoch")
 		}
-		check(t, m.commit(offset))
+		expect.NoError(t, m.commit(offset))
 
 		want := kafkatest.Offset{Topic: topic, Partition: 1, Offset: 1, LeaderEpoch: *offset.LeaderEpoch, Metadata: "note"}
 		if got := b.WaitCommit(group, topic, 1, 1); got != want {
@@ -60,7 +61,7 @@ func TestStaticMemberReturns(t *testing.T) {
 		props := kafkatest.Properties(p)
 		props["group.instance.id"] = "pod"
 		b, m, group, topic := reading(t, props)
-		check(t, m.commit(at(topic, 0, 1, "")))
+		expect.NoError(t, m.commit(at(topic, 0, 1, "")))
 		m.stop()
 		b.Fill(topic, 0, 1)
 		if got := join(t, b, group, topic, props).next(t).TopicPartition.Offset; got != 1 {
@@ -79,10 +80,10 @@ func TestAddressesAloneSufficeWithoutWarnings(t *testing.T) {
 		"bootstrap.servers": bootstrap(b), "group.id": b.Name(), "auto.offset.reset": "earliest",
 		"go.logs.channel.enable": true, "go.logs.channel": logs,
 	})
-	check(t, err)
-	check(t, c.Subscribe(topic, nil))
+	expect.NoError(t, err)
+	expect.NoError(t, c.Subscribe(topic, nil))
 	_, err = c.ReadMessage(testbed.Patience)
-	check(t, errors.Join(err, c.Close()))
+	expect.NoError(t, errors.Join(err, c.Close()))
 	for len(logs) > 0 {
 		if line := <-logs; line.Level <= 4 {
 			t.Errorf("librdkafka warned: %v", line)
@@ -97,13 +98,13 @@ func TestAbandonedTransactionIsAborted(t *testing.T) {
 	p, err := kafka.NewProducer(&kafka.ConfigMap{
 		"bootstrap.servers": bootstrap(b), "transactional.id": b.Name(), "transaction.timeout.ms": 3000,
 	})
-	check(t, err)
+	expect.NoError(t, err)
 	defer p.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
 	defer cancel()
-	check(t, p.InitTransactions(ctx))
-	check(t, p.BeginTransaction())
-	check(t, send(t, p, topic, "abandoned"))
+	expect.NoError(t, p.InitTransactions(ctx))
+	expect.NoError(t, p.BeginTransaction())
+	expect.NoError(t, send(t, p, topic, "abandoned"))
 	b.Produce(topic, kafkatest.Values(0, "behind")...)
 	wantValues(t, b.WaitRecords(topic, 1), "behind")
 }
@@ -155,26 +156,26 @@ func TestTransactionalCommit(t *testing.T) {
 		b, m, group, topic := reading(t, kafkatest.Properties(protocol))
 		id, out := b.Name(), b.Topic(1)
 		p := newProducer(t, b, kafka.ConfigMap{"transactional.id": id})
-		check(t, p.InitTransactions(ctx))
+		expect.NoError(t, p.InitTransactions(ctx))
 		work := func(value string) error {
-			check(t, p.BeginTransaction())
-			check(t, send(t, p, out, value))
+			expect.NoError(t, p.BeginTransaction())
+			expect.NoError(t, send(t, p, out, value))
 			owner, err := m.GetConsumerGroupMetadata()
-			check(t, err)
+			expect.NoError(t, err)
 			return p.SendOffsetsToTransaction(ctx, []kafka.TopicPartition{at(topic, 0, 1, value)}, owner)
 		}
 
 		b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Times: 1, Code: kafkatest.IllegalGeneration})
 		wantCode(t, work("refused"), kafka.ErrIllegalGeneration)
-		check(t, p.AbortTransaction(ctx))
-		check(t, work("aborted"))
-		check(t, p.AbortTransaction(ctx))
-		check(t, work("kept"))
+		expect.NoError(t, p.AbortTransaction(ctx))
+		expect.NoError(t, work("aborted"))
+		expect.NoError(t, p.AbortTransaction(ctx))
+		expect.NoError(t, work("kept"))
 		if got := b.Committed(group, topic, 0).Offset; got != -1 {
 			t.Errorf("committed %d before the transaction did", got)
 		}
 		busy := b.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Times: 1, Code: kafkatest.CoordinatorLoadInProgress})
-		check(t, p.CommitTransaction(ctx))
+		expect.NoError(t, p.CommitTransaction(ctx))
 		busy.Wait(1)
 
 		if got := b.WaitCommit(group, topic, 0, 1).Metadata; got != "kept" {

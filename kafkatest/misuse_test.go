@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -27,7 +28,7 @@ func wantFailure(t *testing.T, want string, f func()) {
 func TestMisuseIsExplained(t *testing.T) {
 	t.Parallel()
 	b, err := kafkatest.Start()
-	check(t, err)
+	expect.NoError(t, err)
 	defer b.Close()
 	b.CreateTopic("t", 1)
 	ended := b.Begin()

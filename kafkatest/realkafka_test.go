@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -24,7 +25,7 @@ func TestClusterIsRealKafka(t *testing.T) {
 	}
 	_, m, _, _ := reading(t, kafkatest.Properties(kafkatest.Eager))
 	meta, err := m.GetMetadata(nil, true, int(testbed.Patience.Milliseconds()))
-	check(t, err)
+	expect.NoError(t, err)
 	if _, ok := meta.Topics["__consumer_offsets"]; !ok {
 		t.Errorf("%s has no __consumer_offsets", brokers)
 	}

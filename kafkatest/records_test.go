@@ -11,6 +11,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -49,7 +50,7 @@ func TestByKeyAgreesWithMurmur2(t *testing.T) {
 	done := make(chan kafka.Event, 1)
 	for i := range 10 {
 		key := []byte(strconv.Itoa(i))
-		check(t, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: kafka.PartitionAny}, Key: key}, done))
+		expect.NoError(t, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: kafka.PartitionAny}, Key: key}, done))
 		want := testbed.Receive(t, "a delivery report", done).(*kafka.Message).TopicPartition.Partition
 		if got := b.Produce(topic, kafkatest.Record{Partition: kafkatest.ByKey, Key: key})[0].Partition; got != want {
 			t.Errorf("key %s went to %d, want %d", key, got, want)
@@ -103,7 +104,7 @@ func TestEveryCodec(t *testing.T) {
 	var want []string
 	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
 		want = append(want, strings.Repeat(codec, 100))
-		check(t, send(t, newProducer(t, b, kafka.ConfigMap{"compression.type": codec}), topic, want[len(want)-1]))
+		expect.NoError(t, send(t, newProducer(t, b, kafka.ConfigMap{"compression.type": codec}), topic, want[len(want)-1]))
 	}
 	wantValues(t, b.Read(topic), want...)
 }
@@ -153,7 +154,7 @@ func TestOffsetsForTimes(t *testing.T) {
 	for seconds, want := range []kafka.Offset{0, 1, 1, 2, 2, kafka.OffsetEnd} {
 		when := kafka.Offset(start.Add(time.Duration(seconds) * time.Second).UnixMilli())
 		got, err := p.OffsetsForTimes([]kafka.TopicPartition{{Topic: &topic, Offset: when}}, int(testbed.Patience.Milliseconds()))
-		check(t, err)
+		expect.NoError(t, err)
 		if got[0].Offset != want {
 			t.Errorf("offset after %d s = %v, want %v", seconds, got[0].Offset, want)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/pgstore"
 )
 
@@ -34,7 +35,7 @@ func BenchmarkMove(b *testing.B) {
 			)
 			for b.Loop() {
 				start := time.Now()
-				must(b, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+				expect.NoError(b, pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 					if err := insert(tx); err != nil {
 						return err
 					}
@@ -42,7 +43,7 @@ func BenchmarkMove(b *testing.B) {
 					return err
 				}))
 				middle := time.Now()
-				must(b, s.Move(ctx, owner("a"), offset, offset+1, func(ctx context.Context) error { return insert(pgstore.Tx(ctx)) }))
+				expect.NoError(b, s.Move(ctx, owner("a"), offset, offset+1, func(ctx context.Context) error { return insert(pgstore.Tx(ctx)) }))
 				byHand, store = byHand+middle.Sub(start), store+time.Since(middle)
 				offset++
 			}

@@ -19,6 +19,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -124,7 +125,7 @@ func (s *service) wantCalls(want ...string) {
 func (s *service) start() (c *container.ListenerContainer, stop func()) {
 	s.t.Helper()
 	c, err := container.New(s.config)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
@@ -144,7 +145,7 @@ func (s *service) start() (c *container.ListenerContainer, stop func()) {
 // runToError runs a container that is expected to end by itself.
 func (s *service) runToError() error {
 	c, err := container.New(s.config)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
 	return c.Run(ctx)
@@ -152,7 +153,7 @@ func (s *service) runToError() error {
 
 func (s *service) awaitRows(offsets ...int64) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint("the rows are at ", offsets), func() bool { return slices.Equal(s.offsets(), offsets) })
+	testbed.Eventually(s.t, fmt.Sprint("the rows are at ", offsets), func() bool { return slices.Equal(s.offsets(), offsets) })
 }
 
 func (s *service) wantWrites(want []int64) {
@@ -200,10 +201,10 @@ func TestMembersComeAndGo(t *testing.T) {
 		}
 		fill()
 		_, stopFirst := s.start()
-		eventually(t, "the first member writes", func() bool { return len(s.writes()) > 0 })
+		testbed.Eventually(t, "the first member writes", func() bool { return len(s.writes()) > 0 })
 		second, _ := s.start()
 		fill()
-		eventually(t, "the second member has partitions", func() bool { return len(second.Status().Partitions) > 0 })
+		testbed.Eventually(t, "the second member has partitions", func() bool { return len(second.Status().Partitions) > 0 })
 		fill()
 		stopFirst()
 		s.awaitRows(90, 90, 90, 90)
@@ -308,7 +309,7 @@ func TestARecordThatEndsRunStaysUnwritten(t *testing.T) {
 func TestRunWithoutMigrateSaysSo(t *testing.T) {
 	s := newService(t, 1)
 	s.exec("drop table harken_offsets")
-	wantText(t, s.runToError(), "call Migrate")
+	expect.Error(t, s.runToError(), "call Migrate")
 }
 
 // counted counts the outages that a Store reports.
@@ -349,9 +350,9 @@ func TestAnOutageUsesNoAttempt(t *testing.T) {
 
 	p.setDown(true)
 	s.start()
-	eventually(t, "claims have failed", func() bool { return store.claims.Load() >= 2 })
+	testbed.Eventually(t, "claims have failed", func() bool { return store.claims.Load() >= 2 })
 	p.setDown(false)
-	eventually(t, "moves have failed", func() bool { return store.moves.Load() >= 5 })
+	testbed.Eventually(t, "moves have failed", func() bool { return store.moves.Load() >= 5 })
 	p.setDown(false)
 	s.awaitRows(3)
 	s.wantWrites(ids(1, 0, 3))
@@ -366,7 +367,7 @@ func TestACommitThatCannotBeSettledIsNotRepeated(t *testing.T) {
 	s.config.OffsetStore = store
 	p.arm(loseEverything)
 	s.start()
-	eventually(t, "a move has failed", func() bool { return store.moves.Load() > 0 })
+	testbed.Eventually(t, "a move has failed", func() bool { return store.moves.Load() > 0 })
 	p.setDown(false)
 	s.kafka.WaitCommit(s.group, s.topic, 0, 3)
 	s.want(3, 0, 1, 2)
@@ -410,7 +411,7 @@ func TestAStaleOwnerClaimsAgain(t *testing.T) {
 	// Another process takes the row, and does the next record.
 	other := s.store()
 	wantClaim(t, other, s.row(), 0, 2)
-	must(t, other.Move(t.Context(), s.row(), 2, 3, writing(2)))
+	expect.NoError(t, other.Move(t.Context(), s.row(), 2, 3, writing(2)))
 	s.kafka.Fill(s.topic, 0, 3)
 	s.awaitRows(5)
 	s.wantWrites(ids(1, 0, 5))
@@ -443,9 +444,9 @@ func TestSeekMovesTheRow(t *testing.T) {
 	s.awaitRows(4)
 
 	c.Pause()
-	must(t, c.Seek(t.Context(), container.AtOffset(2), s.row().TopicPartition))
+	expect.NoError(t, c.Seek(t.Context(), container.AtOffset(2), s.row().TopicPartition))
 	s.awaitRows(2)
-	eventually(t, "Kafka is told", func() bool { return s.kafka.Committed(s.group, s.topic, 0).Offset == 2 })
+	testbed.Eventually(t, "Kafka is told", func() bool { return s.kafka.Committed(s.group, s.topic, 0).Offset == 2 })
 	c.Resume()
 	s.awaitRows(4)
 	s.wantWrites([]int64{0, 1, 2, 2, 3, 3})

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
 	"github.com/harken/harken/pgstore"
@@ -52,7 +53,7 @@ func newDatabaseAt(t testing.TB, url string) *database {
 func newServer(t *testing.T) (d *database, restart func()) {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "pgstore") // the server's user cannot enter t.TempDir
-	must(t, err)
+	expect.NoError(t, err)
 	script := func(verb string) string {
 		var stderr strings.Builder
 		cmd := exec.Command("../scripts/postgres", verb, dir)
@@ -63,7 +64,7 @@ func newServer(t *testing.T) (d *database, restart func()) {
 		}
 		return strings.TrimSpace(string(out))
 	}
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	t.Cleanup(func() { expect.NoError(t, os.RemoveAll(dir)) })
 	url := script("start")
 	t.Cleanup(func() { script("stop") })
 	d = newDatabaseAt(t, url)
@@ -78,14 +79,14 @@ func uniqueName() string { return "t_" + strings.ToLower(rand.Text()) }
 func (d *database) pool(changes ...func(*pgxpool.Config)) *pgxpool.Pool {
 	d.t.Helper()
 	config, err := pgxpool.ParseConfig(d.url)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	config.ConnConfig.RuntimeParams["search_path"] = d.schema
 	config.ConnConfig.RuntimeParams["application_name"] = d.schema
 	for _, change := range changes {
 		change(config)
 	}
 	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	d.t.Cleanup(pool.Close)
 	return pool
 }
@@ -107,7 +108,7 @@ func (d *database) role(options string) func(*pgxpool.Config) {
 // store returns a migrated Store on a pool of its own.
 func (d *database) store(changes ...func(*pgxpool.Config)) *pgstore.Store {
 	d.t.Helper()
-	must(d.t, pgstore.New(d.admin).Migrate(d.t.Context()))
+	expect.NoError(d.t, pgstore.New(d.admin).Migrate(d.t.Context()))
 	return pgstore.New(d.pool(changes...))
 }
 
@@ -122,14 +123,14 @@ func (d *database) claimed(changes ...func(*pgxpool.Config)) *pgstore.Store {
 func (d *database) exec(sql string, args ...any) {
 	d.t.Helper()
 	_, err := d.admin.Exec(context.Background(), sql, args...)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 }
 
 func (d *database) numbers(sql string, args ...any) []int64 {
 	d.t.Helper()
 	rows, _ := d.admin.Query(context.Background(), sql, args...)
 	ns, err := pgx.CollectRows(rows, pgx.RowTo[int64])
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	return ns
 }
 
@@ -168,13 +169,6 @@ func writing(n int64) func(context.Context) error {
 	return func(ctx context.Context) error { return write(ctx, n) }
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantClaim(t testing.TB, s *pgstore.Store, c offsetstore.Claim, initial, want int64) {
 	t.Helper()
 	if got, err := s.Claim(t.Context(), c, initial); err != nil || got != want {
@@ -197,17 +191,8 @@ func wantNack(t *testing.T, err error) {
 // wantFailure checks that err would use an attempt.
 func wantFailure(t *testing.T, err error, text string) {
 	t.Helper()
-	wantText(t, err, text)
+	expect.Error(t, err, text)
 	if isNack(err) || errors.Is(err, offsetstore.ErrStale) {
 		t.Errorf("%v would use no attempt", err)
-	}
-}
-
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !ok(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/pgstore"
 )
 
@@ -19,7 +20,7 @@ func TestManyPodsMigrateAtOnce(t *testing.T) {
 	var stores []*pgstore.Store
 	for i := range 8 {
 		pool := d.pool(setting("default_transaction_isolation", []string{"read committed", "serializable"}[i%2]))
-		must(t, pool.Ping(t.Context()))
+		expect.NoError(t, pool.Ping(t.Context()))
 		stores = append(stores, pgstore.New(pool))
 	}
 	for range 3 {
@@ -42,7 +43,7 @@ func TestManyPodsMigrateAtOnce(t *testing.T) {
 func TestMigrateNeedsNoRightToCreateWhatExists(t *testing.T) {
 	d := newDatabase(t)
 	d.claimed()
-	must(t, pgstore.New(d.pool(d.role(""))).Migrate(t.Context()))
+	expect.NoError(t, pgstore.New(d.pool(d.role(""))).Migrate(t.Context()))
 	d.want(0)
 }
 
@@ -50,7 +51,7 @@ func TestMigrateRestoresADroppedTable(t *testing.T) {
 	d := newDatabase(t)
 	s := d.claimed()
 	d.exec("drop table harken_offsets")
-	must(t, s.Migrate(t.Context()))
+	expect.NoError(t, s.Migrate(t.Context()))
 	wantClaim(t, s, owner("a"), 4, 4)
 }
 
@@ -58,14 +59,14 @@ func TestMigrateRefusesANewerVersion(t *testing.T) {
 	d := newDatabase(t)
 	s := d.store()
 	d.exec("update harken_offsets_version set version = 2")
-	wantText(t, s.Migrate(t.Context()), "version 2, and this release knows only version 1: upgrade")
+	expect.Error(t, s.Migrate(t.Context()), "version 2, and this release knows only version 1: upgrade")
 	d.exec("drop table harken_offsets")
-	wantText(t, s.Migrate(t.Context()), "version 2")
+	expect.Error(t, s.Migrate(t.Context()), "version 2")
 }
 
 func TestMigrateLeavesAStrangersTableAlone(t *testing.T) {
 	d := newDatabase(t)
-	wantText(t, pgstore.New(d.admin, pgstore.WithTable("", "writes")).Migrate(t.Context()), "choose another name")
+	expect.Error(t, pgstore.New(d.admin, pgstore.WithTable("", "writes")).Migrate(t.Context()), "choose another name")
 }
 
 func TestAMissingTableSaysToMigrate(t *testing.T) {
@@ -73,7 +74,7 @@ func TestAMissingTableSaysToMigrate(t *testing.T) {
 	_, err := s.Claim(t.Context(), owner("a"), 0)
 	wantFailure(t, err, "call Migrate")
 	err = s.Move(t.Context(), owner("a"), 0, 1, writing(1))
-	wantText(t, err, "call Migrate")
+	expect.Error(t, err, "call Migrate")
 	wantNack(t, err) // it is no fault of the record
 }
 
@@ -86,11 +87,11 @@ func TestNamesStayText(t *testing.T) {
 	t.Cleanup(func() { d.exec("drop schema " + pgx.Identifier{schema}.Sanitize() + " cascade") })
 
 	s := pgstore.New(d.admin, pgstore.WithTable(schema, table))
-	must(t, s.Migrate(t.Context()))
+	expect.NoError(t, s.Migrate(t.Context()))
 	c := owner(`'); --`)
 	c.Group = `'; drop table writes; --`
 	wantClaim(t, s, c, 0, 0)
-	must(t, s.Move(t.Context(), c, 0, 3, writing(1)))
+	expect.NoError(t, s.Move(t.Context(), c, 0, 3, writing(1)))
 	got := d.numbers("select next_offset from "+pgx.Identifier{schema, table}.Sanitize()+" where group_id = $1", c.Group)
 	if !slices.Equal(got, []int64{3}) || len(d.writes()) != 1 {
 		t.Errorf("offsets %v and writes %v, want [3] and [1]", got, d.writes())
@@ -99,14 +100,14 @@ func TestNamesStayText(t *testing.T) {
 
 func TestVersion1IsStillRead(t *testing.T) {
 	sample, err := os.ReadFile("testdata/version1.sql")
-	must(t, err)
+	expect.NoError(t, err)
 	d := newDatabase(t)
 	d.exec(string(sample))
 	s := d.store()
 
 	c := owner("new")
 	wantClaim(t, s, c, 0, 5_000_000_000)
-	must(t, s.Move(t.Context(), c, 5_000_000_000, 5_000_000_001, writing(1)))
+	expect.NoError(t, s.Move(t.Context(), c, 5_000_000_000, 5_000_000_001, writing(1)))
 	c.Partition = 1
 	wantClaim(t, s, c, 0, -1)
 	if got := d.offsets(); !slices.Equal(got, []int64{17, 5_000_000_001, -1}) {
@@ -121,7 +122,7 @@ func TestVersion1IsStillRead(t *testing.T) {
 }
 
 func layout(d *database) (columns string) {
-	must(d.t, d.admin.QueryRow(d.t.Context(), `
+	expect.NoError(d.t, d.admin.QueryRow(d.t.Context(), `
 		select string_agg(concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default), ', ' order by table_name, column_name)
 		from information_schema.columns where table_schema = $1`, d.schema).Scan(&columns))
 	return columns

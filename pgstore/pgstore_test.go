@@ -9,18 +9,12 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/offsetstore"
 	"github.com/harken/harken/pgstore"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func wantText(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want one that says %q", err, text)
-	}
-}
 
 func TestBadArgumentsAreReportedByEveryMethod(t *testing.T) {
 	pool := new(pgxpool.Pool) // never used
@@ -33,10 +27,10 @@ func TestBadArgumentsAreReportedByEveryMethod(t *testing.T) {
 		"zero byte":          pgstore.New(pool, pgstore.WithTable("", "a\x00b")),
 		"UTF-8":              pgstore.New(pool, pgstore.WithTable("\xff", "t")),
 	} {
-		wantText(t, s.Migrate(t.Context()), want)
+		expect.Error(t, s.Migrate(t.Context()), want)
 		_, err := s.Claim(t.Context(), offsetstore.Claim{}, 0)
-		wantText(t, err, want)
-		wantText(t, s.Move(t.Context(), offsetstore.Claim{}, 0, 1, func(context.Context) error { return nil }), want)
+		expect.Error(t, err, want)
+		expect.Error(t, s.Move(t.Context(), offsetstore.Claim{}, 0, 1, func(context.Context) error { return nil }), want)
 	}
 }
 
@@ -57,9 +51,9 @@ func everyStatement(ctx context.Context, tx pgx.Tx) []error {
 func TestTxOutsideACallSaysWhatIsMissing(t *testing.T) {
 	tx := pgstore.Tx(t.Context())
 	for _, err := range everyStatement(t.Context(), tx) {
-		wantText(t, err, "OffsetStore")
+		expect.Error(t, err, "OffsetStore")
 	}
 	objects := tx.LargeObjects()
 	_, err := objects.Create(t.Context(), 0)
-	wantText(t, err, "closed")
+	expect.Error(t, err, "closed")
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/harken/harken/internal/testbed/expect"
 )
 
 // A fault is what a proxy does to the next commit. Each cuts the client off.
@@ -43,7 +45,7 @@ type proxy struct {
 func newProxy(t *testing.T, d *database) *proxy {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.NoError(t, err)
 	config := d.admin.Config().ConnConfig
 	p := &proxy{listener: l, server: net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))}
 	accepting := make(chan struct{})

@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
 	"github.com/harken/harken/pgstore"
@@ -31,9 +33,9 @@ func TestMoveCommitsWritesAndOffsetTogether(t *testing.T) {
 		t.Run(mode.String(), func(t *testing.T) {
 			d := newDatabase(t)
 			s := d.claimed(oneConnection, func(c *pgxpool.Config) { c.ConnConfig.DefaultQueryExecMode = mode })
-			must(t, s.Migrate(t.Context()))
-			must(t, s.Move(t.Context(), owner("a"), 0, 5, func(ctx context.Context) error {
-				must(t, write(ctx, 1))
+			expect.NoError(t, s.Migrate(t.Context()))
+			expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 5, func(ctx context.Context) error {
+				expect.NoError(t, write(ctx, 1))
 				d.want(0)
 				return nil
 			}))
@@ -41,7 +43,7 @@ func TestMoveCommitsWritesAndOffsetTogether(t *testing.T) {
 
 			declined := errors.New("declined")
 			err := s.Move(t.Context(), owner("a"), 5, 6, func(ctx context.Context) error {
-				must(t, write(ctx, 2))
+				expect.NoError(t, write(ctx, 2))
 				return declined
 			})
 			if err != declined { //nolint:errorlint // it must be the very error
@@ -49,7 +51,7 @@ func TestMoveCommitsWritesAndOffsetTogether(t *testing.T) {
 			}
 			d.want(5, 1)
 
-			must(t, s.Move(t.Context(), owner("a"), 5, 2, func(context.Context) error { return nil }))
+			expect.NoError(t, s.Move(t.Context(), owner("a"), 5, 2, func(context.Context) error { return nil }))
 			wantClaim(t, s, owner("b"), 99, 2)
 		})
 	}
@@ -61,9 +63,9 @@ func TestMoveAddsTwoRoundTrips(t *testing.T) {
 	s := d.claimed(p.route, oneConnection, func(c *pgxpool.Config) {
 		c.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	})
-	must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1))) // prepares the statements
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1))) // prepares the statements
 	before := p.writes.Load()
-	must(t, s.Move(t.Context(), owner("a"), 1, 2, writing(2)))
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 1, 2, writing(2)))
 	if got := p.writes.Load() - before; got != 3 {
 		t.Errorf("a call with one statement took %d round trips, want 3", got)
 	}
@@ -126,7 +128,7 @@ func TestClaimSeesTheCommitItWaitedFor(t *testing.T) {
 				}
 				claimed <- offset
 			}()
-			eventually(t, "the claim waits", func() bool { return len(claimed) > 0 || d.waitsForLock() })
+			testbed.Eventually(t, "the claim waits", func() bool { return len(claimed) > 0 || d.waitsForLock() })
 			// On a slow machine the claim may have lost patience.
 			want, writes := int64(1), []int64{1}
 			if thaw() != nil {
@@ -157,11 +159,11 @@ func TestAFrozenOwnerBlocksNobody(t *testing.T) {
 	thaw := freeze(t, old, owner("a"), add)
 
 	wantClaim(t, next, owner("b"), 0, 0)
-	must(t, next.Move(t.Context(), owner("b"), 0, 1, add))
+	expect.NoError(t, next.Move(t.Context(), owner("b"), 0, 1, add))
 	if err := thaw(); !errors.Is(err, offsetstore.ErrStale) {
 		t.Errorf("the thawed owner got %v, want ErrStale", err)
 	}
-	must(t, thawOther()) // nobody claimed its partition
+	expect.NoError(t, thawOther()) // nobody claimed its partition
 	d.exec("delete from harken_offsets where partition = 1")
 	d.want(1, 7, 101)
 }
@@ -174,7 +176,7 @@ func TestAFrozenOwnerOfAnotherRoleIsAnOutageThatNamesTheCure(t *testing.T) {
 
 	_, err := powerless.Claim(t.Context(), owner("b"), 0)
 	wantNack(t, err)
-	wantText(t, err, "grant pg_signal_backend")
+	expect.Error(t, err, "grant pg_signal_backend")
 	wantClaim(t, granted, owner("c"), 0, 0)
 	if thaw() == nil {
 		t.Error("the thawed owner committed")
@@ -210,11 +212,11 @@ func TestAHandlerCannotEndTheTransaction(t *testing.T) {
 			d := newDatabase(t)
 			s := d.claimed(oneConnection)
 			wantFailure(t, s.Move(t.Context(), owner("a"), 0, 1, func(ctx context.Context) error {
-				must(t, write(ctx, 1))
+				expect.NoError(t, write(ctx, 1))
 				return c.misuse(ctx, pgstore.Tx(ctx))
 			}), c.want)
 			d.want(0)
-			must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(3)))
+			expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(3)))
 			d.want(1, 3)
 		})
 	}
@@ -224,36 +226,36 @@ func TestSavepointsAndTheRestOfTxWork(t *testing.T) {
 	d := newDatabase(t)
 	var kept []pgx.Tx
 	s := d.claimed(oneConnection)
-	must(t, s.Move(t.Context(), owner("a"), 0, 1, func(ctx context.Context) error {
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, func(ctx context.Context) error {
 		tx := pgstore.Tx(ctx)
 		kept = append(kept, tx)
-		wantText(t, pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+		expect.Error(t, pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
 			_, err := tx.Exec(ctx, "insert into writes values (9); select 1/0")
 			return err
 		}), "division by zero")
-		must(t, pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+		expect.NoError(t, pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
 			kept = append(kept, tx)
 			_, err := tx.CopyFrom(ctx, pgx.Identifier{"writes"}, []string{"n"}, pgx.CopyFromRows([][]any{{1}}))
 			return err
 		}))
 		_, err := tx.Prepare(ctx, "next", "insert into writes select max(n) + 1 from writes returning n")
-		must(t, err)
+		expect.NoError(t, err)
 		var b pgx.Batch
 		b.Queue("next")
-		must(t, tx.SendBatch(ctx, &b).Close())
+		expect.NoError(t, tx.SendBatch(ctx, &b).Close())
 		objects := tx.LargeObjects()
 		id, err := objects.Create(ctx, 0)
-		must(t, err)
-		must(t, objects.Unlink(ctx, id))
+		expect.NoError(t, err)
+		expect.NoError(t, objects.Unlink(ctx, id))
 		return tx.QueryRow(ctx, "next").Scan(new(int64))
 	}))
 	d.want(1, 1, 2, 3)
 
 	// The connection is now in another call's transaction.
-	must(t, s.Move(t.Context(), owner("a"), 1, 2, func(ctx context.Context) error {
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 1, 2, func(ctx context.Context) error {
 		for _, tx := range kept {
 			for _, err := range everyStatement(ctx, tx) {
-				wantText(t, err, "has returned")
+				expect.Error(t, err, "has returned")
 			}
 			if tx.Conn() != nil {
 				t.Error("a kept transaction gave out its connection")
@@ -324,7 +326,7 @@ func TestWhatCountsAsAnOutage(t *testing.T) {
 			d := newDatabase(t)
 			s := d.claimed()
 			err := s.Move(t.Context(), owner("a"), 0, 1, func(ctx context.Context) error {
-				must(t, write(ctx, 1))
+				expect.NoError(t, write(ctx, 1))
 				return c.work(ctx)
 			})
 			if err == nil || isNack(err) != c.outage {
@@ -334,7 +336,7 @@ func TestWhatCountsAsAnOutage(t *testing.T) {
 				t.Errorf("%v still blames a record", err)
 			}
 			d.want(0)
-			must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
+			expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
 			d.want(1, 2)
 		})
 	}
@@ -349,7 +351,7 @@ func TestASerializationFailureAtCommitIsAnOutage(t *testing.T) {
 	count := func(ctx context.Context) error { return run(ctx, "insert into writes select count(*) from writes") }
 
 	thaw := freeze(t, s, other, count)
-	must(t, s.Move(t.Context(), owner("a"), 0, 1, count))
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, count))
 	err := thaw()
 	wantNack(t, err)
 	if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != "40001" {
@@ -387,7 +389,7 @@ func TestACommitWithoutAnAnswer(t *testing.T) {
 	}
 	t.Run("took effect", func(t *testing.T) {
 		d, _, s := setup(t, loseAnswer)
-		must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1)))
+		expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1)))
 		d.want(1, 1)
 	})
 	t.Run("is still under way", func(t *testing.T) {
@@ -400,20 +402,20 @@ func TestACommitWithoutAnAnswer(t *testing.T) {
 				return null;
 			end $$;
 			create constraint trigger linger after insert on writes initially deferred for each row execute function linger()`)
-		must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1)))
+		expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1)))
 		d.want(1, 1)
 	})
 	t.Run("never arrived", func(t *testing.T) {
 		d, _, s := setup(t, loseCommit)
 		wantNack(t, s.Move(t.Context(), owner("a"), 0, 1, writing(1)))
-		must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
+		expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
 		d.want(1, 2)
 	})
 	t.Run("cannot be looked up", func(t *testing.T) {
 		d, p, s := setup(t, loseEverything)
 		err := s.Move(t.Context(), owner("a"), 0, 1, writing(1))
 		wantNack(t, err)
-		wantText(t, err, "outcome is unknown")
+		expect.Error(t, err, "outcome is unknown")
 		p.setDown(false)
 		if err := s.Move(t.Context(), owner("a"), 0, 1, writing(1)); !errors.Is(err, offsetstore.ErrStale) {
 			t.Errorf("the next move got %v, want ErrStale", err)
@@ -429,7 +431,7 @@ func TestACrashInMidCall(t *testing.T) {
 	thaw := freeze(t, s, owner("a"), writing(1))
 	restart()
 	wantNack(t, thaw())
-	must(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
 	d.want(1, 2)
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/listener"
 )
@@ -23,13 +25,13 @@ func TestASplitFindsKBadRecordsInAboutKLogNCalls(t *testing.T) {
 		t.Run(fmt.Sprint(k), func(t *testing.T) {
 			f := setUp(t, 2)
 			bad := rand.New(rand.NewPCG(1, uint64(k))).Perm(n)[:k]
-			var handled list[int64]
+			var handled testbed.List[int64]
 			cfg := f.batchConfig(attempts, func(_ context.Context, rs []*listener.Record) error {
 				if slices.ContainsFunc(rs, func(r *listener.Record) bool { return slices.Contains(bad, int(r.Offset)) }) {
 					return errBoom
 				}
 				for _, r := range rs {
-					handled.add(r.Offset)
+					handled.Add(r.Offset)
 				}
 				return nil
 			})
@@ -47,14 +49,14 @@ func TestASplitFindsKBadRecordsInAboutKLogNCalls(t *testing.T) {
 					good = append(good, offset)
 				}
 			}
-			same(t, "handled", handled.all(), good...)
-			equal(t, "recovered", f.recoveries(), strings.Join(names, " "))
+			expect.List(t, "handled", handled.All(), good...)
+			expect.Equal(t, "recovered", f.recoveries(), strings.Join(names, " "))
 			calls := f.Deliveries()
 			if most := attempts + min(2*k*bits.Len(n), 2*n); len(calls) > most {
 				t.Errorf("%d calls, want at most %d", len(calls), most)
 			}
 			for i, call := range calls {
-				equal(t, "Attempt, which a split does not raise", call.Records[0].Attempt, min(i+1, attempts))
+				expect.Equal(t, "Attempt, which a split does not raise", call.Records[0].Attempt, min(i+1, attempts))
 			}
 		})
 	}
@@ -102,8 +104,8 @@ func TestWhatFollowsABatchError(t *testing.T) {
 			}), 4)
 			f.WaitOffset(0, 4)
 			run.Stop()
-			equal(t, "trace", trace(), c.trace)
-			equal(t, "recovered", f.recoveries(), c.recovered)
+			expect.Equal(t, "trace", trace(), c.trace)
+			expect.Equal(t, "recovered", f.recoveries(), c.recovered)
 		})
 	}
 }
@@ -115,18 +117,18 @@ func TestAfterFailedAtTheOtherPartitionsGoOn(t *testing.T) {
 	run, trace := f.startWithOnePoll(cfg, 2, 2, 2)
 	f.WaitOffset(2, 2)
 	run.Stop()
-	equal(t, "trace", trace(), "[A0 A1 B0 B1 C0 C1] C{A2} [C0 C1] C{C2}")
+	expect.Equal(t, "trace", trace(), "[A0 A1 B0 B1 C0 C1] C{A2} [C0 C1] C{C2}")
 }
 
 func TestAHandlerThatChangesItsBatchCannotMisleadARetry(t *testing.T) {
 	f := setUp(t, 1)
 	f.Fill(f.Source, 0, 3)
-	var seen list[string]
+	var seen testbed.List[string]
 	cfg := f.batchConfig(2, nil)
 	cfg.BatchHandler = listener.BatchHandlerFunc(func(_ context.Context, rs []*listener.Record) error {
 		bad := slices.IndexFunc(rs, func(r *listener.Record) bool { return r.Offset == 1 })
 		for _, r := range rs {
-			seen.add(name(r) + "=" + string(r.Value))
+			seen.Add(name(r) + "=" + string(r.Value))
 			*r = listener.Record{Offset: 99}
 		}
 		if clear(rs); bad >= 0 {
@@ -135,7 +137,7 @@ func TestAHandlerThatChangesItsBatchCannotMisleadARetry(t *testing.T) {
 		return nil
 	})
 	f.consume(cfg, 3)
-	same(t, "seen", slices.Compact(slices.Sorted(slices.Values(seen.all()))), "A0=0", "A1=1", "A2=2")
-	equal(t, "recovered", f.recoveries(), "A1")
-	equal(t, "commit", f.committed(), 3)
+	expect.List(t, "seen", slices.Compact(slices.Sorted(slices.Values(seen.All()))), "A0=0", "A1=1", "A2=2")
+	expect.Equal(t, "recovered", f.recoveries(), "A1")
+	expect.Equal(t, "commit", f.committed(), 3)
 }

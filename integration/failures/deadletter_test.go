@@ -13,6 +13,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -39,13 +40,13 @@ func TestADeadLetterIsTheRecordWithSpringsHeaders(t *testing.T) {
 	if len(letters) != 3 {
 		t.Fatalf("%d dead letters, want 3", len(letters))
 	}
-	equal(t, "null stays null", letters[0].Key == nil && letters[0].Value == nil, true)
-	equal(t, "empty stays empty", letters[2].Key != nil && letters[2].Value != nil, true)
+	expect.Equal(t, "null stays null", letters[0].Key == nil && letters[0].Value == nil, true)
+	expect.Equal(t, "empty stays empty", letters[2].Key != nil && letters[2].Value != nil, true)
 	l := letters[1]
-	equal(t, "partition", l.Partition, 2)
-	equal(t, "key and value", string(l.Key)+string(l.Value), "k\xff\x00")
-	equal(t, "the timestamp is new", l.Timestamp.After(at), true)
-	equal(t, "the record's own headers", slices.EqualFunc(l.Headers[:3], own, func(a, b listener.Header) bool {
+	expect.Equal(t, "partition", l.Partition, 2)
+	expect.Equal(t, "key and value", string(l.Key)+string(l.Value), "k\xff\x00")
+	expect.Equal(t, "the timestamp is new", l.Timestamp.After(at), true)
+	expect.Equal(t, "the record's own headers", slices.EqualFunc(l.Headers[:3], own, func(a, b listener.Header) bool {
 		return a.Key == b.Key && bytes.Equal(a.Value, b.Value) && (a.Value == nil) == (b.Value == nil)
 	}), true)
 	for key, want := range map[string]string{
@@ -56,9 +57,9 @@ func TestADeadLetterIsTheRecordWithSpringsHeaders(t *testing.T) {
 		"original-timestamp-type": "CreateTime",
 		"original-consumer-group": f.Group,
 	} {
-		equal(t, key, header(l.Headers, "kafka_dlt-"+key), want)
+		expect.Equal(t, key, header(l.Headers, "kafka_dlt-"+key), want)
 	}
-	same(t, "original-timestamp", numbers(l.Headers, "kafka_dlt-original-timestamp"), at.UnixMilli())
+	expect.List(t, "original-timestamp", numbers(l.Headers, "kafka_dlt-original-timestamp"), at.UnixMilli())
 }
 
 func TestOneSmallTopicTakesTheDeadLettersOfAll(t *testing.T) {
@@ -69,7 +70,7 @@ func TestOneSmallTopicTakesTheDeadLettersOfAll(t *testing.T) {
 	cfg := f.deadLetterConfig(always(errBoom))
 	cfg.Topics, cfg.ErrorHandler.Recover = []string{f.Source, other}, &errorhandler.DeadLetter{Topic: dlt}
 	f.Start(cfg)
-	same(t, "dead letters", slices.Sorted(slices.Values(values(f.WaitRecords(dlt, 2)))), "a", "b")
+	expect.List(t, "dead letters", slices.Sorted(slices.Values(values(f.WaitRecords(dlt, 2)))), "a", "b")
 }
 
 func TestTheOffsetWaitsForTheWrite(t *testing.T) {
@@ -101,8 +102,8 @@ func TestTheOffsetWaitsForTheWrite(t *testing.T) {
 
 				injected.Clear()
 				f.WaitOffset(0, 3)
-				same(t, "written", values(f.Read(fault.Topic)), "1")
-				same(t, "delivered", f.Offsets(0), 0, 1, 2)
+				expect.List(t, "written", values(f.Read(fault.Topic)), "1")
+				expect.List(t, "delivered", f.Offsets(0), 0, 1, 2)
 			})
 		}
 	}
@@ -118,7 +119,7 @@ func TestAStopDoesNotWaitForEverForADeadLetter(t *testing.T) {
 	run := f.Start(cfg)
 	held.Wait(1)
 	run.Stop()
-	equal(t, "commit", f.committed(), 1)
+	expect.Equal(t, "commit", f.committed(), 1)
 }
 
 func TestOurHeadersAreCutBeforeARecordIsRefused(t *testing.T) {
@@ -135,17 +136,17 @@ func TestOurHeadersAreCutBeforeARecordIsRefused(t *testing.T) {
 	f.WaitLog("recovery failed", "offset=3", dlt, "large")
 	run.Stop()
 
-	equal(t, "commit", f.committed(), 3)
+	expect.Equal(t, "commit", f.committed(), 3)
 	letters := f.Read(dlt)
-	same(t, "dead letters", values(letters), values(records[:3])...)
+	expect.List(t, "dead letters", values(letters), values(records[:3])...)
 	for _, l := range letters {
-		equal(t, "the record's own header", header(l.Headers, "own"), "kept")
+		expect.Equal(t, "the record's own header", header(l.Headers, "own"), "kept")
 	}
 	const message = "kafka_dlt-exception-message"
-	equal(t, "with room, the whole message", header(letters[0].Headers, message), long)
-	equal(t, "with less, the origin", header(letters[1].Headers, "kafka_dlt-original-topic"), f.Source)
-	equal(t, "with less, less message", len(header(letters[1].Headers, message)) <= 128, true)
-	equal(t, "with none, headers", len(letters[2].Headers), 1)
+	expect.Equal(t, "with room, the whole message", header(letters[0].Headers, message), long)
+	expect.Equal(t, "with less, the origin", header(letters[1].Headers, "kafka_dlt-original-topic"), f.Source)
+	expect.Equal(t, "with less, less message", len(header(letters[1].Headers, message)) <= 128, true)
+	expect.Equal(t, "with none, headers", len(letters[2].Headers), 1)
 }
 
 func TestAMissingTopicIsReportedAtStart(t *testing.T) {
@@ -155,9 +156,9 @@ func TestAMissingTopicIsReportedAtStart(t *testing.T) {
 	cfg := f.deadLetterConfig(nil)
 	cfg.ErrorHandler.RetryTopics = delays(time.Second, time.Minute)
 	err := f.Start(cfg).Wait()
-	mentions(t, err, f.Source+"-dlt", f.Source+"-retry-60000", "3 partitions", "CreateTopics")
-	equal(t, "the topic that exists is blamed", strings.Contains(err.Error(), "-retry-1000"), false)
-	equal(t, "trace", f.Trace(), "")
+	expect.Error(t, err, f.Source+"-dlt", f.Source+"-retry-60000", "3 partitions", "CreateTopics")
+	expect.Equal(t, "the topic that exists is blamed", strings.Contains(err.Error(), "-retry-1000"), false)
+	expect.Equal(t, "trace", f.Trace(), "")
 }
 
 func TestCreateTopicsCopiesThePartitionCount(t *testing.T) {
@@ -167,8 +168,8 @@ func TestCreateTopicsCopiesThePartitionCount(t *testing.T) {
 	cfg := f.deadLetterConfig(always(errBoom))
 	cfg.ErrorHandler.RetryTopics, cfg.CreateTopics = delays(time.Millisecond), true
 	run := f.Start(cfg)
-	equal(t, "the dead letter's partition", f.WaitRecords(dlt, 1)[0].Partition, 4)
-	equal(t, "the retry record's partition", f.Read(retry)[0].Partition, 4)
+	expect.Equal(t, "the dead letter's partition", f.WaitRecords(dlt, 1)[0].Partition, 4)
+	expect.Equal(t, "the retry record's partition", f.Read(retry)[0].Partition, 4)
 	run.WaitAssigned(10)
 }
 
@@ -195,8 +196,8 @@ func TestARecovererOfYourOwnCanSend(t *testing.T) {
 			errorhandler.DeadLetter{}.Recover(ctx, failure))
 	})
 	f.consume(cfg, 1)
-	same(t, "alerts", values(f.Read(alerts)), "boom")
-	same(t, "dead letters", values(f.Read(dlt)), "0")
+	expect.List(t, "alerts", values(f.Read(alerts)), "boom")
+	expect.List(t, "dead letters", values(f.Read(dlt)), "0")
 }
 
 // noise returns bytes that do not compress.

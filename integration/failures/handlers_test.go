@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -25,23 +27,23 @@ func TestBadJSONIsRecoveredAtOnceWithItsBytes(t *testing.T) {
 			dlt := f.beside("-dlt", 1)
 			records := kafkatest.Values(0, "\xef\xbb\xbf{\"Cents\":1}", `{"Cents":`, "{\"Cents\":2}\r\n", "\xff\x00", "", "null", `{"Cents":3}`)
 			f.Produce(f.Source, append(records, kafkatest.Record{})...)
-			var cents list[int]
+			var cents testbed.List[int]
 			cfg := f.deadLetterConfig(listener.JSON(func(_ context.Context, o order, _ *listener.Record) error {
-				cents.add(o.Cents)
+				cents.Add(o.Cents)
 				return nil
 			}).Handle)
 			if kind == "batch" {
 				cfg.Handler, cfg.BatchHandler = nil, listener.JSONBatch(func(_ context.Context, os []order, _ []*listener.Record) error {
 					for _, o := range os {
-						cents.add(o.Cents)
+						cents.Add(o.Cents)
 					}
 					return nil
 				})
 			}
 			cfg.ErrorHandler.Attempts, cfg.ErrorHandler.BackOff = 10, every(time.Hour)
 			f.consume(cfg, 8)
-			same(t, "handled", cents.all(), 1, 2, 3)
-			same(t, "dead letters", values(f.Read(dlt)), `{"Cents":`, "\xff\x00", "", "null", "")
+			expect.List(t, "handled", cents.All(), 1, 2, 3)
+			expect.List(t, "dead letters", values(f.Read(dlt)), `{"Cents":`, "\xff\x00", "", "null", "")
 		})
 	}
 }
@@ -49,15 +51,15 @@ func TestBadJSONIsRecoveredAtOnceWithItsBytes(t *testing.T) {
 func TestATombstoneIsNilOrAnError(t *testing.T) {
 	f := setUp(t, 2)
 	f.Produce(f.Source, kafkatest.Record{}, kafkatest.Record{Partition: 1})
-	var got list[*order]
+	var got testbed.List[*order]
 	handlers := []listener.Handler{
-		listener.JSON(func(_ context.Context, o *order, _ *listener.Record) error { got.add(o); return nil }),
-		listener.JSON(func(_ context.Context, o order, _ *listener.Record) error { got.add(&o); return nil }),
+		listener.JSON(func(_ context.Context, o *order, _ *listener.Record) error { got.Add(o); return nil }),
+		listener.JSON(func(_ context.Context, o order, _ *listener.Record) error { got.Add(&o); return nil }),
 	}
 	f.consume(f.config(0, func(ctx context.Context, r *listener.Record) error { return handlers[r.Partition].Handle(ctx, r) }), 1, 1)
-	same(t, "handled", got.all(), nil)
-	equal(t, "recovered", f.recoveries(), "B0")
-	equal(t, "ErrTombstone", errors.Is(f.recovered.all()[0].Err, listener.ErrTombstone), true)
+	expect.List(t, "handled", got.All(), nil)
+	expect.Equal(t, "recovered", f.recoveries(), "B0")
+	expect.Equal(t, "ErrTombstone", errors.Is(f.recovered.All()[0].Err, listener.ErrTombstone), true)
 }
 
 func TestADecoderMayPanicOrMeetAnOutage(t *testing.T) {
@@ -70,14 +72,14 @@ func TestADecoderMayPanicOrMeetAnOutage(t *testing.T) {
 		}
 		return string(r.Value[1:]), nil
 	}
-	var handled list[string]
+	var handled testbed.List[string]
 	f.consume(f.config(2, listener.Typed(decode, func(_ context.Context, s string, _ *listener.Record) error {
-		handled.add(s)
+		handled.Add(s)
 		return nil
 	}).Handle), 3)
-	equal(t, "deliveries", f.attempts(), "A0#1 A1#1 A1#1 A1#1 A1#1 A2#1")
-	same(t, "handled", handled.all(), "registry", "whole")
-	equal(t, "recovered", f.recoveries(), "A0")
+	expect.Equal(t, "deliveries", f.attempts(), "A0#1 A1#1 A1#1 A1#1 A1#1 A2#1")
+	expect.List(t, "handled", handled.All(), "registry", "whole")
+	expect.Equal(t, "recovered", f.recoveries(), "A0")
 }
 
 func TestJSONBatchFinishesNoRecordThatLacksItsAck(t *testing.T) {
@@ -87,10 +89,10 @@ func TestJSONBatchFinishesNoRecordThatLacksItsAck(t *testing.T) {
 			t.Run(fmt.Sprint(mode, " filtered=", filtered), func(t *testing.T) {
 				f := setUp(t, 1)
 				f.Produce(f.Source, kafkatest.Values(0, "{}", "{}", "bad", "{}")...)
-				var buffer list[*listener.Record]
+				var buffer testbed.List[*listener.Record]
 				h := listener.JSONBatch(func(_ context.Context, _ []order, rs []*listener.Record) error {
 					for _, r := range rs {
-						buffer.add(r)
+						buffer.Add(r)
 					}
 					return nil
 				})
@@ -100,14 +102,14 @@ func TestJSONBatchFinishesNoRecordThatLacksItsAck(t *testing.T) {
 				cfg := f.batchConfig(0, h.HandleBatch)
 				cfg.AckMode = mode
 				run := f.Start(cfg)
-				held := buffer.wait(t, "the good records", 3)
-				equal(t, "recovered", f.recoveries(), "A2")
-				equal(t, "unfinished", run.Status().Partitions[0].InFlight, 3)
+				held := buffer.Wait(t, "the good records", 3)
+				expect.Equal(t, "recovered", f.recoveries(), "A2")
+				expect.Equal(t, "unfinished", run.Status().Partitions[0].InFlight, 3)
 				for i, want := range []int64{1, 3, 4} {
-					equal(t, "Ack", held[i].Ack(), nil)
-					equal(t, "commit", f.WaitOffset(0, want).Offset, want)
+					expect.Equal(t, "Ack", held[i].Ack(), nil)
+					expect.Equal(t, "commit", f.WaitOffset(0, want).Offset, want)
 				}
-				equal(t, "records handled", len(buffer.all()), 3)
+				expect.Equal(t, "records handled", len(buffer.All()), 3)
 			})
 		}
 	}
@@ -123,13 +125,13 @@ func TestRoutesHoldOnRetryTopics(t *testing.T) {
 	}
 	f.Produce(f.Source, kind("placed"), kind("unheard-of"), kind("returned"))
 	f.Fill(other, 0, 1)
-	var handled list[string]
+	var handled testbed.List[string]
 	route := func(name string) listener.Handler {
 		return listener.HandlerFunc(func(_ context.Context, r *listener.Record) error {
 			if r.Attempt == 1 {
 				return errBoom
 			}
-			handled.add(name)
+			handled.Add(name)
 			return nil
 		})
 	}
@@ -139,9 +141,9 @@ func TestRoutesHoldOnRetryTopics(t *testing.T) {
 	}).Handle, time.Millisecond)
 	cfg.Topics = append(cfg.Topics, other)
 	f.Start(cfg)
-	same(t, "handled", slices.Sorted(slices.Values(handled.wait(t, "three routes", 3))), "charge", "other", "refund")
-	equal(t, "recovered", f.recoveries(), "A1")
-	equal(t, "ErrNoRoute", errors.Is(f.recovered.all()[0].Err, listener.ErrNoRoute), true)
+	expect.List(t, "handled", slices.Sorted(slices.Values(handled.Wait(t, "three routes", 3))), "charge", "other", "refund")
+	expect.Equal(t, "recovered", f.recoveries(), "A1")
+	expect.Equal(t, "ErrNoRoute", errors.Is(f.recovered.All()[0].Err, listener.ErrNoRoute), true)
 }
 
 func TestSendPartitionsAsJavaDoes(t *testing.T) {
@@ -158,7 +160,7 @@ func TestSendPartitionsAsJavaDoes(t *testing.T) {
 	f.consume(f.config(1, func(ctx context.Context, r *listener.Record) error {
 		return listener.Send(ctx, listener.Message{Topic: out, Key: r.Key, Value: r.Value})
 	}), 30)
-	equal(t, "the same places", slices.EqualFunc(f.Read(out), f.Read(reference), func(a, b kafkatest.Record) bool {
+	expect.Equal(t, "the same places", slices.EqualFunc(f.Read(out), f.Read(reference), func(a, b kafkatest.Record) bool {
 		return a.Partition == b.Partition && string(a.Value) == string(b.Value)
 	}), true)
 }
@@ -174,9 +176,9 @@ func TestARefusedSendIsTheHandlersError(t *testing.T) {
 			{Topic: out, Partition: new(int32(1)), Value: []byte("fine")},
 		}[r.Offset])
 	}), 3)
-	equal(t, "recovered", f.recoveries(), "A0 A1")
-	for _, failure := range f.recovered.all() {
-		mentions(t, failure.Err, out)
+	expect.Equal(t, "recovered", f.recoveries(), "A0 A1")
+	for _, failure := range f.recovered.All() {
+		expect.Error(t, failure.Err, out)
 	}
-	same(t, "sent", values(f.Read(out)), "fine")
+	expect.List(t, "sent", values(f.Read(out)), "fine")
 }

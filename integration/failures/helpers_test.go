@@ -5,9 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -30,7 +28,7 @@ var errBoom = errors.New("boom")
 type fixture struct {
 	*rig.Rig
 	t         *testing.T
-	recovered list[errorhandler.Failure]
+	recovered testbed.List[errorhandler.Failure]
 }
 
 func setUp(t *testing.T, partitions int) *fixture {
@@ -68,14 +66,14 @@ func (f *fixture) batchConfig(attempts int, h listener.BatchHandlerFunc) contain
 }
 
 func (f *fixture) Recover(_ context.Context, failure errorhandler.Failure) error {
-	f.recovered.add(failure)
+	f.recovered.Add(failure)
 	return nil
 }
 
 // recoveries lists the recovered records, as in "A1 B0".
 func (f *fixture) recoveries() string {
 	var names []string
-	for _, failure := range f.recovered.all() {
+	for _, failure := range f.recovered.All() {
 		names = append(names, name(failure.Record))
 	}
 	return strings.Join(names, " ")
@@ -136,11 +134,11 @@ func (f *fixture) startWithOnePoll(cfg container.Config, counts ...int) (run *ri
 
 // shortenMembership has a member that stops polling leave its group after the
 // time returned. Each change of assignment is added to events.
-func shortenMembership(cfg *container.Config, events *list[string]) time.Duration {
+func shortenMembership(cfg *container.Config, events *testbed.List[string]) time.Duration {
 	cfg.Properties["session.timeout.ms"], cfg.Properties["max.poll.interval.ms"] = "2000", "2000"
-	cfg.Hooks.OnAssigned = func(context.Context, []container.TopicPartition) error { events.add("assigned"); return nil }
-	cfg.Hooks.OnRevoked = func(context.Context, []container.TopicPartition) error { events.add("revoked"); return nil }
-	cfg.Hooks.OnLost = func(context.Context, []container.TopicPartition) { events.add("lost") }
+	cfg.Hooks.OnAssigned = func(context.Context, []container.TopicPartition) error { events.Add("assigned"); return nil }
+	cfg.Hooks.OnRevoked = func(context.Context, []container.TopicPartition) error { events.Add("revoked"); return nil }
+	cfg.Hooks.OnLost = func(context.Context, []container.TopicPartition) { events.Add("lost") }
 	return 2 * time.Second
 }
 
@@ -224,53 +222,4 @@ func values(rs []kafkatest.Record) (vs []string) {
 		vs = append(vs, string(r.Value))
 	}
 	return vs
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func same[T comparable](t *testing.T, what string, got []T, want ...T) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func mentions(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got error %v, want one that mentions %q", err, part)
-		}
-	}
-}
-
-// A list is a slice that any goroutine may add to.
-type list[T any] struct {
-	mu    sync.Mutex
-	items []T
-}
-
-// add returns the new length.
-func (l *list[T]) add(v T) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.items = append(l.items, v)
-	return len(l.items)
-}
-
-func (l *list[T]) all() []T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.items)
-}
-
-func (l *list[T]) wait(t *testing.T, what string, n int) []T {
-	t.Helper()
-	testbed.Eventually(t, what, func() bool { return len(l.all()) >= n })
-	return l.all()
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -36,7 +37,7 @@ func TestAStormOfFailuresIsCountedNotListed(t *testing.T) {
 			leftOut, _ := strconv.Atoi(count.FindStringSubmatch(line)[1])
 			total += leftOut
 		}
-		equal(t, "lines written or counted", total, want)
+		expect.Equal(t, "lines written or counted", total, want)
 	}
 }
 
@@ -46,7 +47,7 @@ func TestEverySkippedRecordIsLogged(t *testing.T) {
 	cfg := f.config(1, always(errBoom))
 	cfg.ErrorHandler.Recover = errorhandler.Skip()
 	f.consume(cfg, 200)
-	equal(t, "lines", len(f.Log.Lines("record recovered", "topic="+f.Source, "boom")), 200)
+	expect.Equal(t, "lines", len(f.Log.Lines("record recovered", "topic="+f.Source, "boom")), 200)
 }
 
 func TestNoKeyOrValueReachesTheLogOrAnError(t *testing.T) {
@@ -74,8 +75,8 @@ func TestNoKeyOrValueReachesTheLogOrAnError(t *testing.T) {
 	cfg.Logger = slog.New(slog.NewTextHandler(f.Log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	run := f.Start(cfg)
 	err := run.Wait()
-	mentions(t, err, "boom")
-	equal(t, "dead letters", len(f.Read(dlt)), 5)
-	equal(t, "lines with the secret", strings.Join(f.Log.Lines(secret), ""), "")
-	equal(t, "the secret is in an error", strings.Contains(fmt.Sprint(err, run.Status()), secret), false)
+	expect.Error(t, err, "boom")
+	expect.Equal(t, "dead letters", len(f.Read(dlt)), 5)
+	expect.Equal(t, "lines with the secret", strings.Join(f.Log.Lines(secret), ""), "")
+	expect.Equal(t, "the secret is in an error", strings.Contains(fmt.Sprint(err, run.Status()), secret), false)
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -23,7 +25,7 @@ type way func(f *fixture, cfg *container.Config) (recovered func() []string)
 var ways = map[string]way{
 	"own": func(f *fixture, _ *container.Config) func() []string {
 		return func() (vs []string) {
-			for _, failure := range f.recovered.all() {
+			for _, failure := range f.recovered.All() {
 				vs = append(vs, string(failure.Record.Value))
 			}
 			return vs
@@ -119,12 +121,12 @@ func handledOrRecovered(f *fixture, mode ackmode.Mode, batch bool, way way) {
 	}
 	f.Produce(f.Source, records...)
 
-	var handled list[string]
+	var handled testbed.List[string]
 	h := func(_ context.Context, r *listener.Record) error {
 		if err := fate(r); err != nil {
 			return err
 		}
-		if handled.add(string(r.Value)); isManual(mode) {
+		if handled.Add(string(r.Value)); isManual(mode) {
 			return r.Ack()
 		}
 		return nil
@@ -143,15 +145,15 @@ func handledOrRecovered(f *fixture, mode ackmode.Mode, batch bool, way way) {
 	recovered := way(f, &cfg)
 	run := f.Start(cfg)
 	for p := range int32(2) {
-		equal(f.t, "commit", f.WaitOffset(p, perPartition).Offset, perPartition)
+		expect.Equal(f.t, "commit", f.WaitOffset(p, perPartition).Offset, perPartition)
 	}
 	recovered()
 	run.Stop()
 
 	slices.Sort(wantHandled)
 	slices.Sort(wantRecovered)
-	same(f.t, "handled", slices.Sorted(slices.Values(handled.all())), wantHandled...)
-	same(f.t, "recovered", slices.Sorted(slices.Values(recovered())), wantRecovered...)
+	expect.List(f.t, "handled", slices.Sorted(slices.Values(handled.All())), wantHandled...)
+	expect.List(f.t, "recovered", slices.Sorted(slices.Values(recovered())), wantRecovered...)
 }
 
 func TestWithoutARecovererRunEndsAndTheRecordStays(t *testing.T) {
@@ -173,8 +175,8 @@ func TestWithoutARecovererRunEndsAndTheRecordStays(t *testing.T) {
 		}
 		setMode(&cfg, mode)
 		cfg.ErrorHandler.Recover = nil
-		mentions(t, f.Start(cfg).Wait(), f.Source+"-0 offset 2", "attempt 10", "ErrorHandler.Recover", "boom")
-		equal(t, "commit", f.committed(), 2)
+		expect.Error(t, f.Start(cfg).Wait(), f.Source+"-0 offset 2", "attempt 10", "ErrorHandler.Recover", "boom")
+		expect.Equal(t, "commit", f.committed(), 2)
 	})
 }
 
@@ -183,12 +185,12 @@ func TestAFilteredRecordIsFinishedInEveryMode(t *testing.T) {
 	eachMode(t, func(t *testing.T, mode ackmode.Mode, batch bool) {
 		f := setUp(t, 1)
 		f.Fill(f.Source, 0, 10)
-		var handled list[string]
+		var handled testbed.List[string]
 		h := func(_ context.Context, r *listener.Record) error {
 			if r.Offset == 4 {
 				return errBoom
 			}
-			if handled.add(strconv.FormatInt(r.Offset, 10)); isManual(mode) {
+			if handled.Add(strconv.FormatInt(r.Offset, 10)); isManual(mode) {
 				return r.Ack()
 			}
 			return nil
@@ -200,7 +202,7 @@ func TestAFilteredRecordIsFinishedInEveryMode(t *testing.T) {
 		}
 		setMode(&cfg, mode)
 		f.consume(cfg, 10)
-		same(t, "handled", handled.all(), "1", "7")
-		equal(t, "recovered", f.recoveries(), "A4")
+		expect.List(t, "handled", handled.All(), "1", "7")
+		expect.Equal(t, "recovered", f.recoveries(), "A4")
 	})
 }

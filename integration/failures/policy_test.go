@@ -17,6 +17,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -52,9 +53,9 @@ func TestWhatThePolicyMakesOfAnError(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			f := setUp(t, 1)
 			f.Fill(f.Source, 0, 1)
-			var attempts list[int]
+			var attempts testbed.List[int]
 			cfg := f.config(0, func(_ context.Context, r *listener.Record) error {
-				if attempts.add(r.Attempt) <= 5 {
+				if attempts.Add(r.Attempt) <= 5 {
 					return c.err
 				}
 				return nil
@@ -64,9 +65,9 @@ func TestWhatThePolicyMakesOfAnError(t *testing.T) {
 				cfg.ErrorHandler.BackOff = every(0)
 			}
 			f.consume(cfg, 1)
-			same(t, "attempts", attempts.all(), c.attempts...)
-			equal(t, "recovered", f.recoveries() == "A0", c.recovered)
-			equal(t, "logged", f.Log.Lines("topic="+f.Source, "partition=0", "offset=0", "error=") != nil, true)
+			expect.List(t, "attempts", attempts.All(), c.attempts...)
+			expect.Equal(t, "recovered", f.recoveries() == "A0", c.recovered)
+			expect.Equal(t, "logged", f.Log.Lines("topic="+f.Source, "partition=0", "offset=0", "error=") != nil, true)
 		})
 	}
 }
@@ -107,7 +108,7 @@ func TestEachRecordHasABackOffOfItsOwn(t *testing.T) {
 	cfg := f.config(0, always(errBoom))
 	cfg.ErrorHandler.BackOff = func() backoff.BackOff { return backoff.WithMaxRetries(&backoff.ZeroBackOff{}, 1) }
 	f.consume(cfg, 2)
-	equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1 A1#2")
+	expect.Equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1 A1#2")
 }
 
 func TestAWaitingRecordHoldsUpOnlyItsPartitionAndNoStop(t *testing.T) {
@@ -120,20 +121,20 @@ func TestAWaitingRecordHoldsUpOnlyItsPartitionAndNoStop(t *testing.T) {
 	f.Fill(f.Source, 1, 1000)
 	f.WaitOffset(1, 1000)
 	run.Stop()
-	same(t, "delivered", f.Offsets(0), 0, 1)
-	equal(t, "commit", f.committed(), 1)
+	expect.List(t, "delivered", f.Offsets(0), 0, 1)
+	expect.Equal(t, "commit", f.committed(), 1)
 }
 
 func TestABackOffBeyondTheMaxPollIntervalKeepsTheMembership(t *testing.T) {
 	f := setUp(t, 1)
 	f.Fill(f.Source, 0, 2)
 	cfg := f.config(0, failing("A0", 1, errBoom))
-	var events list[string]
+	var events testbed.List[string]
 	cfg.ErrorHandler.BackOff = every(shortenMembership(&cfg, &events) + time.Second)
 	f.Start(cfg)
 	f.WaitOffset(0, 2)
-	equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1")
-	same(t, "rebalances", events.all(), "assigned")
+	expect.Equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1")
+	expect.List(t, "rebalances", events.All(), "assigned")
 }
 
 func TestAPanicIsAFailureWithItsStack(t *testing.T) {
@@ -148,13 +149,13 @@ func TestAPanicIsAFailureWithItsStack(t *testing.T) {
 		}
 		return nil
 	}), 3)
-	equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1 A1#2 A2#1")
-	equal(t, "recovered", f.recoveries(), "A0 A1")
-	p, ok := errors.AsType[*listener.PanicError](f.recovered.all()[0].Err)
+	expect.Equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1 A1#2 A2#1")
+	expect.Equal(t, "recovered", f.recoveries(), "A0 A1")
+	p, ok := errors.AsType[*listener.PanicError](f.recovered.All()[0].Err)
 	if !ok || p.Value != "no such account" || !strings.Contains(string(p.Stack), t.Name()) {
 		t.Errorf("got %#v, want the panic with its stack", p)
 	}
-	equal(t, "the stack is logged", f.Log.Lines("no such account", "policy_test.go") != nil, true)
+	expect.Equal(t, "the stack is logged", f.Log.Lines("no such account", "policy_test.go") != nil, true)
 }
 
 func TestHandlerTimeoutIsAFailureOfEachCall(t *testing.T) {
@@ -168,13 +169,13 @@ func TestHandlerTimeoutIsAFailureOfEachCall(t *testing.T) {
 	})
 	cfg.HandlerTimeout = 10 * time.Millisecond
 	cfg.ErrorHandler.Recover = errorhandler.RecovererFunc(func(ctx context.Context, failure errorhandler.Failure) error {
-		equal(t, "the recoverer's context", ctx.Err(), nil)
-		equal(t, "the failure is the deadline", errors.Is(failure.Err, context.DeadlineExceeded), true)
+		expect.Equal(t, "the recoverer's context", ctx.Err(), nil)
+		expect.Equal(t, "the failure is the deadline", errors.Is(failure.Err, context.DeadlineExceeded), true)
 		return f.Recover(ctx, failure)
 	})
 	f.consume(cfg, 2)
-	equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1")
-	equal(t, "recovered", f.recoveries(), "A0")
+	expect.Equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A1#1")
+	expect.Equal(t, "recovered", f.recoveries(), "A0")
 }
 
 func TestThePolicyCanEndRun(t *testing.T) {
@@ -191,8 +192,8 @@ func TestThePolicyCanEndRun(t *testing.T) {
 			f.Fill(f.Source, 0, 3)
 			cfg := f.config(1, failing("A1", 1, errBoom))
 			change(&cfg.ErrorHandler)
-			mentions(t, f.Start(cfg).Wait(), want, "offset 1", "boom")
-			equal(t, "trace", f.Trace(), "A0 A1 C{A1}")
+			expect.Error(t, f.Start(cfg).Wait(), want, "offset 1", "boom")
+			expect.Equal(t, "trace", f.Trace(), "A0 A1 C{A1}")
 		})
 	}
 }
@@ -203,9 +204,9 @@ func TestAnAckedRecordStaysFinishedIfItsCallFails(t *testing.T) {
 	cfg := f.config(2, func(_ context.Context, r *listener.Record) error { return errors.Join(r.Ack(), errBoom) })
 	cfg.AckMode = ackmode.Manual
 	f.consume(cfg, 2)
-	equal(t, "deliveries", f.attempts(), "A0#1 A1#1")
-	equal(t, "recovered", f.recoveries(), "")
-	equal(t, "log lines", len(f.Log.Lines("boom")), 2)
+	expect.Equal(t, "deliveries", f.attempts(), "A0#1 A1#1")
+	expect.Equal(t, "recovered", f.recoveries(), "")
+	expect.Equal(t, "log lines", len(f.Log.Lines("boom")), 2)
 }
 
 func TestACallThatAStopCutsShortIsNoFailure(t *testing.T) {
@@ -222,8 +223,8 @@ func TestACallThatAStopCutsShortIsNoFailure(t *testing.T) {
 	run := f.Start(cfg)
 	f.WaitDelivered(2)
 	run.Stop()
-	equal(t, "trace", f.Trace(), "A0 A1 C{A1}")
-	equal(t, "dead letters", len(f.Read(dlt)), 0)
+	expect.Equal(t, "trace", f.Trace(), "A0 A1 C{A1}")
+	expect.Equal(t, "dead letters", len(f.Read(dlt)), 0)
 }
 
 func TestAnOldOwnerWritesNoDeadLetter(t *testing.T) {
@@ -256,7 +257,7 @@ func TestAnOldOwnerWritesNoDeadLetter(t *testing.T) {
 		first.WaitStatus(f.Partition(1-moved.Load()), "the partition that stayed", func(s container.PartitionStatus) bool { return s.InFlight == 0 })
 		first.Stop()
 		second.Stop()
-		equal(t, "dead letters", len(f.Read(dlt)), 0)
-		equal(t, "recovered", f.recoveries(), "")
+		expect.Equal(t, "dead letters", len(f.Read(dlt)), 0)
+		expect.Equal(t, "recovered", f.recoveries(), "")
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -79,8 +80,8 @@ func TestOfAHundredThousandRecordsExactlyTheBadOnesAreDeadLetters(t *testing.T) 
 				}
 			}
 			letters := slices.Sorted(slices.Values(values(f.Read(dlt))))
-			same(t, "dead letters", letters, slices.Sorted(slices.Values(bad))...)
-			equal(t, "calls", calls.Load(), n+2*(n/100+n/20))
+			expect.List(t, "dead letters", letters, slices.Sorted(slices.Values(bad))...)
+			expect.Equal(t, "calls", calls.Load(), n+2*(n/100+n/20))
 			t.Logf("%d calls and %d dead letters in %v", calls.Load(), len(letters), took.Round(time.Millisecond))
 		})
 	}

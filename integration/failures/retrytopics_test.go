@@ -13,6 +13,8 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -51,11 +53,11 @@ func TestARecordGoesThroughSpringsDefaultChain(t *testing.T) {
 	cfg.ErrorHandler.Recover = errorhandler.DeadLetter{}
 	run := f.Start(cfg)
 	f.WaitOffset(0, 1)
-	equal(t, "forwarded before the commit", len(f.Read(retry)) > 0, true)
+	expect.Equal(t, "forwarded before the commit", len(f.Read(retry)) > 0, true)
 	f.WaitCommit(f.Group+"-retry", retry, 0, 2)
 	run.Stop()
 
-	equal(t, "route", f.route(), "t#1 t-retry#2 t-retry#3")
+	expect.Equal(t, "route", f.route(), "t#1 t-retry#2 t-retry#3")
 	ds := f.Deliveries()
 	for i := 1; i < len(ds); i++ {
 		if gap := ds[i].Time.Sub(ds[i-1].Time); gap < delay {
@@ -63,13 +65,13 @@ func TestARecordGoesThroughSpringsDefaultChain(t *testing.T) {
 		}
 	}
 	written := append(f.Read(retry), f.Read(dlt)...)
-	equal(t, "records written", len(written), 3)
+	expect.Equal(t, "records written", len(written), 3)
 	for i, r := range written {
-		same(t, "attempts", numbers(r.Headers, attemptsHeader), []int64{2, 3, 4}[:i+1]...)
-		same(t, "one original offset", numbers(r.Headers, "kafka_original-offset"), 0)
-		equal(t, "original topic", header(r.Headers, "kafka_original-topic"), f.Source)
-		equal(t, "group", header(r.Headers, groupHeader), f.Group)
-		equal(t, "bytes of the due time", len(header(r.Headers, dueHeader)), 6)
+		expect.List(t, "attempts", numbers(r.Headers, attemptsHeader), []int64{2, 3, 4}[:i+1]...)
+		expect.List(t, "one original offset", numbers(r.Headers, "kafka_original-offset"), 0)
+		expect.Equal(t, "original topic", header(r.Headers, "kafka_original-topic"), f.Source)
+		expect.Equal(t, "group", header(r.Headers, groupHeader), f.Group)
+		expect.Equal(t, "bytes of the due time", len(header(r.Headers, dueHeader)), 6)
 	}
 }
 
@@ -80,8 +82,8 @@ func TestAPermanentErrorPassesTheRetryTopicsBy(t *testing.T) {
 	cfg := f.retryConfig(always(errorhandler.Permanent(errBoom)), time.Second, time.Second)
 	cfg.ErrorHandler.Recover = errorhandler.DeadLetter{}
 	f.consume(cfg, 1)
-	equal(t, "retry records", len(f.Read(retry)), 0)
-	same(t, "attempts", numbers(f.Read(dlt)[0].Headers, attemptsHeader), 2)
+	expect.Equal(t, "retry records", len(f.Read(retry)), 0)
+	expect.List(t, "attempts", numbers(f.Read(dlt)[0].Headers, attemptsHeader), 2)
 }
 
 func TestAttemptsApplyOnEachTopicAndOriginStays(t *testing.T) {
@@ -95,12 +97,12 @@ func TestAttemptsApplyOnEachTopicAndOriginStays(t *testing.T) {
 	run := f.Start(cfg)
 	f.WaitCommit(f.Group+"-retry-20", last, 0, 1)
 	run.Stop()
-	equal(t, "route", f.route(), "t#1 t#2 t-retry-10#3 t-retry-10#4 t-retry-20#5 t-retry-20#6")
+	expect.Equal(t, "route", f.route(), "t#1 t#2 t-retry-10#3 t-retry-10#4 t-retry-20#5 t-retry-20#6")
 	for _, r := range f.Delivered() {
 		origin, offset := r.Origin()
-		equal(t, "origin", fmt.Sprint(origin, offset), f.Source+"-2 4")
+		expect.Equal(t, "origin", fmt.Sprint(origin, offset), f.Source+"-2 4")
 	}
-	equal(t, "the recoverer's group", f.recovered.all()[0].Group, f.Group)
+	expect.Equal(t, "the recoverer's group", f.recovered.All()[0].Group, f.Group)
 }
 
 func TestWithoutARecovererTheLastRetryTopicKeepsTheRecord(t *testing.T) {
@@ -109,8 +111,8 @@ func TestWithoutARecovererTheLastRetryTopicKeepsTheRecord(t *testing.T) {
 	f.Fill(f.Source, 0, 1)
 	cfg := f.retryConfig(always(errBoom), time.Millisecond)
 	cfg.ErrorHandler.Recover = nil
-	mentions(t, f.Start(cfg).Wait(), retry+"-0 offset 0", "boom")
-	equal(t, "the retry topic's commit", f.Committed(f.Group+"-retry", retry, 0).Offset <= 0, true)
+	expect.Error(t, f.Start(cfg).Wait(), retry+"-0 offset 0", "boom")
+	expect.Equal(t, "the retry topic's commit", f.Committed(f.Group+"-retry", retry, 0).Offset <= 0, true)
 }
 
 func TestARecordThatIsNotDueHoldsUpOnlyItsPartition(t *testing.T) {
@@ -122,7 +124,7 @@ func TestARecordThatIsNotDueHoldsUpOnlyItsPartition(t *testing.T) {
 	f.Produce(retry, kafkatest.Record{Headers: listener.Headers{dueAt(due.UnixMilli())}}, kafkatest.Record{},
 		kafkatest.Record{Partition: 1, Headers: listener.Headers{dueAt(due.Add(time.Hour).UnixMilli())}})
 	f.WaitCommit(f.Group+"-retry", retry, 0, 2)
-	equal(t, "deliveries", f.attempts(), "A0#2 A1#2")
+	expect.Equal(t, "deliveries", f.attempts(), "A0#2 A1#2")
 	if early := due.Sub(f.Deliveries()[0].Time); early > 0 {
 		t.Errorf("delivered %v early", early)
 	}
@@ -154,7 +156,7 @@ func TestNoRetryRecordIsDeliveredEarly(t *testing.T) {
 			t.Errorf("%s was retried after %v", origin, gap)
 		}
 	}
-	equal(t, "deliveries", len(f.Deliveries()), 2*waves*each)
+	expect.Equal(t, "deliveries", len(f.Deliveries()), 2*waves*each)
 }
 
 func TestADelayOfHoursHoldsNoRecordsAndCostsNoMembership(t *testing.T) {
@@ -163,7 +165,7 @@ func TestADelayOfHoursHoldsNoRecordsAndCostsNoMembership(t *testing.T) {
 	const n = 50
 	f.Fill(f.Source, 0, n)
 	cfg := f.retryConfig(always(errBoom), 3*time.Hour)
-	var events list[string]
+	var events testbed.List[string]
 	interval := shortenMembership(&cfg, &events)
 	run := f.Start(cfg)
 	f.WaitOffset(0, n)
@@ -172,11 +174,11 @@ func TestADelayOfHoursHoldsNoRecordsAndCostsNoMembership(t *testing.T) {
 	s := run.WaitStatus(retry, "the poll interval to pass, and the lag to be shown", func(s container.PartitionStatus) bool {
 		return s.InFlight > 0 || s.Lag == n && time.Since(since) > interval+time.Second
 	})
-	equal(t, "records in memory", s.InFlight, 0)
-	equal(t, "deliveries", len(f.Delivered()), n)
-	same(t, "rebalances", events.all(), "assigned", "assigned")
-	equal(t, "Live", run.Live(), nil)
-	equal(t, "Ready", run.Ready(), nil)
+	expect.Equal(t, "records in memory", s.InFlight, 0)
+	expect.Equal(t, "deliveries", len(f.Delivered()), n)
+	expect.List(t, "rebalances", events.All(), "assigned", "assigned")
+	expect.Equal(t, "Live", run.Live(), nil)
+	expect.Equal(t, "Ready", run.Ready(), nil)
 }
 
 func TestLatestSkipsNothingOnARetryTopic(t *testing.T) {
@@ -189,7 +191,7 @@ func TestLatestSkipsNothingOnARetryTopic(t *testing.T) {
 	f.Start(cfg)
 	f.WaitOffset(0, 3)
 	f.WaitCommit(f.Group+"-retry", retry, 0, 2)
-	equal(t, "route", f.route(), "t-retry#2 t-retry#2")
+	expect.Equal(t, "route", f.route(), "t-retry#2 t-retry#2")
 }
 
 func TestTwoGroupsShareARetryTopic(t *testing.T) {
@@ -197,11 +199,11 @@ func TestTwoGroupsShareARetryTopic(t *testing.T) {
 	retry := f.beside("-retry", 1)
 	f.Fill(f.Source, 0, 4)
 	groups := []string{f.Group, f.Name()}
-	var retried [2]list[string]
+	var retried [2]testbed.List[string]
 	for i, group := range groups {
 		cfg := f.retryConfig(func(_ context.Context, r *listener.Record) error {
 			if r.Topic == retry {
-				retried[i].add(string(r.Value))
+				retried[i].Add(string(r.Value))
 			} else if r.Offset == int64(i) || r.Offset == 3 {
 				return errBoom
 			}
@@ -212,7 +214,7 @@ func TestTwoGroupsShareARetryTopic(t *testing.T) {
 	}
 	for i, group := range groups {
 		f.WaitCommit(group+"-retry", retry, 0, 4)
-		same(t, "retried", retried[i].all(), fmt.Sprint(i), "3")
+		expect.List(t, "retried", retried[i].All(), fmt.Sprint(i), "3")
 	}
 }
 
@@ -227,9 +229,9 @@ func TestAFirstFailureOverwritesHeadersFromUpstream(t *testing.T) {
 	}})
 	f.Start(f.retryConfig(always(errBoom), time.Millisecond))
 	f.WaitCommit(f.Group+"-retry", retry, 0, 1)
-	equal(t, "route", f.route(), "t#1 t-retry#2")
+	expect.Equal(t, "route", f.route(), "t#1 t-retry#2")
 	origin, _ := f.Delivered()[1].Origin()
-	equal(t, "origin", origin, f.Partition(0))
+	expect.Equal(t, "origin", origin, f.Partition(0))
 }
 
 // If each of these records cost one delay, the test would run out of patience ten times over.
@@ -261,7 +263,7 @@ func TestStrangersHeadersHoldAPartitionForOneDelay(t *testing.T) {
 			run := f.Start(cfg)
 			f.drain(retry, f.Group+"-retry")
 			run.Stop()
-			equal(t, "recovered", len(f.recovered.all()), batches*each)
+			expect.Equal(t, "recovered", len(f.recovered.All()), batches*each)
 		})
 	}
 }
@@ -295,7 +297,7 @@ func TestHeadersStayBoundedRoundAfterRound(t *testing.T) {
 		hs = f.WaitRecords(dlt, round+1)[round].Headers
 		counts = append(counts, len(hs))
 	}
-	same(t, "headers after each round", counts, counts[0], counts[0], counts[0])
-	equal(t, "values of a control header", len(numbers(hs, attemptsHeader)), 16)
-	equal(t, "deliveries", len(f.Delivered()), 3*21)
+	expect.List(t, "headers after each round", counts, counts[0], counts[0], counts[0])
+	expect.Equal(t, "values of a control header", len(numbers(hs, attemptsHeader)), 16)
+	expect.Equal(t, "deliveries", len(f.Delivered()), 3*21)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 )
 
@@ -77,8 +78,8 @@ func TestScenarios(t *testing.T) {
 				f.WaitOffset(int32(p), int64(n))
 			}
 			run.Stop()
-			equal(t, "trace", trace(), s.trace)
-			equal(t, "recovered", f.recoveries(), s.recovered)
+			expect.Equal(t, "trace", trace(), s.trace)
+			expect.Equal(t, "recovered", f.recoveries(), s.recovered)
 		})
 	}
 }
@@ -89,10 +90,10 @@ func TestStopCommitsWhatCameBeforeAndNothingElse(t *testing.T) {
 	cfg.AckMode = ackmode.Record
 	run, trace := f.startWithOnePoll(cfg, 2, 2, 2)
 	err := run.Wait()
-	equal(t, "Run wraps the cause", errors.Is(err, errBoom), true)
-	mentions(t, err, f.Partition(1).String(), "offset 1")
-	equal(t, "trace", trace(), "A0 C{A1} A1 C{A2} B0 C{B1} B1")
-	equal(t, "recovered", f.recoveries(), "")
+	expect.Equal(t, "Run wraps the cause", errors.Is(err, errBoom), true)
+	expect.Error(t, err, f.Partition(1).String(), "offset 1")
+	expect.Equal(t, "trace", trace(), "A0 C{A1} A1 C{A2} B0 C{B1} B1")
+	expect.Equal(t, "recovered", f.recoveries(), "")
 }
 
 func TestAFailingRecovererIsRetriedWithoutTheHandler(t *testing.T) {
@@ -108,21 +109,21 @@ func TestAFailingRecovererIsRetriedWithoutTheHandler(t *testing.T) {
 			f.Fill(f.Source, 0, 2)
 			cfg := f.config(3, failing("A0", 3, errBoom))
 			cfg.ErrorHandler.Recover = errorhandler.RecovererFunc(func(_ context.Context, failure errorhandler.Failure) error {
-				if f.recovered.add(failure) <= 5 {
-					equal(t, "commits before the recovery", f.CommitTrace(), "")
+				if f.recovered.Add(failure) <= 5 {
+					expect.Equal(t, "commits before the recovery", f.CommitTrace(), "")
 					return fail()
 				}
 				return nil
 			})
 			f.consume(cfg, 2)
-			equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A0#3 A1#1")
-			equal(t, "calls of the recoverer", f.recoveries(), "A0 A0 A0 A0 A0 A0")
-			for _, failure := range f.recovered.all() {
+			expect.Equal(t, "deliveries", f.attempts(), "A0#1 A0#2 A0#3 A1#1")
+			expect.Equal(t, "calls of the recoverer", f.recoveries(), "A0 A0 A0 A0 A0 A0")
+			for _, failure := range f.recovered.All() {
 				if !errors.Is(failure.Err, errBoom) || failure.Group != f.Group || failure.Record.Attempt != 3 {
 					t.Errorf("the recoverer got %v in group %s on attempt %d", failure.Err, failure.Group, failure.Record.Attempt)
 				}
 			}
-			equal(t, "log lines", len(f.Log.Lines("recovery failed", "offset=0", "EOF")), 5)
+			expect.Equal(t, "log lines", len(f.Log.Lines("recovery failed", "offset=0", "EOF")), 5)
 		})
 	}
 }
@@ -141,6 +142,6 @@ func TestARecovererThatFailsInASplitRepeatsNoRecovery(t *testing.T) {
 	run, trace := f.startWithOnePoll(cfg, 1, 1)
 	f.WaitOffset(1, 1)
 	run.Stop()
-	equal(t, "trace", trace(), "[A0 B0] [A0] C{A1} [B0] C{B1}")
-	equal(t, "recovered", f.recoveries(), "A0 B0")
+	expect.Equal(t, "trace", trace(), "[A0 B0] [A0] C{A1} [B0] C{B1}")
+	expect.Equal(t, "recovered", f.recoveries(), "A0 B0")
 }

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/harken/harken/internal/testbed/expect"
 )
 
 // An identity is a key with its certificate.
@@ -26,7 +28,7 @@ type identity struct {
 func issue(t *testing.T, issuer *identity, name string, addresses ...net.IP) *identity {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	expect.NoError(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: addresses,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
@@ -37,11 +39,11 @@ func issue(t *testing.T, issuer *identity, name string, addresses ...net.IP) *id
 		issuer = &identity{cert: template, key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
-	must(t, err)
+	expect.NoError(t, err)
 	cert, err := x509.ParseCertificate(der)
-	must(t, err)
+	expect.NoError(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	expect.NoError(t, err)
 	return &identity{
 		cert: cert, key: key,
 		certPEM: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})),
@@ -61,13 +63,6 @@ func newPKI(t *testing.T) pki {
 func file(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	expect.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/producer"
 	"github.com/harken/harken/properties"
@@ -37,7 +38,7 @@ func (c client) settings(t *testing.T) map[string]string {
 	t.Helper()
 	settings, err := properties.Load(file(t, "client.properties", c.properties+
 		"\nvalue.deserializer=org.apache.kafka.common.serialization.StringDeserializer\n"))
-	must(t, err)
+	expect.NoError(t, err)
 	return settings
 }
 
@@ -45,11 +46,11 @@ func (c client) settings(t *testing.T) map[string]string {
 func discreetLogger(t *testing.T) *slog.Logger {
 	path := file(t, "log", "")
 	f, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() {
-		must(t, f.Close())
+		expect.NoError(t, f.Close())
 		log, err := os.ReadFile(path)
-		must(t, err)
+		expect.NoError(t, err)
 		if strings.Contains(string(log), secret) {
 			t.Error("a credential was logged")
 		}
@@ -76,14 +77,14 @@ func (c client) run(ctx context.Context, t *testing.T, topic string, h listener.
 		}
 	}
 	lc, err := container.New(config)
-	must(t, err)
+	expect.NoError(t, err)
 	return lc.Run(ctx)
 }
 
 func (c client) send(t *testing.T, topic, value string) error {
 	t.Helper()
 	p, err := producer.New(producer.Config{Brokers: []string{c.address}, Properties: c.settings(t), OAuthToken: c.token, Logger: discreetLogger(t)})
-	must(t, err)
+	expect.NoError(t, err)
 	defer p.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -93,10 +94,10 @@ func (c client) send(t *testing.T, topic, value string) error {
 // works sends a record to an empty topic, dead-letters it and reads the letter.
 func (c client) works(t *testing.T, topic string) {
 	t.Helper()
-	must(t, c.send(t, topic, "order"))
-	must(t, c.run(t.Context(), t, topic, func(context.Context, *listener.Record) error { return errors.New("declined") }, true))
+	expect.NoError(t, c.send(t, topic, "order"))
+	expect.NoError(t, c.run(t.Context(), t, topic, func(context.Context, *listener.Record) error { return errors.New("declined") }, true))
 	var letter string
-	must(t, c.run(t.Context(), t, topic+"-dlt", func(_ context.Context, r *listener.Record) error {
+	expect.NoError(t, c.run(t.Context(), t, topic+"-dlt", func(_ context.Context, r *listener.Record) error {
 		letter = string(r.Value)
 		return nil
 	}, true))

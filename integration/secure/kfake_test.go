@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/harken/harken/internal/testbed/expect"
 )
 
 func serving(id *identity) *tls.Config {
@@ -20,7 +22,7 @@ type fakes map[string]*kfake.Cluster
 
 func (f fakes) start(t *testing.T, options ...kfake.Opt) string {
 	c, err := kfake.NewCluster(append(options, kfake.NumBrokers(1))...)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(c.Close)
 	f[c.ListenAddrs()[0]] = c
 	return c.ListenAddrs()[0]
@@ -28,7 +30,7 @@ func (f fakes) start(t *testing.T, options ...kfake.Opt) string {
 
 func (f fakes) topic(t *testing.T, address string) string {
 	name := rand.Text()
-	must(t, f[address].CreateTopic(name, 1, nil))
+	expect.NoError(t, f[address].CreateTopic(name, 1, nil))
 	return name
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/producer"
 )
@@ -38,8 +39,8 @@ func execute(t *testing.T, dir string, env []string, name string, args ...string
 func freeAddresses(t *testing.T, n int) (addresses []string) {
 	for range n {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		defer func() { must(t, l.Close()) }()
+		expect.NoError(t, err)
+		defer func() { expect.NoError(t, l.Close()) }()
 		addresses = append(addresses, l.Addr().String())
 	}
 	return addresses
@@ -79,11 +80,11 @@ func startKafka(t *testing.T, p pki, alsoTrusted string) cluster {
 	t.Cleanup(func() { execute(t, "", nil, script, "stop", dir) })
 
 	admin, err := kadm.NewOptClient(kgo.SeedBrokers(plaintext))
-	must(t, err)
+	expect.NoError(t, err)
 	defer admin.Close()
 	for _, m := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		altered, err := admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{{User: "billing", Mechanism: m, Iterations: 4096, Password: password}})
-		must(t, errors.Join(err, altered.Error()))
+		expect.NoError(t, errors.Join(err, altered.Error()))
 	}
 	b := kafkatest.Attach(t, plaintext)
 	// The broker learns of topics and users in order, so it has the users once it has this.
@@ -128,7 +129,7 @@ func TestApacheKafka(t *testing.T) {
 	keytool("-exportcert -keystore client.jks -rfc -file client.crt")
 	keytool("-importcert -keystore trust.jks -noprompt -file " + file(t, "authority.pem", p.authority.certPEM))
 	selfSigned, err := os.ReadFile(filepath.Join(dir, "client.crt"))
-	must(t, err)
+	expect.NoError(t, err)
 	k := startKafka(t, p, string(selfSigned))
 
 	followAdvice(t, dir, "ssl.truststore.location", "trust.jks", "-storepass "+secret)

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/harken/harken/internal/testbed"
@@ -37,30 +36,12 @@ type deadLetter struct {
 	Attempt                      int // one more than the deliveries that failed
 }
 
-// A list may be added to and read from any goroutine.
-type list[T any] struct {
-	mu    sync.Mutex
-	items []T
-}
-
-func (l *list[T]) add(v T) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.items = append(l.items, v)
-}
-
-func (l *list[T]) all() []T {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.items)
-}
-
 // A service is a JVM in which one Spring application at a time can run.
 type service struct {
 	commands   *json.Encoder
 	done       chan struct{} // a value for each command, and closed when the JVM ends
-	deliveries list[delivery]
-	letters    list[deadLetter]
+	deliveries testbed.List[delivery]
+	letters    testbed.List[deadLetter]
 }
 
 func startService(t *testing.T, brokers string) *service {
@@ -103,9 +84,9 @@ func (s *service) listen(out io.Reader) {
 		case err != nil:
 			return
 		case report.Delivery != nil:
-			s.deliveries.add(*report.Delivery)
+			s.deliveries.Add(*report.Delivery)
 		case report.DeadLetter != nil:
-			s.letters.add(*report.DeadLetter)
+			s.letters.Add(*report.DeadLetter)
 		default:
 			s.done <- struct{}{}
 		}
@@ -129,7 +110,7 @@ func (s *service) stop(t *testing.T) {
 }
 
 // await waits for n deliveries from a topic, its retry topics included, and returns them.
-func await(t *testing.T, deliveries *list[delivery], topic string, n int) (got []delivery) {
+func await(t *testing.T, deliveries *testbed.List[delivery], topic string, n int) (got []delivery) {
 	t.Helper()
 	testbed.Eventually(t, "deliveries", func() bool {
 		got = from(deliveries, topic)
@@ -138,6 +119,6 @@ func await(t *testing.T, deliveries *list[delivery], topic string, n int) (got [
 	return got
 }
 
-func from(deliveries *list[delivery], topic string) []delivery {
-	return slices.DeleteFunc(deliveries.all(), func(d delivery) bool { return !strings.HasPrefix(d.Topic, topic) })
+func from(deliveries *testbed.List[delivery], topic string) []delivery {
+	return slices.DeleteFunc(deliveries.All(), func(d delivery) bool { return !strings.HasPrefix(d.Topic, topic) })
 }

@@ -63,7 +63,7 @@ type pair struct {
 	bed          *testbed.Bed
 	spring       *service
 	topic, group string
-	deliveries   list[delivery] // Harken's
+	deliveries   testbed.List[delivery] // Harken's
 }
 
 // startSpring reads only the topics with the given suffixes.
@@ -92,7 +92,7 @@ func (p *pair) configWithRetries() container.Config {
 }
 
 func (p *pair) handle(_ context.Context, r *listener.Record) error {
-	p.deliveries.add(delivery{string(r.Value), r.Topic, r.Attempt})
+	p.deliveries.Add(delivery{string(r.Value), r.Topic, r.Attempt})
 	var failures int
 	if _, err := fmt.Sscanf(string(r.Value), "fail %d", &failures); err == nil && r.Attempt <= failures {
 		return errBoom
@@ -122,12 +122,12 @@ func (p *pair) shareGroup(protocol kafkatest.Protocol, properties map[string]str
 		sent += len(records)
 	}
 	// flow sends records until each of the members has handled some of them.
-	flow := func(what string, members ...*list[delivery]) {
+	flow := func(what string, members ...*testbed.List[delivery]) {
 		first := sent
 		testbed.Eventually(p.t, what, func() bool {
 			send()
 			time.Sleep(20 * time.Millisecond) // sets the rate
-			return !slices.ContainsFunc(members, func(m *list[delivery]) bool {
+			return !slices.ContainsFunc(members, func(m *testbed.List[delivery]) bool {
 				return !slices.ContainsFunc(from(m, p.topic), func(d delivery) bool {
 					n, _ := strconv.Atoi(d.Value)
 					return n >= first
@@ -199,12 +199,12 @@ func (p *pair) springForwards() {
 	_, stop := start(p.t, p.configWithRetries())
 	p.bed.WaitRecords(p.topic+"-dlt", 1)
 	p.must(stop())
-	p.expect("Harken", p.deliveries.all(), p.retries())
+	p.expect("Harken", p.deliveries.All(), p.retries())
 
 	p.startSpring(nil, "", "-retry-200", "-retry-400", "-dlt")
-	testbed.Eventually(p.t, "Spring to read the dead letter", func() bool { return len(p.spring.letters.all()) > 0 })
+	testbed.Eventually(p.t, "Spring to read the dead letter", func() bool { return len(p.spring.letters.All()) > 0 })
 	want := deadLetter{Value: "fail 9", Topic: p.topic, Partition: 2, Offset: 1, Group: p.group, Message: "boom", Attempt: 4}
-	if got := p.spring.letters.all()[0]; got != want {
+	if got := p.spring.letters.All()[0]; got != want {
 		p.t.Errorf("Spring read the dead letter as\n%+v\nwant\n%+v", got, want)
 	}
 

@@ -28,6 +28,7 @@ import (
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/telemetry/telemetrytest"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -144,13 +145,6 @@ func (s *service) await(want float64, name string, having ...string) {
 	testbed.Eventually(s.t, name+" has its value", func() bool { return len(s.Points(name, having...)) > 0 && s.Sum(name, having...) == want })
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func TestATraceRunsFromProducerToSend(t *testing.T) {
 	for name, transactional := range map[string]bool{"at least once": false, "in a transaction": true} {
 		t.Run(name, func(t *testing.T) {
@@ -163,25 +157,25 @@ func TestATraceRunsFromProducerToSend(t *testing.T) {
 				s.config.TransactionalID = s.kafka.Name()
 			}
 			s.config.Handler = listener.HandlerFunc(func(ctx context.Context, r *listener.Record) error {
-				equal(t, "baggage", baggage.FromContext(ctx).Member("tenant").Value(), "acme")
+				expect.Equal(t, "baggage", baggage.FromContext(ctx).Member("tenant").Value(), "acme")
 				return listener.Send(ctx, listener.Message{Topic: out, Key: r.Key, Value: r.Value, Headers: r.Headers})
 			})
 			s.finish(1)
 
 			process, send, commit := s.only("process "+s.topic), s.only("send "+out), s.only("commit "+s.topic)
-			equal(t, "parent of process", process.Parent().SpanID(), upstream.SpanID())
-			equal(t, "parent of send", send.Parent().SpanID(), process.SpanContext().SpanID())
-			equal(t, "trace of send", send.SpanContext().TraceID(), upstream.TraceID())
-			equal(t, "span in the output", s.spanIn(s.kafka.WaitRecords(out, 1)[0]), send.SpanContext().SpanID())
-			equal(t, "group", telemetrytest.Map(process.Attributes())["messaging.consumer.group.name"], s.group)
-			equal(t, "offset processed", telemetrytest.Map(process.Attributes())["kafka.offset"], "0")
-			equal(t, "offset committed", telemetrytest.Map(commit.Attributes())["kafka.offset"], "1")
+			expect.Equal(t, "parent of process", process.Parent().SpanID(), upstream.SpanID())
+			expect.Equal(t, "parent of send", send.Parent().SpanID(), process.SpanContext().SpanID())
+			expect.Equal(t, "trace of send", send.SpanContext().TraceID(), upstream.TraceID())
+			expect.Equal(t, "span in the output", s.spanIn(s.kafka.WaitRecords(out, 1)[0]), send.SpanContext().SpanID())
+			expect.Equal(t, "group", telemetrytest.Map(process.Attributes())["messaging.consumer.group.name"], s.group)
+			expect.Equal(t, "offset processed", telemetrytest.Map(process.Attributes())["kafka.offset"], "0")
+			expect.Equal(t, "offset committed", telemetrytest.Map(commit.Attributes())["kafka.offset"], "1")
 
-			equal(t, "consumed", s.Sum("messaging.client.consumed.messages", "messaging.destination.name="+s.topic), 1)
-			equal(t, "calls", s.Sum("messaging.process.duration"), 1)
-			equal(t, "sent", s.Sum("messaging.client.sent.messages", "messaging.destination.name="+out), 1)
-			equal(t, "sends", s.Sum("messaging.client.operation.duration", "messaging.operation.name=send"), 1)
-			equal(t, "commits", s.Sum("messaging.client.operation.duration", "messaging.operation.name=commit"), 1)
+			expect.Equal(t, "consumed", s.Sum("messaging.client.consumed.messages", "messaging.destination.name="+s.topic), 1)
+			expect.Equal(t, "calls", s.Sum("messaging.process.duration"), 1)
+			expect.Equal(t, "sent", s.Sum("messaging.client.sent.messages", "messaging.destination.name="+out), 1)
+			expect.Equal(t, "sends", s.Sum("messaging.client.operation.duration", "messaging.operation.name=send"), 1)
+			expect.Equal(t, "commits", s.Sum("messaging.client.operation.duration", "messaging.operation.name=commit"), 1)
 		})
 	}
 }
@@ -208,21 +202,21 @@ func TestOneTraceFollowsARecordToItsDeadLetter(t *testing.T) {
 			for i, topic := range topics[:3] {
 				process, recovery, send := s.only("process "+topic), s.only("recover "+topic), s.only("send "+topics[i+1])
 				for _, span := range []sdktrace.ReadOnlySpan{process, recovery, send} {
-					equal(t, "trace of "+span.Name(), span.SpanContext().TraceID(), want)
+					expect.Equal(t, "trace of "+span.Name(), span.SpanContext().TraceID(), want)
 				}
-				equal(t, "status", process.Status(), sdktrace.Status{Code: codes.Error, Description: "declined"})
-				equal(t, "parent of "+send.Name(), send.Parent().SpanID(), recovery.SpanContext().SpanID())
+				expect.Equal(t, "status", process.Status(), sdktrace.Status{Code: codes.Error, Description: "declined"})
+				expect.Equal(t, "parent of "+send.Name(), send.Parent().SpanID(), recovery.SpanContext().SpanID())
 				if i > 0 {
-					equal(t, "parent of "+process.Name(), process.Parent().SpanID(), s.only("send "+topic).SpanContext().SpanID())
+					expect.Equal(t, "parent of "+process.Name(), process.Parent().SpanID(), s.only("send "+topic).SpanContext().SpanID())
 				}
 			}
-			equal(t, "span in the dead letter", s.spanIn(dead), s.only("send "+topics[3]).SpanContext().SpanID())
-			equal(t, "forwarded", s.Sum("harken.records.forwarded"), 2)
-			equal(t, "dead letters", s.Sum("harken.records.dead_lettered"), 1)
-			equal(t, "recovered", s.Sum("harken.records.recovered"), 0)
-			equal(t, "retried", s.Sum("harken.records.retried"), 0)
-			equal(t, "consumed", s.Sum("messaging.client.consumed.messages"), 3)
-			equal(t, "by a retry group", s.Sum("messaging.client.consumed.messages", "messaging.consumer.group.name="+s.group+"-retry-10"), 1)
+			expect.Equal(t, "span in the dead letter", s.spanIn(dead), s.only("send "+topics[3]).SpanContext().SpanID())
+			expect.Equal(t, "forwarded", s.Sum("harken.records.forwarded"), 2)
+			expect.Equal(t, "dead letters", s.Sum("harken.records.dead_lettered"), 1)
+			expect.Equal(t, "recovered", s.Sum("harken.records.recovered"), 0)
+			expect.Equal(t, "retried", s.Sum("harken.records.retried"), 0)
+			expect.Equal(t, "consumed", s.Sum("messaging.client.consumed.messages"), 3)
+			expect.Equal(t, "by a retry group", s.Sum("messaging.client.consumed.messages", "messaging.consumer.group.name="+s.group+"-retry-10"), 1)
 		})
 	}
 }
@@ -245,9 +239,9 @@ func TestABatchLinksToItsProducers(t *testing.T) {
 	if want := []trace.SpanID{firstSpan.SpanID(), lastSpan.SpanID()}; !slices.Equal(linked, want) {
 		t.Errorf("links are %v, want %v", linked, want)
 	}
-	equal(t, "has a parent", span.Parent().IsValid(), false)
-	equal(t, "size", telemetrytest.Map(span.Attributes())["messaging.batch.message_count"], "3")
-	equal(t, "consumed", s.Sum("messaging.client.consumed.messages"), 3)
+	expect.Equal(t, "has a parent", span.Parent().IsValid(), false)
+	expect.Equal(t, "size", telemetrytest.Map(span.Attributes())["messaging.batch.message_count"], "3")
+	expect.Equal(t, "consumed", s.Sum("messaging.client.consumed.messages"), 3)
 }
 
 func TestFailuresAreCountedByKind(t *testing.T) {
@@ -270,12 +264,12 @@ func TestFailuresAreCountedByKind(t *testing.T) {
 	s.finish(3)
 
 	for errorType, want := range map[string]float64{"panic": 3, "nack": 1, "decode": 1, "": 1} {
-		equal(t, "calls with error.type "+errorType, s.Sum("messaging.process.duration", "error.type="+errorType), want)
+		expect.Equal(t, "calls with error.type "+errorType, s.Sum("messaging.process.duration", "error.type="+errorType), want)
 	}
-	equal(t, "consumed", s.Sum("messaging.client.consumed.messages"), 3)
-	equal(t, "retried", s.Sum("harken.records.retried"), 3)
-	equal(t, "recovered", s.Sum("harken.records.recovered"), 2)
-	equal(t, "dead letters", s.Sum("harken.records.dead_lettered"), 0)
+	expect.Equal(t, "consumed", s.Sum("messaging.client.consumed.messages"), 3)
+	expect.Equal(t, "retried", s.Sum("harken.records.retried"), 3)
+	expect.Equal(t, "recovered", s.Sum("harken.records.recovered"), 2)
+	expect.Equal(t, "dead letters", s.Sum("harken.records.dead_lettered"), 0)
 }
 
 func TestAFailedCommitIsReported(t *testing.T) {
@@ -285,10 +279,10 @@ func TestAFailedCommitIsReported(t *testing.T) {
 	s.kafka.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Times: 1, Code: kafkatest.RebalanceInProgress})
 	s.finish(1)
 
-	equal(t, "failures", s.Sum("harken.commit.failures"), 1)
+	expect.Equal(t, "failures", s.Sum("harken.commit.failures"), 1)
 	span := s.Spans("commit " + s.topic)[0]
-	equal(t, "status", span.Status().Code, codes.Error)
-	equal(t, "error.type", telemetrytest.Map(span.Attributes())["error.type"], "kafka.rebalancing")
+	expect.Equal(t, "status", span.Status().Code, codes.Error)
+	expect.Equal(t, "error.type", telemetrytest.Map(span.Attributes())["error.type"], "kafka.rebalancing")
 }
 
 func TestGaugesShowAStuckPartition(t *testing.T) {
@@ -327,10 +321,10 @@ func TestGaugesShowAStuckPartition(t *testing.T) {
 	seen := append(slices.Collect(maps.Keys(s.Metrics())), "messaging.client.sent.messages")
 	slices.Sort(documented)
 	slices.Sort(seen)
-	equal(t, "the manual's metrics", strings.Join(documented, " "), strings.Join(seen, " "))
+	expect.Equal(t, "the manual's metrics", strings.Join(documented, " "), strings.Join(seen, " "))
 
 	stop()
-	equal(t, "series after a stop", len(s.Points("harken.partition.in_flight")), 0)
+	expect.Equal(t, "series after a stop", len(s.Points("harken.partition.in_flight")), 0)
 }
 
 func TestARevokedPartitionStopsReporting(t *testing.T) {
@@ -341,7 +335,7 @@ func TestARevokedPartitionStopsReporting(t *testing.T) {
 	first, _ := s.start()
 	s.await(2, "messaging.client.consumed.messages")
 	testbed.Eventually(t, "both partitions report", func() bool { return len(s.Points("harken.partition.lag")) == 2 })
-	equal(t, "assignments", s.Sum("harken.rebalances", "harken.rebalance.kind=assigned"), 1)
+	expect.Equal(t, "assignments", s.Sum("harken.rebalances", "harken.rebalance.kind=assigned"), 1)
 
 	s.config.MeterProvider = telemetrytest.New(t).Metering
 	s.start()
@@ -351,7 +345,7 @@ func TestARevokedPartitionStopsReporting(t *testing.T) {
 	s.await(1, "harken.rebalances", "harken.rebalance.kind=revoked")
 	gone := []string{"1", "0"}[first.Status().Partitions[0].Partition]
 	for name := range s.Metrics() {
-		equal(t, name+" series of the revoked partition", len(s.Points(name, "messaging.destination.partition.id="+gone)), 0)
+		expect.Equal(t, name+" series of the revoked partition", len(s.Points(name, "messaging.destination.partition.id="+gone)), 0)
 	}
 }
 
@@ -383,5 +377,5 @@ func TestGlobalProvidersMayComeAfterRun(t *testing.T) {
 	r, upstream := s.tracedRecord()
 	s.kafka.Produce(s.topic, r)
 	s.kafka.WaitCommit(s.group, s.topic, 0, 2)
-	equal(t, "parent", s.only("process "+s.topic).Parent().SpanID(), upstream.SpanID())
+	expect.Equal(t, "parent", s.only("process "+s.topic).Parent().SpanID(), upstream.SpanID())
 }

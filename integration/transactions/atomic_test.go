@@ -10,6 +10,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -56,7 +57,7 @@ func TestNothingOfAnUnfinishedTransactionShows(t *testing.T) {
 	p.static()
 	none, all := threeFates(p)
 	p.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: kafkatest.ProducerFenced, Times: 1})
-	wantText(t, p.Start(p.cfg).Wait(), "transactional id")
+	expect.Error(t, p.Start(p.cfg).Wait(), "transactional id")
 	none()
 	p.finish(p.Start(p.cfg), 3)
 	all()
@@ -166,7 +167,7 @@ func TestARetryTopicIsReadInTransactionsToo(t *testing.T) {
 		t.Fatal("the retry topic's group committed nothing")
 	}
 	for _, c := range commits {
-		wantText(t, c.TransactionalID, "tx-"+p.Group+"-retry-")
+		expect.Text(t, c.TransactionalID, "tx-"+p.Group+"-retry-")
 	}
 }
 
@@ -198,8 +199,8 @@ func TestSendCopiesItsMessages(t *testing.T) {
 	p.finish(p.Start(p.cfg), 1)
 	got := p.want(p.out, "kept")[0]
 	header, _ := got.Headers.Get("h")
-	wantText(t, got.Key, "kept")
-	wantText(t, header, "kept")
+	expect.Text(t, got.Key, "kept")
+	expect.Text(t, header, "kept")
 }
 
 func TestSendOutsideACallIsAnError(t *testing.T) {
@@ -222,7 +223,7 @@ func TestSendOutsideACallIsAnError(t *testing.T) {
 	}
 	ctx := testbed.Receive(t, "a call", contexts)
 	p.waitFinished(run, 1)
-	wantText(t, listener.Send(ctx, stray), "after its handler had returned")
+	expect.Error(t, listener.Send(ctx, stray), "after its handler had returned")
 	run.Stop()
 	p.want(p.out, "A0")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 )
 
@@ -36,7 +37,7 @@ func TestNewRefusesWhatCannotBeExactlyOnce(t *testing.T) {
 		c.cfg.Brokers, c.cfg.Group, c.cfg.Topics = []string{"never-dialled:9092"}, "billing", []string{"orders"}
 		c.cfg.Handler = listener.HandlerFunc(func(context.Context, *listener.Record) error { return nil })
 		_, err := container.New(c.cfg)
-		wantText(t, err, c.want)
+		expect.Error(t, err, c.want)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -89,7 +90,7 @@ func TestAFatalErrorEndsRunAndTheNextRunSkipsNothing(t *testing.T) {
 			p.WaitOffset(0, 1)
 			p.Inject(fault)
 			p.fill(2)
-			wantText(t, run.Wait(), "committing offsets")
+			expect.Error(t, run.Wait(), "committing offsets")
 			if run.Live() == nil {
 				t.Error("Live passes")
 			}
@@ -117,7 +118,7 @@ func TestAFencedProducerEndsRun(t *testing.T) {
 	p.Start(rival).WaitAssigned(1)
 
 	p.fill(1)
-	wantText(t, run.Wait(), "another producer")
+	expect.Error(t, run.Wait(), "another producer")
 	p.wantOffset(1)
 	p.want(p.out, "A0")
 }
@@ -140,7 +141,7 @@ func TestATransactionThatTheBrokerTimesOut(t *testing.T) {
 	run.Cancel()
 	if err := run.Wait(); err != nil {
 		t.Log(err)
-		wantText(t, err, "transaction.timeout.ms")
+		expect.Error(t, err, "transaction.timeout.ms")
 	}
 	p.finish(p.Start(p.cfg), 2)
 	p.want(p.out, "behind A0 A1")

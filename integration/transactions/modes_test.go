@@ -11,6 +11,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -157,7 +158,7 @@ func TestCommitMetadataIsStoredInTheTransaction(t *testing.T) {
 	p.cfg.CommitMetadata = func(_ container.TopicPartition, offset int64) string { return fmt.Sprint("at ", offset) }
 	p.fill(2)
 	p.finish(p.Start(p.cfg), 2)
-	wantText(t, p.WaitOffset(0, 2).Metadata, "at 2")
+	expect.Text(t, p.WaitOffset(0, 2).Metadata, "at 2")
 }
 
 func TestAbortedInputIsNotDeliveredAndLagReachesZero(t *testing.T) {

@@ -203,15 +203,6 @@ func (p *pipe) wantCalls(want string) {
 	}
 }
 
-func wantText(t *testing.T, got any, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if text := fmt.Sprintf("%s", got); !strings.Contains(text, phrase) {
-			t.Errorf("%q does not say %q", text, phrase)
-		}
-	}
-}
-
 func eachHandler(t *testing.T, test func(t *testing.T, batch bool)) {
 	t.Parallel()
 	t.Run("record", func(t *testing.T) { test(t, false) })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -50,7 +51,7 @@ func TestARefusedSendFailsItsRecordAlone(t *testing.T) {
 				p.finish(p.Start(p.cfg), 4)
 				p.want(p.out, "A0 A2 A3 B0 B1 B2 B3")
 				message, _ := p.want(dead, "1")[0].Headers.Get("kafka_dlt-exception-message")
-				wantText(t, message, "refused", why)
+				expect.Text(t, message, "refused", why)
 				attempts := map[string]int{}
 				for _, r := range p.Delivered() {
 					if r.Attempt > 1 {
@@ -94,7 +95,7 @@ func TestARefusedSendWithoutARecovererEndsRun(t *testing.T) {
 	p.cfg.ErrorHandler.Attempts = 1
 	p.handle(p.spoiling(tooLarge, "A1"))
 	p.fill(3)
-	wantText(t, p.Start(p.cfg).Wait(), "offset 1", "too large")
+	expect.Error(t, p.Start(p.cfg).Wait(), "offset 1", "too large")
 	p.wantOffset(1)
 	p.want(p.out, "A0")
 }
@@ -168,7 +169,7 @@ func TestADeadLetterOverTheLimitHoldsItsPartition(t *testing.T) {
 	}
 	run := p.Start(p.cfg)
 	for range 2 {
-		wantText(t, testbed.Receive(t, "a refusal", refusals), dead, "too large")
+		expect.Error(t, testbed.Receive(t, "a refusal", refusals), dead, "too large")
 	}
 	run.Stop()
 	p.wantOffset(1)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 )
@@ -29,7 +30,7 @@ func TestABatchWaitsUntilItIsFull(t *testing.T) {
 			r.WaitOffset(0, 4)
 			run.WaitStatus(r.Partition(0), "the fifth to wait", inFlight(1))
 			run.Stop() // which does not wait for it
-			equal(t, "trace", r.Trace(), "[A0 A1 A2 A3] C{A4}")
+			expect.Equal(t, "trace", r.Trace(), "[A0 A1 A2 A3] C{A4}")
 		})
 	}
 }
@@ -54,5 +55,5 @@ func TestABatchThatHasNoRoomToFillDoesNotWait(t *testing.T) {
 	large := kafkatest.Record{Value: make([]byte, 1000)}
 	r.Produce(r.Source, large, large, large, large)
 	r.WaitOffset(0, 4)
-	equal(t, "batches", len(r.Deliveries()), 2)
+	expect.Equal(t, "batches", len(r.Deliveries()), 2)
 }

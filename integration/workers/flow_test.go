@@ -13,6 +13,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -32,9 +33,8 @@ func TestABlockedKeyStopsItsPartitionAtItsShare(t *testing.T) {
 		{"one record however large", 0, 0, 1, 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r, g := setUp(t, 2), newGate()
-			defer g.open()
-			cfg := byKey(r, g.holding(isX))
+			r, g := setUp(t, 2), testbed.NewGate(t)
+			cfg := byKey(r, holding(g, isX))
 			cfg.MaxInFlight, cfg.MaxPollRecords, cfg.MaxInFlightBytes, cfg.AsyncCommits = c.records, c.poll, c.bytes, true
 			run := r.Start(cfg)
 			run.WaitAssigned(2)
@@ -46,13 +46,13 @@ func TestABlockedKeyStopsItsPartitionAtItsShare(t *testing.T) {
 			r.WaitOffset(1, n)
 			r.Produce(r.Source, blocked)
 			s := run.WaitStatus(r.Partition(0), "its lag to grow", func(s container.PartitionStatus) bool { return s.Lag == n+1 })
-			equal(t, "records in flight", s.InFlight, c.want)
-			equal(t, "the oldest", s.OldestOffset, 0)
-			equal(t, "Waiting names the setting", strings.Contains(s.Waiting, "MaxInFlight"), true)
+			expect.Equal(t, "records in flight", s.InFlight, c.want)
+			expect.Equal(t, "the oldest", s.OldestOffset, 0)
+			expect.Equal(t, "Waiting names the setting", strings.Contains(s.Waiting, "MaxInFlight"), true)
 
-			g.open()
+			g.Open()
 			r.WaitOffset(0, n+1)
-			same(t, "deliveries", r.Offsets(0), span(0, n+1)...)
+			expect.List(t, "deliveries", r.Offsets(0), testbed.Span(0, n+1)...)
 		})
 	}
 }
@@ -84,13 +84,13 @@ func TestAPartitionThatIsFullOfUnackedRecordsWaitsForAcks(t *testing.T) {
 	run := r.Start(cfg)
 	r.WaitLog("full of unacked records", "MaxInFlight")
 	s := run.WaitStatus(r.Partition(0), "the wait to be shown", isWaiting)
-	equal(t, "unacked", s.Unacked, 10)
-	equal(t, "deliveries", len(r.Delivered()), 10)
+	expect.Equal(t, "unacked", s.Unacked, 10)
+	expect.Equal(t, "deliveries", len(r.Delivered()), 10)
 	for i := range 30 {
 		if i%10 == 0 {
 			r.WaitDelivered(i + 10)
 		}
-		equal(t, "Ack", r.Delivered()[i].Ack(), nil)
+		expect.Equal(t, "Ack", r.Delivered()[i].Ack(), nil)
 	}
 	r.WaitOffset(0, 30)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -52,23 +51,11 @@ func stuckOnX(_ context.Context, rec *listener.Record) error {
 	return nil
 }
 
-// A gate holds calls until it is opened.
-type gate struct {
-	opened chan struct{}
-	open   func()
-}
-
-// newGate returns a gate. Defer its open, so that a test that fails can stop.
-func newGate() gate {
-	opened := make(chan struct{})
-	return gate{opened, sync.OnceFunc(func() { close(opened) })}
-}
-
 // holding returns a handler that waits at the gate with the records that match.
-func (g gate) holding(match func(*listener.Record) bool) listener.HandlerFunc {
+func holding(g testbed.Gate, match func(*listener.Record) bool) listener.HandlerFunc {
 	return func(_ context.Context, rec *listener.Record) error {
 		if match(rec) {
-			<-g.opened
+			g.Pass()
 		}
 		return nil
 	}
@@ -85,25 +72,3 @@ func inFlight(n int) func(container.PartitionStatus) bool {
 func isWaiting(s container.PartitionStatus) bool { return s.Waiting != "" }
 
 func sorted(offsets []int64) []int64 { return slices.Sorted(slices.Values(offsets)) }
-
-// span returns the offsets from first up to, but not including, end.
-func span(first, end int64) (offsets []int64) {
-	for o := first; o < end; o++ {
-		offsets = append(offsets, o)
-	}
-	return offsets
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func same(t *testing.T, what string, got []int64, want ...int64) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Errorf("%s:\n got %d: %v\nwant %d: %v", what, len(got), got[:min(len(got), 50)], len(want), want[:min(len(want), 50)])
-	}
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
@@ -58,9 +59,9 @@ func TestMarksSurviveAStop(t *testing.T) {
 	r := setUp(t, 1)
 	leaveSample(r, byKey(r, stuckOnX))
 	o := r.Committed(r.Group, r.Source, 0)
-	equal(t, "commit", o.Offset, 2)
-	equal(t, "metadata", o.Metadata, sample)
-	same(t, "the next owner's deliveries", takeOver(r, 8), 2, 3, 6)
+	expect.Equal(t, "commit", o.Offset, 2)
+	expect.Equal(t, "metadata", o.Metadata, sample)
+	expect.List(t, "the next owner's deliveries", takeOver(r, 8), 2, 3, 6)
 }
 
 func TestAnOwnerPassesOnTheMarksThatItHasNotReached(t *testing.T) {
@@ -77,7 +78,7 @@ func TestAnOwnerPassesOnTheMarksThatItHasNotReached(t *testing.T) {
 	run := r.Start(cfg)
 	r.WaitDelivered(2)
 	run.Stop()
-	same(t, "the third owner's deliveries", takeOver(r, 8), 3, 6)
+	expect.List(t, "the third owner's deliveries", takeOver(r, 8), 3, 6)
 }
 
 func TestMarksSurviveARebalance(t *testing.T) {
@@ -104,18 +105,17 @@ func TestMarksSurviveARebalance(t *testing.T) {
 		for o := range delivered {
 			offsets = append(offsets, o)
 		}
-		same(t, "the new owner's deliveries", offsets, 2, 3, 6)
-		equal(t, "finished by the old owner", len(slices.DeleteFunc(r.Delivered(), isX)), 10)
+		expect.List(t, "the new owner's deliveries", offsets, 2, 3, 6)
+		expect.Equal(t, "finished by the old owner", len(slices.DeleteFunc(r.Delivered(), isX)), 10)
 	})
 }
 
 func TestACrashRepeatsOnlyWhatTheLastCommitLacked(t *testing.T) {
-	r, g := setUp(t, 1), newGate()
-	defer g.open()
+	r, g := setUp(t, 1), testbed.NewGate(t)
 	r.Produce(r.Source, keyed(0, sampleKeys+"z")...)
 	cfg := byKey(r, func(ctx context.Context, rec *listener.Record) error {
 		if rec.Offset == 8 {
-			<-g.opened
+			g.Pass()
 		}
 		return stuckOnX(ctx, rec)
 	})
@@ -129,10 +129,10 @@ func TestACrashRepeatsOnlyWhatTheLastCommitLacked(t *testing.T) {
 	// To the broker this is a crash: no last commit, and no word of leaving.
 	defer testbed.AwaitClosed(t)
 	defer cable.Outage()()
-	g.open()
+	g.Open()
 	run.Cancel()
 	_ = run.Wait() // whether it tries that commit depends on when it learns of the outage
-	same(t, "the next owner's deliveries", takeOver(r, 9), 2, 3, 6, 8)
+	expect.List(t, "the next owner's deliveries", takeOver(r, 9), 2, 3, 6, 8)
 }
 
 func TestCommitMetadataDisplacesTheMarks(t *testing.T) {
@@ -140,8 +140,8 @@ func TestCommitMetadataDisplacesTheMarks(t *testing.T) {
 	cfg := byKey(r, stuckOnX)
 	cfg.CommitMetadata = func(_ container.TopicPartition, offset int64) string { return fmt.Sprint("pod-7@", offset) }
 	leaveSample(r, cfg)
-	equal(t, "metadata", r.Committed(r.Group, r.Source, 0).Metadata, "pod-7@2")
-	same(t, "the next owner's deliveries", takeOver(r, 8), span(2, 8)...)
+	expect.Equal(t, "metadata", r.Committed(r.Group, r.Source, 0).Metadata, "pod-7@2")
+	expect.List(t, "the next owner's deliveries", takeOver(r, 8), testbed.Span(2, 8)...)
 }
 
 func TestOnlyMarksThatAreCertainCount(t *testing.T) {
@@ -152,19 +152,19 @@ func TestOnlyMarksThatAreCertainCount(t *testing.T) {
 		want     []int64
 	}{
 		"the sample":         {2, sample, []int64{2, 3, 6}},
-		"another offset":     {1, sample, span(1, 8)},
-		"moved to an offset": {1, strings.Replace(sample, ":2:", ":1:", 1), span(1, 8)},
-		"a later version":    {2, strings.Replace(sample, ":1:", ":2:", 1), span(2, 8)},
-		"cut short":          {2, sample[:len(sample)-1], span(2, 8)},
-		"a changed bit":      {2, strings.Replace(sample, ":2:a", ":2:b", 1), span(2, 8)},
-		"another client's":   {2, `{"offsets":[4,5,7]}`, span(2, 8)},
-		"long":               {2, "harken:1:2:" + strings.Repeat("_", 4084), span(2, 8)},
+		"another offset":     {1, sample, testbed.Span(1, 8)},
+		"moved to an offset": {1, strings.Replace(sample, ":2:", ":1:", 1), testbed.Span(1, 8)},
+		"a later version":    {2, strings.Replace(sample, ":1:", ":2:", 1), testbed.Span(2, 8)},
+		"cut short":          {2, sample[:len(sample)-1], testbed.Span(2, 8)},
+		"a changed bit":      {2, strings.Replace(sample, ":2:a", ":2:b", 1), testbed.Span(2, 8)},
+		"another client's":   {2, `{"offsets":[4,5,7]}`, testbed.Span(2, 8)},
+		"long":               {2, "harken:1:2:" + strings.Repeat("_", 4084), testbed.Span(2, 8)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := setUp(t, 1)
 			r.Produce(r.Source, keyed(0, sampleKeys)...)
 			r.SetCommitted(r.Group, r.Source, 0, c.offset, c.metadata)
-			same(t, "deliveries", takeOver(r, 8), c.want...)
+			expect.List(t, "deliveries", takeOver(r, 8), c.want...)
 		})
 	}
 }
@@ -189,8 +189,8 @@ func TestMarksThatDoNotFitAreDroppedFromTheTop(t *testing.T) {
 	if repeats == 0 || repeats > 1000 {
 		t.Fatalf("%d repeats, want those beyond about 12,200 marks", repeats)
 	}
-	want := slices.DeleteFunc(span(0, 2*pairs), func(o int64) bool { return o%2 == 1 && o < 2*(pairs-repeats) })
-	same(t, "the next owner's deliveries", again, want...)
+	want := slices.DeleteFunc(testbed.Span(0, 2*pairs), func(o int64) bool { return o%2 == 1 && o < 2*(pairs-repeats) })
+	expect.List(t, "the next owner's deliveries", again, want...)
 }
 
 func TestACommitRefusedForTheSizeOfItsMarksIsSentAgain(t *testing.T) {
@@ -204,5 +204,5 @@ func TestACommitRefusedForTheSizeOfItsMarksIsSentAgain(t *testing.T) {
 	r.Produce(r.Source, keyed(0, "xa")...)
 	refused.Wait(1)
 	run.Stop()
-	same(t, "the next owner's deliveries", takeOver(r, 5), 1, 3)
+	expect.List(t, "the next owner's deliveries", takeOver(r, 5), 1, 3)
 }

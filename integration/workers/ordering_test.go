@@ -12,6 +12,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -30,21 +31,20 @@ func TestHowManyCallsRunAtOnce(t *testing.T) {
 		{container.Unordered, 7, 7},
 	} {
 		t.Run(fmt.Sprint(c.ordering, c.workers), func(t *testing.T) {
-			r, g := setUp(t, 2), newGate()
-			defer g.open()
+			r, g := setUp(t, 2), testbed.NewGate(t)
 			for p := range int32(2) {
 				r.Produce(r.Source, append(keyed(p, "abab"), kafkatest.Values(p, "no key", "no key")...)...)
 			}
-			cfg := byKey(r, g.holding(every))
+			cfg := byKey(r, holding(g, every))
 			cfg.Ordering, cfg.Workers = c.ordering, c.workers
 			run := r.Start(cfg)
 			run.WaitStatus(r.Partition(0), "A to be polled", inFlight(6))
 			run.WaitStatus(r.Partition(1), "B to be polled", inFlight(6))
 			r.WaitDelivered(c.want)
 			run.Pause()
-			g.open()
+			g.Open()
 			run.Stop()
-			equal(t, "calls", len(r.Delivered()), c.want)
+			expect.Equal(t, "calls", len(r.Delivered()), c.want)
 		})
 	}
 }
@@ -59,7 +59,7 @@ func TestOneWorkerKeepsTheOrderOfArrival(t *testing.T) {
 			cfg.Ordering, cfg.Workers = ordering, 1
 			r.Start(cfg)
 			r.WaitOffset(0, 80)
-			same(t, "deliveries", r.Offsets(0), span(0, 80)...)
+			expect.List(t, "deliveries", r.Offsets(0), testbed.Span(0, 80)...)
 		})
 	}
 }
@@ -68,16 +68,15 @@ func TestNoCommitPassesASlowRecord(t *testing.T) {
 	t.Parallel()
 	for _, ordering := range []container.Ordering{container.ByKey, container.Unordered} {
 		t.Run(ordering.String(), func(t *testing.T) {
-			r, g := setUp(t, 1), newGate()
-			defer g.open()
+			r, g := setUp(t, 1), testbed.NewGate(t)
 			r.Produce(r.Source, keyed(0, "xab")...)
-			cfg := byKey(r, g.holding(isX))
+			cfg := byKey(r, holding(g, isX))
 			cfg.Ordering = ordering
 			r.Start(cfg)
 			r.WaitDelivered(3)
-			equal(t, "commit", waitMarks(t, r, 0).Offset, 0)
-			g.open()
-			equal(t, "the last metadata", r.WaitOffset(0, 3).Metadata, "")
+			expect.Equal(t, "commit", waitMarks(t, r, 0).Offset, 0)
+			g.Open()
+			expect.Equal(t, "the last metadata", r.WaitOffset(0, 3).Metadata, "")
 		})
 	}
 }
@@ -87,7 +86,7 @@ func TestAWorkersAckCoversOnlyItsOwnRecords(t *testing.T) {
 	r.Produce(r.Source, keyed(0, "axaxa")...)
 	cfg := byKey(r, func(_ context.Context, rec *listener.Record) error {
 		if isX(rec) {
-			equal(t, "AckThrough", errors.Is(rec.AckThrough(), listener.ErrUnordered), true)
+			expect.Equal(t, "AckThrough", errors.Is(rec.AckThrough(), listener.ErrUnordered), true)
 			return nil
 		}
 		return rec.Ack()
@@ -98,9 +97,9 @@ func TestAWorkersAckCoversOnlyItsOwnRecords(t *testing.T) {
 	run.WaitStatus(r.Partition(0), "the acks", inFlight(2))
 	began := time.Now()
 	run.Stop()
-	equal(t, "the stop waited for the other acks", time.Since(began) >= cfg.DrainTimeout, true)
-	equal(t, "commit", r.Committed(r.Group, r.Source, 0).Offset, 1)
-	same(t, "the next owner's deliveries", takeOver(r, 5), 1, 3)
+	expect.Equal(t, "the stop waited for the other acks", time.Since(began) >= cfg.DrainTimeout, true)
+	expect.Equal(t, "commit", r.Committed(r.Group, r.Source, 0).Offset, 1)
+	expect.List(t, "the next owner's deliveries", takeOver(r, 5), 1, 3)
 }
 
 func TestAFailingKeyHoldsUpOnlyItself(t *testing.T) {
@@ -123,26 +122,25 @@ func TestAFailingKeyHoldsUpOnlyItself(t *testing.T) {
 			run := r.Start(cfg)
 			r.WaitDelivered(6)
 			run.Stop()
-			same(t, "deliveries", r.Offsets(0), 0, 1, 2, 4, 5, 7)
-			same(t, "the next owner's deliveries", takeOver(r, 8), 1, 3, 6)
+			expect.List(t, "deliveries", r.Offsets(0), 0, 1, 2, 4, 5, 7)
+			expect.List(t, "the next owner's deliveries", takeOver(r, 8), 1, 3, 6)
 		})
 	}
 }
 
 func TestOrderKeyTakesThePlaceOfTheKey(t *testing.T) {
-	r, g := setUp(t, 1), newGate()
-	defer g.open()
+	r, g := setUp(t, 1), testbed.NewGate(t)
 	r.Produce(r.Source,
 		kafkatest.Record{Key: []byte("x"), Value: []byte("ada")},
 		kafkatest.Record{Key: []byte("b"), Value: []byte("ada")},
 		kafkatest.Record{Key: []byte("x"), Value: []byte("bob")})
-	cfg := byKey(r, g.holding(func(rec *listener.Record) bool { return rec.Offset == 0 }))
+	cfg := byKey(r, holding(g, func(rec *listener.Record) bool { return rec.Offset == 0 }))
 	cfg.OrderKey = func(rec *listener.Record) []byte { return rec.Value }
 	r.Start(cfg)
 	r.WaitDelivered(2)
 	waitMarks(t, r, 0)
-	same(t, "deliveries", sorted(r.Offsets(0)), 0, 2)
-	g.open()
+	expect.List(t, "deliveries", sorted(r.Offsets(0)), 0, 2)
+	g.Open()
 	r.WaitOffset(0, 3)
 }
 
@@ -167,9 +165,9 @@ func TestARecordThatMakesOrderKeyPanicIsRecovered(t *testing.T) {
 			})
 			r.Start(cfg)
 			r.WaitOffset(0, 5)
-			same(t, "deliveries", sorted(r.Offsets(0)), 0, 2, 4)
-			equal(t, "recoveries", len(recovered), 2)
-			same(t, "recovered", []int64{<-recovered, <-recovered}, 1, 3)
+			expect.List(t, "deliveries", sorted(r.Offsets(0)), 0, 2, 4)
+			expect.Equal(t, "recoveries", len(recovered), 2)
+			expect.List(t, "recovered", []int64{<-recovered, <-recovered}, 1, 3)
 		})
 	}
 }
@@ -185,5 +183,5 @@ func TestACommitIsAwaitedOnlyByTheWorkerThatMadeItDue(t *testing.T) {
 	held.Wait(1)
 	r.Produce(r.Source, keyed(0, "klmnopqrs")...)
 	r.WaitDelivered(19)
-	equal(t, "commits sent meanwhile", held.Hits(), 1)
+	expect.Equal(t, "commits sent meanwhile", held.Hits(), 1)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/testbed/rig"
 	"github.com/harken/harken/kafkatest"
 )
@@ -116,7 +117,7 @@ func TestOrderHoldsAndEachRecordFinishesOnceAcrossRebalances(t *testing.T) {
 					tr.amid(first.Stop)
 					tr.complete()
 					second.Stop()
-					equal(t, "finishes", int64(tr.finishes()), tr.produced)
+					expect.Equal(t, "finishes", int64(tr.finishes()), tr.produced)
 				})
 			}
 		}

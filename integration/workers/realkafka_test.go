@@ -9,12 +9,13 @@ import (
 	"testing"
 
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/listener"
 )
 
 func TestFinishedRecordsAMillionOffsetsAheadMakeThePartitionWait(t *testing.T) {
-	r, g := setUp(t, 1), newGate()
-	defer g.open()
+	r, g := setUp(t, 1), testbed.NewGate(t)
 	const limit, n = 1_000_000, 1_020_001
 	r.Produce(r.Source, keyed(0, "x")...)
 	for range n / 20_000 {
@@ -25,7 +26,7 @@ func TestFinishedRecordsAMillionOffsetsAheadMakeThePartitionWait(t *testing.T) {
 	cfg.AsyncCommits, cfg.MaxInFlight = true, 10_000
 	cfg.Handler = listener.HandlerFunc(func(ctx context.Context, rec *listener.Record) error {
 		defer handled.Add(1)
-		return g.holding(isX)(ctx, rec)
+		return holding(g, isX)(ctx, rec)
 	})
 	run := r.Start(cfg)
 	for step := int64(limit / 10); step < limit; step += limit / 10 {
@@ -35,7 +36,7 @@ func TestFinishedRecordsAMillionOffsetsAheadMakeThePartitionWait(t *testing.T) {
 	if got := handled.Load(); got < limit-1 || got > limit+int64(cfg.MaxInFlight) {
 		t.Errorf("%d records finished behind the blocked one, want %d and those that were then in flight", got, limit)
 	}
-	g.open()
+	g.Open()
 	r.WaitOffset(0, n)
-	equal(t, "records handled", handled.Load(), n)
+	expect.Equal(t, "records handled", handled.Load(), n)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed/expect"
 )
 
 // BenchmarkTransact compares transactions of 500 records and one offset with
@@ -20,8 +21,8 @@ func BenchmarkTransact(b *testing.B) {
 	defer broker.DeleteTopic(topic)
 	s := client.Settings{Brokers: broker.Addrs(), Logger: slog.New(slog.DiscardHandler)}
 	conn, err := rdkafka.Dial(b.Context(), s, group)
-	must(b, err)
-	defer func() { must(b, conn.Close()) }()
+	expect.NoError(b, err)
+	defer func() { expect.NoError(b, conn.Close()) }()
 	records := make([]delivery.Outgoing, 500)
 	for i := range records {
 		records[i] = delivery.Outgoing{Topic: topic, Partition: int32(i % 4), Value: make([]byte, 100)}
@@ -29,16 +30,16 @@ func BenchmarkTransact(b *testing.B) {
 
 	b.Run("driver", func(b *testing.B) {
 		p, err := rdkafka.NewProducer(s, rand.Text())
-		must(b, err)
+		expect.NoError(b, err)
 		defer p.Close()
-		must(b, p.Init(b.Context()))
+		expect.NoError(b, p.Init(b.Context()))
 		t := client.Transaction{Records: records, Offsets: []client.Offset{{Epoch: client.None}}}
 		t.Offsets[0].Topic = topic
 		t.Membership, err = conn.Membership()
-		must(b, err)
-		must(b, p.Transact(b.Context(), t))
+		expect.NoError(b, err)
+		expect.NoError(b, p.Transact(b.Context(), t))
 		for b.Loop() {
-			must(b, p.Transact(b.Context(), t))
+			expect.NoError(b, p.Transact(b.Context(), t))
 		}
 	})
 	b.Run("binding", func(b *testing.B) {
@@ -46,22 +47,22 @@ func BenchmarkTransact(b *testing.B) {
 			"bootstrap.servers": s.Brokers[0], "transactional.id": rand.Text(), "log_level": 0,
 			"linger.ms": 1, "retry.backoff.ms": 5, "socket.nagle.disable": true, "go.delivery.report.fields": "none",
 		})
-		must(b, err)
+		expect.NoError(b, err)
 		defer p.Close()
 		go func() {
 			for range p.Events() { //nolint:revive // Reports need only be drained.
 			}
 		}()
-		must(b, p.InitTransactions(b.Context()))
+		expect.NoError(b, p.InitTransactions(b.Context()))
 		metadata, err := conn.Raw.GetConsumerGroupMetadata()
-		must(b, err)
+		expect.NoError(b, err)
 		transact := func() {
-			must(b, p.BeginTransaction())
+			expect.NoError(b, p.BeginTransaction())
 			for _, r := range records {
-				must(b, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: r.Partition}, Value: r.Value}, nil))
+				expect.NoError(b, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: r.Partition}, Value: r.Value}, nil))
 			}
-			must(b, p.SendOffsetsToTransaction(b.Context(), []kafka.TopicPartition{{Topic: &topic}}, metadata))
-			must(b, p.CommitTransaction(b.Context()))
+			expect.NoError(b, p.SendOffsetsToTransaction(b.Context(), []kafka.TopicPartition{{Topic: &topic}}, metadata))
+			expect.NoError(b, p.CommitTransaction(b.Context()))
 		}
 		transact()
 		for b.Loop() {

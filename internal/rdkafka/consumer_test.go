@@ -14,6 +14,7 @@ import (
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -26,7 +27,7 @@ func TestNullAndEmptyStayApart(t *testing.T) {
 	m := f.join(kafkatest.Eager, nil)
 	for i, b := range forms {
 		out := delivery.Outgoing{Topic: f.topic, Key: b, Value: b, Timestamp: at, Headers: []delivery.Header{{Key: "h", Value: b}, {Key: "", Value: b}}}
-		must(t, p.Send(f.ctx, []delivery.Outgoing{out}))
+		expect.NoError(t, p.Send(f.ctx, []delivery.Outgoing{out}))
 		m.read(1)
 		want := client.Message{
 			TopicPartition: f.partition(0), Offset: int64(i), Timestamp: at, Key: b, Value: b,
@@ -62,14 +63,14 @@ func TestCommit(t *testing.T) {
 	f.fill(0, 5)
 	m := f.join(kafkatest.Eager, map[string]string{"enable.auto.commit": "true", "auto.commit.interval.ms": "1"})
 	m.read(5)
-	must(t, m.Commit(nil))
+	expect.NoError(t, m.Commit(nil))
 	if got := f.Commits(f.group); len(got) != 0 {
 		t.Fatalf("commits that nobody asked for: %v", got)
 	}
 	o := client.Offset{TopicPartition: f.partition(0), Offset: 3, Epoch: m.last.Epoch, Metadata: "marks"}
-	must(t, m.Commit([]client.Offset{o}))
+	expect.NoError(t, m.Commit([]client.Offset{o}))
 	got, err := m.Committed(f.ctx, []listener.TopicPartition{f.partition(1), f.partition(0)})
-	must(t, err)
+	expect.NoError(t, err)
 	if want := []client.Offset{f.at(1, client.None), o}; !slices.Equal(got, want) {
 		t.Errorf("got %v; want %v", got, want)
 	}
@@ -115,8 +116,8 @@ func TestCloseWaitsForCallsAndRefusesLaterOnes(t *testing.T) {
 	committed := make(chan error, 1)
 	go func() { committed <- m.Commit([]client.Offset{f.at(0, 0)}) }()
 	slow.Wait(1)
-	must(t, m.Close())
-	must(t, <-committed)
+	expect.NoError(t, m.Close())
+	expect.NoError(t, <-committed)
 	if m.revoked+m.lost != 0 {
 		t.Error("Close called the Rebalancer")
 	}
@@ -136,16 +137,16 @@ func TestTopics(t *testing.T) {
 	check := func(want map[string]int) {
 		t.Helper()
 		got, err := c.Topics(f.ctx, f.topic, made)
-		must(t, err)
+		expect.NoError(t, err)
 		all, err := c.Topics(f.ctx)
-		must(t, err)
+		expect.NoError(t, err)
 		if !maps.Equal(got, want) || all[f.topic] != 3 || all[made] != want[made] {
 			t.Errorf("got %v, and %d and %d among all; want %v", got, all[f.topic], all[made], want)
 		}
 	}
 	check(map[string]int{f.topic: 3})
-	must(t, c.CreateTopic(f.ctx, made, 2))
-	must(t, c.CreateTopic(f.ctx, made, 5))
+	expect.NoError(t, c.CreateTopic(f.ctx, made, 2))
+	expect.NoError(t, c.CreateTopic(f.ctx, made, 5))
 	check(map[string]int{f.topic: 3, made: 2})
 	_, err := c.Topics(f.ctx, "no spaces")
 	wantError(t, err, client.Rejected, kafka.ErrTopicException, "not a topic name")
@@ -162,7 +163,7 @@ func TestOffsetsAt(t *testing.T) {
 	ps := []listener.TopicPartition{f.partition(1), f.partition(0), f.partition(0)}
 	for at, want := range map[int64]int64{client.Earliest: 1, client.Latest: 5, base.UnixMilli() + 2500: 3, base.UnixMilli() + 9000: 5} {
 		got, err := c.OffsetsAt(f.ctx, at, ps)
-		must(t, err)
+		expect.NoError(t, err)
 		if !slices.Equal(got, []int64{0, want, want}) {
 			t.Errorf("at %d: got %v; want [0 %d %[3]d]", at, got, want)
 		}
@@ -190,15 +191,15 @@ func TestQueriesEndWithTheirContext(t *testing.T) {
 		}
 	}
 	restore()
-	must(t, c.Ping(f.ctx))
+	expect.NoError(t, c.Ping(f.ctx))
 }
 
 func TestDial(t *testing.T) {
 	f := newFixture(t, 1)
 	conn, err := rdkafka.Dial(f.ctx, settings(t, f.addrs, kafkatest.Eager, nil), f.group)
-	must(t, err)
-	defer func() { must(t, conn.Close()) }()
+	expect.NoError(t, err)
+	defer func() { expect.NoError(t, conn.Close()) }()
 	results, err := conn.Admin.DeleteTopics(f.ctx, []string{f.topic + "-absent"})
-	must(t, err)
+	expect.NoError(t, err)
 	wantError(t, conn.Explain(results[0].Error), client.Rejected, kafka.ErrUnknownTopicOrPart, "create it")
 }

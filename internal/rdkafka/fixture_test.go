@@ -18,6 +18,7 @@ import (
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -57,13 +58,6 @@ func settings(t *testing.T, addrs []string, p kafkatest.Protocol, extra map[stri
 	properties := kafkatest.Properties(p)
 	maps.Copy(properties, extra)
 	return client.Settings{Brokers: addrs, Properties: properties, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t *testing.T, err error, class client.Class, code kafka.ErrorCode, phrases ...string) {
@@ -123,14 +117,14 @@ func (f *fixture) wantValues(want ...string) {
 
 func (f *fixture) producer(transactionalID string, extra map[string]string) client.Producer {
 	p, err := rdkafka.NewProducer(settings(f.t, f.addrs, kafkatest.Eager, extra), transactionalID)
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	f.t.Cleanup(p.Close)
 	return p
 }
 
 func (f *fixture) transactor() client.Producer {
 	p := f.producer("x-"+f.group, nil)
-	must(f.t, p.Init(f.ctx))
+	expect.NoError(f.t, p.Init(f.ctx))
 	return p
 }
 
@@ -148,15 +142,15 @@ type member struct {
 
 func (f *fixture) consumer(p kafkatest.Protocol, extra map[string]string) client.Consumer {
 	c, err := rdkafka.NewConsumer(settings(f.t, f.addrs, p, extra), f.group)
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = c.Close() })
-	must(f.t, c.Connect(f.ctx))
+	expect.NoError(f.t, c.Connect(f.ctx))
 	return c
 }
 
 func (f *fixture) join(p kafkatest.Protocol, extra map[string]string) *member {
 	m := &member{Consumer: f.consumer(p, extra), f: f, start: map[int32]int64{}, next: map[int32]int64{}, ends: map[int32]int64{}}
-	must(f.t, m.Subscribe([]string{f.topic}, m))
+	expect.NoError(f.t, m.Subscribe([]string{f.topic}, m))
 	return m
 }
 
@@ -213,9 +207,9 @@ func (m *member) poll() error {
 func (m *member) await(done func() bool, others ...*member) {
 	m.f.t.Helper()
 	for !done() {
-		must(m.f.t, m.poll())
+		expect.NoError(m.f.t, m.poll())
 		for _, o := range others {
-			must(m.f.t, o.poll())
+			expect.NoError(m.f.t, o.poll())
 		}
 	}
 }

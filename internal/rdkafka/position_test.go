@@ -7,6 +7,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -24,8 +25,8 @@ func TestPauseSeekResume(t *testing.T) {
 		m := f.join(p, nil)
 		m.start[0] = 10
 		m.awaitOwned(1)
-		pause := func() { must(t, m.Pause(f.only(0))) }
-		resume := func() { must(t, m.Resume(f.only(0))) }
+		pause := func() { expect.NoError(t, m.Pause(f.only(0))) }
+		resume := func() { expect.NoError(t, m.Resume(f.only(0))) }
 
 		pause() // before the first record
 		resume()
@@ -60,15 +61,15 @@ func TestPartitionComesBackUnpausedAtItsNewOffset(t *testing.T) {
 		m.start[0] = 50
 		m.read(5)
 		for _, offset := range []int64{10, 90} {
-			must(t, m.Pause(f.only(0)))
-			must(t, m.Subscribe(nil, m))
+			expect.NoError(t, m.Pause(f.only(0)))
+			expect.NoError(t, m.Subscribe(nil, m))
 			m.awaitOwned(0)
 			m.start[0] = offset
-			must(t, m.Subscribe([]string{f.topic}, m))
+			expect.NoError(t, m.Subscribe([]string{f.topic}, m))
 			m.awaitOwned(1)
 			if offset == 10 { // the old position must not win here either
-				must(t, m.Pause(f.only(0)))
-				must(t, m.Resume(f.only(0)))
+				expect.NoError(t, m.Pause(f.only(0)))
+				expect.NoError(t, m.Resume(f.only(0)))
 			}
 			m.read(5)
 		}
@@ -97,9 +98,9 @@ func TestPositionsSurviveRebalances(t *testing.T) {
 			}
 			switch action {
 			case 0:
-				must(t, m.Pause(f.only(n)))
+				expect.NoError(t, m.Pause(f.only(n)))
 			case 1, 2:
-				must(t, m.Resume(f.only(n)))
+				expect.NoError(t, m.Resume(f.only(n)))
 			case 3:
 				if to := random.Int64N(size); m.Seek(f.at(n, to)) == nil {
 					m.next[n] = to
@@ -109,11 +110,11 @@ func TestPositionsSurviveRebalances(t *testing.T) {
 		for range 2 {
 			other := f.join(p, nil)
 			m.await(func() bool { meddle(); return len(m.next) == 2 && len(other.next) == 2 }, other)
-			must(t, other.Close())
+			expect.NoError(t, other.Close())
 			m.await(func() bool { meddle(); return len(m.next) == partitions })
 		}
 		for n := range int32(partitions) {
-			must(t, m.Resume(f.only(n)))
+			expect.NoError(t, m.Resume(f.only(n)))
 		}
 		for n := range int32(partitions) {
 			m.await(func() bool { return m.next[n] == size })
@@ -131,7 +132,7 @@ func TestPauseAndSeekOutlastAnIncrementalRebalance(t *testing.T) {
 			f.fill(1, 50)
 			m.read(100)
 			for n := range int32(2) {
-				must(t, m.Pause(f.only(n)))
+				expect.NoError(t, m.Pause(f.only(n)))
 				m.seek(n, 20)
 			}
 			other := f.join(p, nil)
@@ -139,7 +140,7 @@ func TestPauseAndSeekOutlastAnIncrementalRebalance(t *testing.T) {
 			if m.polled != 100 || len(m.next) != 1 {
 				t.Fatalf("polled %d records and owns %v; want 100 and one partition", m.polled, m.next)
 			}
-			must(t, m.Resume(append(f.only(0), f.partition(1))))
+			expect.NoError(t, m.Resume(append(f.only(0), f.partition(1))))
 			m.read(30)
 		})
 	}
@@ -157,7 +158,7 @@ func TestOffsetOutOfRange(t *testing.T) {
 	m.seek(0, 500)
 	m.next[0] = 10
 	m.read(10)
-	must(t, m.Close())
+	expect.NoError(t, m.Close())
 
 	m = f.join(kafkatest.Eager, map[string]string{"auto.offset.reset": "error"})
 	m.start[0] = 3

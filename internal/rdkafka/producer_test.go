@@ -13,6 +13,7 @@ import (
 
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -42,7 +43,7 @@ func TestKeysLandWhereJavaPutsThem(t *testing.T) {
 		m.Key = []byte(strings.Repeat("k", i))
 		ms, java = append(ms, m), append(java, kafkatest.Record{Partition: kafkatest.ByKey, Key: m.Key})
 	}
-	must(t, f.producer("", nil).Send(f.ctx, ms))
+	expect.NoError(t, f.producer("", nil).Send(f.ctx, ms))
 	f.Produce(f.topic, java...)
 	home := map[string]int32{}
 	for _, r := range f.WaitRecords(f.topic, 60) {
@@ -61,7 +62,7 @@ func TestFullQueueWaitsAndKeepsOrder(t *testing.T) {
 		ms, want = append(ms, f.out(strconv.Itoa(i))), append(want, strconv.Itoa(i))
 	}
 	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, DropAnswer: true, Times: 1})
-	must(t, f.producer("", map[string]string{"queue.buffering.max.messages": "10"}).Send(f.ctx, ms))
+	expect.NoError(t, f.producer("", map[string]string{"queue.buffering.max.messages": "10"}).Send(f.ctx, ms))
 	f.wantValues(want...)
 }
 
@@ -69,7 +70,7 @@ func TestBrokerDecidesWhatIsTooLarge(t *testing.T) {
 	eachWay(t, 1, []string{"max.message.bytes=3000000"}, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
 		big := strings.Repeat("x", 2_000_000)
 		wantError(t, write(f.out(big+big)), client.TooLarge, kafka.ErrMsgSizeTooLarge, f.topic, "max.message.bytes")
-		must(t, write(f.out(big)))
+		expect.NoError(t, write(f.out(big)))
 		f.wantValues(big)
 	})
 }
@@ -81,7 +82,7 @@ func TestOnlyTheRecordAtFaultLosesHeaders(t *testing.T) {
 		b.Headers, b.Leaner = padding(1200), [][]delivery.Header{nil}
 		c.Headers, c.Leaner = padding(5000), [][]delivery.Header{padding(3000), padding(1000), nil}
 		d.Headers = padding(1)
-		must(t, write(a, b, c, d))
+		expect.NoError(t, write(a, b, c, d))
 		f.wantValues("a", "b", "c", "d")
 		for i, r := range f.Read(f.topic) {
 			if want := []int{1200, 1200, 1000, 1}[i]; len(r.Headers) != 1 || len(r.Headers[0].Value) != want {
@@ -120,7 +121,7 @@ func TestARecordThatOvertakesARefusedBatch(t *testing.T) {
 		t.Run("batch.size="+batchSize, func(t *testing.T) {
 			f := newFixture(t, 1, "max.message.bytes=2000")
 			p := f.producer("", map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
-			must(t, p.Send(f.ctx, []delivery.Outgoing{f.out(a), f.out(b), f.out("c")}))
+			expect.NoError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(a), f.out(b), f.out("c")}))
 			f.wantValues(want...)
 		})
 	}
@@ -130,13 +131,13 @@ func TestPartitionHint(t *testing.T) {
 	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
 		m := f.out("a")
 		m.Partition, m.PartitionIsHint = 1, true
-		must(t, write(m, f.out("b"))) // before the topic's metadata is known
-		must(t, write(m, f.out("b"))) // and after
+		expect.NoError(t, write(m, f.out("b"))) // before the topic's metadata is known
+		expect.NoError(t, write(m, f.out("b"))) // and after
 		f.wantValues("a", "b", "a", "b")
 		m.PartitionIsHint = false
 		wantError(t, write(m), client.Rejected, kafka.ErrUnknownPartition, "partition 1")
 		f.AddPartitions(f.topic, 1)
-		must(t, write(m))
+		expect.NoError(t, write(m))
 	})
 }
 
@@ -154,7 +155,7 @@ func TestMissingTopic(t *testing.T) {
 		}
 		f.CreateTopic(m.Topic, 1)
 		defer f.DeleteTopic(m.Topic)
-		must(t, write(m))
+		expect.NoError(t, write(m))
 	})
 }
 
@@ -178,7 +179,7 @@ func TestSendEndsWithItsContextOrClose(t *testing.T) {
 // transaction returns one that moves partition 0 to offset.
 func (m *member) transaction(offset int64, records ...delivery.Outgoing) client.Transaction {
 	membership, err := m.Membership()
-	must(m.f.t, err)
+	expect.NoError(m.f.t, err)
 	return client.Transaction{Records: records, Offsets: []client.Offset{m.f.at(0, offset)}, Membership: membership}
 }
 
@@ -193,13 +194,13 @@ func pipeline(t *testing.T, configs ...string) (*fixture, *member, client.Produc
 
 func TestTransact(t *testing.T) {
 	f, m, p := pipeline(t)
-	must(t, p.Transact(f.ctx, client.Transaction{}))
-	must(t, p.Transact(f.ctx, m.transaction(1)))
+	expect.NoError(t, p.Transact(f.ctx, client.Transaction{}))
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1)))
 	f.WaitCommit(f.group, f.topic, 0, 1)
 	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, DropAnswer: true, Times: 1})
-	must(t, p.Transact(f.ctx, m.transaction(2, f.out("a"), f.out("b"))))
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(2, f.out("a"), f.out("b"))))
 	got, err := m.Committed(f.ctx, f.only(0))
-	if must(t, err); got[0].Offset != 2 {
+	if expect.NoError(t, err); got[0].Offset != 2 {
 		t.Errorf("committed %d; want 2", got[0].Offset)
 	}
 	f.wantValues("a", "b")
@@ -216,7 +217,7 @@ func TestFencedOffsetsAbortTheTransaction(t *testing.T) {
 		wantError(t, p.Transact(f.ctx, m.transaction(9, f.out("aborted"))), class, kafka.ErrorCode(code))
 		fault.Clear()
 	}
-	must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	f.wantValues("kept")
 }
 
@@ -236,7 +237,7 @@ func TestTransactNamesTheRefusedRecord(t *testing.T) {
 	wantError(t, err, client.Rejected, kafka.ErrTopicAuthorizationFailed, other.Topic)
 	wantRefused(t, err, 1)
 
-	must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	f.wantValues("kept")
 	if got := f.WaitCommit(f.group, f.topic, 0, 1); got.Offset != 1 {
 		t.Errorf("committed %d; want 1", got.Offset)
@@ -259,7 +260,7 @@ func TestTransactWhoseContextEnds(t *testing.T) {
 		if err := interrupt(on); !errors.Is(err, context.Canceled) || client.ClassOf(err) != client.Retriable {
 			t.Fatalf("before the commit: %v", err)
 		}
-		must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+		expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	}
 	f.wantValues("kept", "kept")
 	if err := interrupt(kafkatest.OnEndTransaction); client.ClassOf(err) != client.Fatal {
@@ -272,7 +273,7 @@ func TestTransactWhoseContextEnds(t *testing.T) {
 
 func TestFencedProducerIsFatal(t *testing.T) {
 	f, m, old := pipeline(t)
-	must(t, old.Transact(f.ctx, m.transaction(1, f.out("a"))))
+	expect.NoError(t, old.Transact(f.ctx, m.transaction(1, f.out("a"))))
 	f.transactor()
 	wantError(t, old.Transact(f.ctx, m.transaction(2, f.out("b"))), client.Fatal, kafka.ErrFenced, "another producer")
 	f.wantValues("a")

@@ -20,6 +20,7 @@ import (
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -28,7 +29,7 @@ import (
 func newCluster(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
 	t.Parallel()
 	c, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(100*time.Millisecond))...)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
 }
@@ -44,10 +45,10 @@ func TestPositionThatOvertakesTheSearchForTheEarliest(t *testing.T) {
 	t.Parallel()
 	seek := func(m *member) { m.seek(0, 50) }
 	rejoin := func(m *member) {
-		must(m.f.t, m.Subscribe(nil, m))
+		expect.NoError(m.f.t, m.Subscribe(nil, m))
 		m.awaitOwned(0)
 		m.start[0] = 50
-		must(m.f.t, m.Subscribe([]string{m.f.topic}, m))
+		expect.NoError(m.f.t, m.Subscribe([]string{m.f.topic}, m))
 		m.awaitOwned(1)
 	}
 	for name, overtake := range map[string]func(*member){
@@ -149,7 +150,7 @@ func TestTopicForbiddenToATransactionIsNamed(t *testing.T) {
 		wantError(t, err, client.Rejected, kafka.ErrTopicAuthorizationFailed, "forbidden")
 		wantRefused(t, err, 2)
 	}
-	must(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	f.wantValues("kept")
 }
 
@@ -180,8 +181,8 @@ func wantNoConnection(t *testing.T, s client.Settings, wait time.Duration, class
 func TestUnreachableBrokerIsNamed(t *testing.T) {
 	t.Parallel()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer func() { must(t, l.Close()) }()
+	expect.NoError(t, err)
+	defer func() { expect.NoError(t, l.Close()) }()
 	addr := l.Addr().String() // takes connections and never answers
 	wantNoConnection(t, settings(t, []string{addr}, kafkatest.Eager, nil), 200*time.Millisecond, client.Retriable, addr)
 }
@@ -203,8 +204,8 @@ func TestTLSMistakes(t *testing.T) {
 	t.Run("TLS to plaintext", func(t *testing.T) {
 		t.Parallel()
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		defer func() { must(t, l.Close()) }()
+		expect.NoError(t, err)
+		defer func() { expect.NoError(t, l.Close()) }()
 		go func() { // hangs up on what it cannot read, as Kafka does
 			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 				_, _ = conn.Read(make([]byte, 4))
@@ -253,8 +254,8 @@ func TestTokensAreUsedAndRenewedWithoutPolling(t *testing.T) {
 		return client.Token{Value: "sesame", Expiry: time.Now().Add(time.Second), Extensions: map[string]string{"cluster": "c1"}}, nil
 	}
 	conn, err := rdkafka.Dial(patience(t), s, "g")
-	must(t, err)
-	defer func() { must(t, conn.Close()) }()
+	expect.NoError(t, err)
+	defer func() { expect.NoError(t, conn.Close()) }()
 	if login := <-logins; !strings.Contains(login, "Bearer sesame") || !strings.Contains(login, "cluster=c1") {
 		t.Errorf("logged in with %q", login)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -89,7 +90,7 @@ func TestAFixedServiceGetsItsDeadLettersBack(t *testing.T) {
 			}
 			b.WaitRecords(topic+"-dlt", 2)
 			listing := start(t, b, "dlt list --topic", topic+"-dlt").exits(0, "2 dead letters").table()
-			contains(t, listing, topic+"[0]@2", topic+"[0]@3", "unknown currency")
+			expect.Text(t, listing, topic+"[0]@2", topic+"[0]@3", "unknown currency")
 
 			fixed.Store(true)
 			start(t, b, "dlt replay --execute --group", billing, "--topic", topic+"-dlt").exits(0, "replayed 2")
@@ -121,7 +122,7 @@ func TestARunningGroupHasOwnersAndIsNotReset(t *testing.T) {
 			t.Errorf("got %+v", rows)
 		}
 		reset := "offsets reset --to earliest --execute --group " + group + " --topic " + topic
-		contains(t, start(t, b, reset).exits(1, "is running, with 1 member").table(), "repeats 3")
+		expect.Text(t, start(t, b, reset).exits(1, "is running, with 1 member").table(), "repeats 3")
 		s.stop()
 		start(t, b, reset).exits(0)
 		if got := b.Committed(group, topic, 0).Offset; got != 0 {

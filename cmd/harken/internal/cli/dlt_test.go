@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -110,10 +111,10 @@ func TestListAndFilter(t *testing.T) {
 func TestShow(t *testing.T) {
 	t.Parallel()
 	b := withLetters(t, threeLetters()...)
-	contains(t, start(t, b, "dlt show --topic orders-dlt --partition 0 --offset 1").exits(0).table(),
+	expect.Text(t, start(t, b, "dlt show --topic orders-dlt --partition 0 --offset 1").exits(0).table(),
 		"Group: audit\nOrigin: orders[1]@41\nAttempts: 3\nError type: java.io.IOException\n",
 		"Stack: Timeout\nat Billing.charge\nHeader: tenant=acme\nKey: b\nValue: value of b\n")
-	contains(t, start(t, b, "dlt show --topic orders-dlt --key a --json").exits(0).table(),
+	expect.Text(t, start(t, b, "dlt show --topic orders-dlt --key a --json").exits(0).table(),
 		`"origin_offset":41`, `"headers":[{"key":"tenant","value":"acme"}],"value":"value of a"}`)
 	start(t, b, "dlt show --topic orders-dlt --partition 0 --offset 9223372036854775807").exits(1, "no dead letter")
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/harken/harken/cmd/harken/internal/cli"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -75,17 +76,8 @@ func (c *command) exits(status int, told ...string) *command {
 	if c.status != status {
 		c.t.Fatalf("exit status %d, want %d:\n%s%s", c.status, status, &c.stdout, &c.stderr)
 	}
-	contains(c.t, c.stderr.String(), told...)
+	expect.Text(c.t, c.stderr.String(), told...)
 	return c
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
 }
 
 // table returns the command's output with one space between columns.

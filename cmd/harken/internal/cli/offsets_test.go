@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -102,7 +103,7 @@ func TestOffsetsWatch(t *testing.T) {
 
 	all := start(t, b, "offsets watch --from-beginning --json --timeout 4s")
 	testbed.Eventually(t, "every commit", func() bool { return len(objects[struct{}](all)) == 4 })
-	contains(t, all.table(), `"group":"billing","topic":"orders","partition":2,"offset":1,`, `"offset":null,"metadata":"","tombstone":true`)
+	expect.Text(t, all.table(), `"group":"billing","topic":"orders","partition":2,"offset":1,`, `"offset":null,"metadata":"","tombstone":true`)
 	b.Outage()
 	all.exits(1)
 }
@@ -119,7 +120,7 @@ func TestReset(t *testing.T) {
 	b.SetCommitted("billing", "orders", 0, 6, "harken:marks")
 	const reset = "offsets reset --group billing --topic orders --to "
 
-	contains(t, start(t, b, reset+"4").exits(0, "nothing was changed").table(),
+	expect.Text(t, start(t, b, reset+"4").exits(0, "nothing was changed").table(),
 		"billing orders 0 6 4 repeats 2 -\n", "billing orders 1 - 1 first commit 4 is past the end\n")
 	if got := b.Commits("billing"); len(got) > 0 {
 		t.Fatalf("without --execute it committed %+v", got)
@@ -144,7 +145,7 @@ func TestReset(t *testing.T) {
 			}
 		}
 	}
-	contains(t, start(t, b, reset+"3 --partition 0 --json").exits(0).table(), `"partition":0,"from":10,"to":3}`)
+	expect.Text(t, start(t, b, reset+"3 --partition 0 --json").exits(0).table(), `"partition":0,"from":10,"to":3}`)
 	start(t, b, reset+"0 --partition 2").exits(1, "no partition 2")
 	start(t, b, "offsets reset --group billing --topic ordres --to 0").exits(1, `topic "ordres" does not exist`)
 	b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: kafkatest.UnknownMemberID})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -68,7 +69,7 @@ func TestLagAgreesWithKafkasTool(t *testing.T) {
 	if len(ours) != 3 || !slices.Equal(ours, theirs) {
 		t.Errorf("harken:\n%s\nKafka:\n%s", strings.Join(ours, "\n"), strings.Join(theirs, "\n"))
 	}
-	contains(t, strings.Join(ours, "\n"), left+" 0 2 9 7 - -", read+" 0 5 8 3 ")
+	expect.Text(t, strings.Join(ours, "\n"), left+" 0 2 9 7 - -", read+" 0 5 8 3 ")
 }
 
 func TestWatchShowsJavasCommitsAndOurs(t *testing.T) {

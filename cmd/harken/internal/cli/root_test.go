@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -35,10 +36,10 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 func TestHelpAndCompletion(t *testing.T) {
 	t.Parallel()
 	for _, line := range []string{"", "lag", "offsets watch", "offsets reset", "dlt list", "dlt show", "dlt replay"} {
-		contains(t, start(t, nil, line, "--help").exits(0).table(), "Examples:\nharken "+line, "--brokers", "--config", "--json")
+		expect.Text(t, start(t, nil, line, "--help").exits(0).table(), "Examples:\nharken "+line, "--brokers", "--config", "--json")
 	}
-	contains(t, start(t, nil, "completion bash").exits(0).table(), "__start_harken")
-	contains(t, start(t, nil, "__complete offsets reset --to", "").exits(0).table(), "earliest\nlatest\n")
+	expect.Text(t, start(t, nil, "completion bash").exits(0).table(), "__start_harken")
+	expect.Text(t, start(t, nil, "__complete offsets reset --to", "").exits(0).table(), "earliest\nlatest\n")
 }
 
 func TestAServicesOwnFileServesAsConfig(t *testing.T) {
@@ -49,7 +50,7 @@ func TestAServicesOwnFileServesAsConfig(t *testing.T) {
 	file := configFile(t, "\uFEFFbootstrap.servers : "+b.Addrs()[0]+" \r\ngroup.id=billing\r\nmax.poll.records=5\r\nacks=1\r\n"+
 		"enable.auto.commit=true\r\nkey.deserializer=K\r\nvalue.deserializer=V\r\n")
 	c := start(t, nil, "lag --timeout 1m --config", file).exits(0, "key.deserializer, value.deserializer")
-	contains(t, c.table(), "billing orders 0 0 0 0")
+	expect.Text(t, c.table(), "billing orders 0 0 0 0")
 	if n := strings.Count(c.stderr.String(), "\n"); n != 1 {
 		t.Errorf("want one line of notes, got:\n%s", &c.stderr)
 	}
