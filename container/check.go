@@ -83,7 +83,7 @@ func (s *settings) checkModes(p *problems) {
 	p.need(s.AckTime == 0 || mode == ackmode.Time || mode == ackmode.CountTime || mode == ackmode.Auto,
 		"AckTime is set, but AckMode %v ignores it; use ackmode.Time, CountTime or Auto, or remove it", mode)
 	p.need(s.BatchWait == 0 || s.BatchHandler != nil, "BatchWait is set, but there is no BatchHandler to fill batches for; remove it")
-	p.need(s.Ordering >= ByPartition && s.Ordering <= Unordered, "Ordering is %v; use ByPartition, ByKey or Unordered", s.Ordering)
+	p.need(s.Ordering.known(), "Ordering is %v; use ByPartition, ByKey or Unordered", s.Ordering)
 	p.need(s.OrderKey == nil || s.Ordering == ByKey, "OrderKey is set, but Ordering %v ignores it; use container.ByKey, or remove it", s.Ordering)
 }
 

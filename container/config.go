@@ -114,6 +114,7 @@ type Config struct {
 	ErrorHandler errorhandler.Policy
 	// CreateTopics creates missing dead-letter and retry topics, with as many
 	// partitions as their source. Without it a missing one is an error at start.
+	// It never creates one of Topics.
 	CreateTopics bool
 
 	// TransactionalID turns on Kafka transactions: what a call sends becomes
@@ -142,43 +143,21 @@ type Config struct {
 	OAuthToken func(context.Context) (OAuthToken, error)
 }
 
-// An Ordering says which records must not be handled at the same time. The
-// zero value is [ByPartition].
-type Ordering int
-
-// The orderings.
-const (
-	// ByPartition runs one call at a time for each partition.
-	ByPartition Ordering = iota
-	// ByKey runs one call at a time for each key of a partition. Records
-	// without a key count as one key.
-	ByKey
-	// Unordered runs any records at the same time.
-	Unordered
-)
-
-// String returns the constant's name.
-func (o Ordering) String() string {
-	if o < ByPartition || o > Unordered {
-		return "Ordering(" + strconv.Itoa(int(o)) + ")"
-	}
-	return [...]string{"ByPartition", "ByKey", "Unordered"}[o]
-}
-
 // Hooks are functions that a container calls; any may be nil. They may call Ack,
-// Pause, Seek and Status. Each member, those of retry topics included, calls
-// OnCommit from one goroutine and the others from a second, one at a time. A
-// panic in a hook ends Run.
+// Pause, Seek and Status, and without transactions [listener.Send]. Each member,
+// those of retry topics included, calls OnCommit from one goroutine and the
+// others from a second, one at a time. A panic in a hook ends Run.
 type Hooks struct {
 	// OnAssigned runs before any record of the partitions is delivered. A Seek
 	// in it sets where reading starts. An error ends Run.
 	OnAssigned func(context.Context, []TopicPartition) error
 	// OnRevoked runs once the partitions' calls have ended, on a stop too, and
 	// before the wait for acks and the last commit: a handler that buffers can
-	// flush and ack here. An error ends Run, after that commit.
+	// flush and ack here. An error ends Run, after that wait and that commit.
 	OnRevoked func(context.Context, []TopicPartition) error
 	// OnLost runs instead of OnRevoked when the partitions may have another
-	// owner already. Nothing more is committed for them.
+	// owner already. Nothing more is committed for them, so a handler that
+	// buffers should drop their records here.
 	OnLost func(context.Context, []TopicPartition)
 	// OnIdle runs every IdleAfter while a member has nothing to do, with its partitions.
 	OnIdle func(context.Context, []TopicPartition)
@@ -187,7 +166,8 @@ type Hooks struct {
 	OnCommit func([]Offset, error)
 }
 
-// An Offset is what a commit stores for one partition. It is a plain value.
+// An Offset is what a commit stores for one partition. It is a plain value,
+// and the zero value names no partition.
 type Offset struct {
 	TopicPartition
 	Offset   int64 // the next one to read

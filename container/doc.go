@@ -7,6 +7,9 @@
 // ten times ends Run with an error and stays uncommitted; see
 // [errorhandler.Policy] for dead letters and retry topics.
 //
+// Structs, here and in Harken's other packages, may gain fields: name the fields
+// in literals.
+//
 // This package needs cgo. The packages that a handler is written against,
 // listener, errorhandler and ackmode, do not.
 package container

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -31,11 +30,11 @@ func charge(_ context.Context, o Order) error {
 	return nil
 }
 
-// A service that charges orders until it is told to stop. An order that still
-// fails after ten attempts goes to the topic orders-dlt.
-func Example() {
+// serve charges orders until it is told to stop. An order that still fails after
+// ten attempts goes to the topic orders-dlt.
+func serve(ctx context.Context, brokers []string) error {
 	c, err := container.New(container.Config{
-		Brokers: []string{"localhost:9092"},
+		Brokers: brokers,
 		Group:   "billing",
 		Topics:  []string{"orders"},
 		Handler: listener.JSON(func(ctx context.Context, o Order, _ *listener.Record) error {
@@ -44,14 +43,22 @@ func Example() {
 		ErrorHandler: errorhandler.Policy{Recover: errorhandler.DeadLetter{}},
 	})
 	if err != nil {
-		log.Fatal(err)
+		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err = c.Run(ctx)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return c.Run(ctx)
+}
+
+func Example() {
+	b := startBroker(`{"id": "a", "cents": 350}`)
+	defer b.Close()
+	b.CreateTopic("orders-dlt", 1)
+
+	stop := b.Run(func(ctx context.Context) error { return serve(ctx, b.Addrs()) })
+	defer stop()
+	b.WaitCommit("billing", "orders", 0, 1)
+	// Output: charged a
 }
 
 // startBroker returns an embedded broker with values in the topic "orders".
@@ -67,15 +74,9 @@ func startBroker(values ...string) *kafkatest.Broker {
 
 // runUntil runs c until the group "billing" has committed offset.
 func runUntil(c *container.ListenerContainer, b *kafkatest.Broker, offset int64) {
-	ctx, stop := context.WithCancel(context.Background())
+	stop := b.Run(c.Run)
 	defer stop()
-	go func() {
-		b.WaitCommit("billing", "orders", 0, offset)
-		stop()
-	}()
-	if err := c.Run(ctx); err != nil {
-		panic(err)
-	}
+	b.WaitCommit("billing", "orders", 0, offset)
 }
 
 func ExampleNew() {

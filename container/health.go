@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"time"
 
 	"github.com/harken/harken/internal/member"
 )
@@ -67,7 +66,7 @@ func (c *ListenerContainer) HealthHandler() http.Handler {
 			answer(w, c.Ready())
 		case "status":
 			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(statusJSONOf(c.Status())) // it fails only if the client has gone
+			_ = json.NewEncoder(w).Encode(c.Status()) // it fails only if the client has gone
 		default:
 			http.Error(w, "not found; the path must end in /live, /ready or /status", http.StatusNotFound)
 		}
@@ -81,38 +80,4 @@ func answer(w http.ResponseWriter, err error) {
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	fmt.Fprintln(w, "ok")
-}
-
-type statusJSON struct {
-	State       string          `json:"state"`
-	LastPoll    time.Time       `json:"last_poll,omitzero"`
-	LastError   string          `json:"last_error,omitempty"`
-	LastErrorAt time.Time       `json:"last_error_at,omitzero"`
-	Partitions  []partitionJSON `json:"partitions"`
-}
-
-type partitionJSON struct {
-	Topic         string  `json:"topic"`
-	Partition     int32   `json:"partition"`
-	Committed     int64   `json:"committed"`
-	Lag           int64   `json:"lag"`
-	InFlight      int     `json:"in_flight"`
-	Unacked       int     `json:"unacked"`
-	Paused        bool    `json:"paused"`
-	OldestOffset  int64   `json:"oldest_offset"`
-	OldestSeconds float64 `json:"oldest_age_seconds"`
-	Waiting       string  `json:"waiting,omitempty"`
-}
-
-func statusJSONOf(s Status) statusJSON {
-	out := statusJSON{State: s.State.String(), LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Partitions: []partitionJSON{}}
-	if s.LastError != nil {
-		out.LastError = s.LastError.Error()
-	}
-	for _, p := range s.Partitions {
-		out.Partitions = append(out.Partitions, partitionJSON{
-			p.Topic, p.Partition, p.Committed, p.Lag, p.InFlight, p.Unacked, p.Paused, p.OldestOffset, p.OldestAge.Seconds(), p.Waiting,
-		})
-	}
-	return out
 }

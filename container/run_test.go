@@ -30,14 +30,11 @@ func TestAFailedCommitRepeatsNoRecord(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan error, 1)
-	go func() { done <- c.Run(ctx) }()
-
+	stop := b.Run(c.Run)
 	b.WaitCommit("billing", "orders", 0, 2)
 	stop()
-	if err := <-done; err != nil || calls != 2 {
-		t.Errorf("Run returned %v after %d calls", err, calls)
+	if calls != 2 {
+		t.Errorf("%d calls, want 2", calls)
 	}
 	if commits := b.Commits("billing"); len(commits) != 2 || commits[0].Accepted() {
 		t.Errorf("got %+v, want a refused commit and its retry", commits)

@@ -10,7 +10,8 @@ import (
 	"github.com/harken/harken/internal/engine"
 )
 
-// A State is where a container is in its life. The zero value is [Created].
+// A State is where a container is in its life. It is a plain value, and the zero
+// value is [Created].
 type State int
 
 // The states, in order.
@@ -30,7 +31,11 @@ func (s State) String() string {
 	return [...]string{"created", "starting", "running", "stopping", "stopped"}[s]
 }
 
+// MarshalText returns what String does.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
 // A Status is a container at one moment. It is a copy, and the caller's to keep.
+// The zero value is that of a container that has not run.
 type Status struct {
 	State State
 	// LastPoll is the last turn of the slowest member's loop, or zero before Run.
@@ -43,7 +48,8 @@ type Status struct {
 	Partitions []PartitionStatus
 }
 
-// A PartitionStatus describes one assigned partition. It is a plain value.
+// A PartitionStatus describes one assigned partition. It is a plain value, and
+// the zero value names no partition.
 type PartitionStatus struct {
 	TopicPartition
 	Committed int64 // -1 if there is none, or it is not known yet

@@ -17,10 +17,14 @@ func ExampleDeadLetter() {
 		Err:    errors.New("card declined"),
 		Group:  "billing",
 	})
-	letter := rec.Sent()[0]
-	why, _ := letter.Headers.Get("kafka_dlt-exception-message")
-	fmt.Printf("%s %s %q %v\n", letter.Topic, letter.Value, why, err)
-	// Output: orders-dlt {"id":7} "card declined" <nil>
+	r := rec.Sent()[0]
+	fmt.Printf("%s %s %v\n", r.Topic, r.Value, err)
+	if letter, ok := errorhandler.ReadLetter(r.Headers); ok {
+		fmt.Printf("%v@%d failed in %q: %q\n", letter.Origin, letter.Offset, letter.Group, letter.ErrorText)
+	}
+	// Output:
+	// orders-dlt {"id":7} <nil>
+	// orders-0@0 failed in "billing": "card declined"
 }
 
 // A recoverer of your own can choose among the others.

@@ -6,7 +6,8 @@
 // so that one test runs on both. The helpers go around the proxy: they meet no
 // fault and are not recorded.
 //
-// Commit, Fault, Offset and Record are plain values, which any goroutine may read.
+// Commit, Fault, Offset, Record and the enumerations are plain values, which any
+// goroutine may read.
 //
 // Helpers return no errors. One that cannot do its job, or that has waited for
 // a minute, fails the test with Fatalf. Without a test, after [Start], it panics.
@@ -34,7 +35,7 @@ const (
 	maxMetadata  = 4096 // Kafka's default offset.metadata.max.bytes, which kfake lacks
 )
 
-// TB is the part of [testing.TB] that a Broker uses.
+// TB is the part of [testing.TB] that a Broker uses, on the goroutine that calls a helper.
 type TB interface {
 	Cleanup(func())
 	Fatalf(format string, args ...any)
@@ -54,6 +55,9 @@ type Broker struct {
 	ctx      context.Context // ends on Close, and with it every client
 	cancel   context.CancelFunc
 	closing  sync.Once
+
+	runs      context.Context // ends, with its error, when a function given to Run fails
+	runFailed context.CancelCauseFunc
 
 	mu         sync.Mutex
 	batchBytes map[string]int32 // max.message.bytes of the topics created with it
@@ -97,6 +101,7 @@ func Start() (*Broker, error) {
 func open(fake *kfake.Cluster, cfg wiretap.Config) (*Broker, error) {
 	b := &Broker{t: program{}, fake: fake, upstream: cfg.Brokers, batchBytes: map[string]int32{}}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.runs, b.runFailed = context.WithCancelCause(context.Background())
 	if err := b.connect(cfg); err != nil {
 		b.Close()
 		return nil, fmt.Errorf("kafkatest: connect to brokers %q: %w", cfg.Brokers, err)

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// A Commit is one commit request that a client sent.
+// A Commit is one commit request that a client sent. The zero value is not accepted.
 type Commit struct {
 	Time            time.Time // of its arrival
 	Group, Member   string
@@ -30,7 +30,8 @@ func (c Commit) Accepted() bool {
 	return c.Answered && !slices.ContainsFunc(c.Offsets, func(o Offset) bool { return o.Code != 0 })
 }
 
-// An Offset is a group's position in one partition.
+// An Offset is a group's position in one partition. The zero value is offset 0,
+// not the lack of one.
 type Offset struct {
 	Topic       string
 	Partition   int32
@@ -75,14 +76,12 @@ func (b *Broker) Committed(group, topic string, partition int32) (o Offset) {
 // WaitCommit waits until the group's committed offset is at least offset, and returns it.
 func (b *Broker) WaitCommit(group, topic string, partition int32, offset int64) (o Offset) {
 	b.t.Helper()
-	b.do(fmt.Sprintf("wait for group %q to commit %d in %q [%d]", group, offset, topic, partition), func(ctx context.Context) error {
-		return until(ctx, func() (err error) {
-			o, err = b.committed(ctx, group, topic, partition)
-			if err == nil && o.Offset < offset {
-				return pendingError(fmt.Sprintf("it is at %d", o.Offset))
-			}
-			return err
-		})
+	b.wait(fmt.Sprintf("wait for group %q to commit %d in %q [%d]", group, offset, topic, partition), func(ctx context.Context) (err error) {
+		o, err = b.committed(ctx, group, topic, partition)
+		if err == nil && o.Offset < offset {
+			return pendingError(fmt.Sprintf("it is at %d", o.Offset))
+		}
+		return err
 	})
 	return o
 }

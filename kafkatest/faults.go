@@ -86,13 +86,11 @@ func (in *Injection) Hits() int { return in.fault.Hits() }
 // Wait waits until at least n requests have met the fault.
 func (in *Injection) Wait(n int) {
 	in.broker.t.Helper()
-	in.broker.do(fmt.Sprintf("wait for %d requests to meet a fault", n), func(ctx context.Context) error {
-		return until(ctx, func() error {
-			if hits := in.Hits(); hits < n {
-				return pendingError(fmt.Sprintf("%d did", hits))
-			}
-			return nil
-		})
+	in.broker.wait(fmt.Sprintf("wait for %d requests to meet a fault", n), func(context.Context) error {
+		if hits := in.Hits(); hits < n {
+			return pendingError(fmt.Sprintf("%d did", hits))
+		}
+		return nil
 	})
 }
 

@@ -29,17 +29,15 @@ func (b *Broker) Read(topic string) (records []Record) {
 // records, and returns them all.
 func (b *Broker) WaitRecords(topic string, n int) (records []Record) {
 	b.t.Helper()
-	b.do(fmt.Sprintf("wait for %d records in %q", n, topic), func(ctx context.Context) error {
-		return until(ctx, func() (err error) {
-			records, err = b.read(ctx, topic)
-			switch {
-			case errors.Is(err, errNoTopic):
-				return pendingError("the topic does not exist")
-			case err == nil && len(records) < n:
-				return pendingError(fmt.Sprintf("it has %d", len(records)))
-			}
-			return err
-		})
+	b.wait(fmt.Sprintf("wait for %d records in %q", n, topic), func(ctx context.Context) (err error) {
+		records, err = b.read(ctx, topic)
+		switch {
+		case errors.Is(err, errNoTopic):
+			return pendingError("the topic does not exist")
+		case err == nil && len(records) < n:
+			return pendingError(fmt.Sprintf("it has %d", len(records)))
+		}
+		return err
 	})
 	return records
 }

@@ -20,7 +20,8 @@ func (tp TopicPartition) String() string {
 	return tp.Topic + "-" + strconv.Itoa(int(tp.Partition))
 }
 
-// A Header is one header of a record. A nil Value is null, and Key may be empty.
+// A Header is one header of a record. A nil Value is null, and Key may be
+// empty, so the zero value is a valid header.
 type Header struct {
 	Key   string
 	Value []byte

@@ -7,6 +7,7 @@ package offsetstore
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/harken/harken/listener"
 )
@@ -27,9 +28,15 @@ type Claim struct {
 	Owner string
 }
 
+// String returns the partition, group and owner, as in `orders-3 of "billing", owner x`.
+func (c Claim) String() string {
+	return fmt.Sprintf("%v of %q, owner %s", c.TopicPartition, c.Group, c.Owner)
+}
+
 // A Store holds one row for each group and partition: an owner, and the next
 // offset to read, which is -1 while there is none. Its methods are called from
-// many goroutines at once.
+// many goroutines at once. It will gain none; anything new will be an optional
+// interface beside it.
 type Store interface {
 	// Claim makes c.Owner the row's owner and returns the row's offset, in one
 	// atomic step. A missing row is created with the offset initial.

@@ -49,7 +49,8 @@ type Store struct {
 
 var _ offsetstore.Store = (*Store)(nil)
 
-// An Option changes what [New] returns. A nil Option changes nothing.
+// An Option changes what [New] returns. A nil Option changes nothing. One may
+// be given to New any number of times, from any goroutine.
 type Option func(*settings)
 
 type settings struct{ schema, table string }

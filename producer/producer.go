@@ -31,7 +31,7 @@ import (
 var ErrClosed = errors.New("producer: closed")
 
 // Config describes a producer. Only Brokers is required, so [New] refuses the
-// zero Config.
+// zero Config. New copies it.
 type Config struct {
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string

@@ -8,10 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"os"
-	"os/signal"
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
@@ -47,26 +43,14 @@ func charge(o order, attempt int) error {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, slog.Default())
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "deadletter:", err)
-		os.Exit(1)
-	}
-}
-
-func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 	broker, err := kafkatest.Start()
 	if err != nil {
-		return err
+		panic(err)
 	}
 	defer broker.Close()
 	broker.CreateTopic("orders", 1)
 	broker.Produce("orders", orders...)
 
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	c, err := container.New(container.Config{
 		Brokers: broker.Addrs(),
 		Group:   "billing",
@@ -75,7 +59,7 @@ func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 			if err := charge(o, r.Attempt); err != nil {
 				return err
 			}
-			fmt.Fprintf(out, "charged order %s on attempt %d\n", o.ID, r.Attempt)
+			fmt.Printf("charged order %s on attempt %d\n", o.ID, r.Attempt)
 			return nil
 		}),
 		ErrorHandler: errorhandler.Policy{
@@ -83,24 +67,18 @@ func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 			Recover:  errorhandler.DeadLetter{},
 		},
 		CreateTopics: true,
-		Logger:       logger,
-		// A service would run on. This one stops when every order is committed.
-		Hooks: container.Hooks{OnCommit: func(offsets []container.Offset, err error) {
-			if err == nil && offsets[0].Offset == int64(len(orders)) {
-				stop()
-			}
-		}},
 	})
 	if err != nil {
-		return err
-	}
-	if err := c.Run(ctx); err != nil {
-		return err
+		panic(err)
 	}
 
-	for _, letter := range broker.Read("orders-dlt") {
-		why, _ := letter.Headers.Get("kafka_dlt-exception-message")
-		fmt.Fprintf(out, "dead letter %s: %s\n", letter.Value, why)
+	// A service would call c.Run and run on. This one stops when every order is committed.
+	stop := broker.Run(c.Run)
+	broker.WaitCommit("billing", "orders", 0, int64(len(orders)))
+	stop()
+
+	for _, r := range broker.Read("orders-dlt") {
+		letter, _ := errorhandler.ReadLetter(r.Headers)
+		fmt.Printf("dead letter %s: %s\n", r.Value, letter.ErrorText)
 	}
-	return nil
 }

@@ -23,15 +23,10 @@ func TestBadOrdersAreDeadLettered(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan error, 1)
-	go func() { done <- c.Run(ctx) }()
-
+	stop := b.Run(c.Run)
 	b.WaitCommit("billing", "orders", 0, 4)
 	stop()
-	if err := <-done; err != nil {
-		t.Fatal(err)
-	}
+
 	if !slices.Equal(charged, []string{"a", "c"}) {
 		t.Errorf("charged %q, want a and c", charged)
 	}

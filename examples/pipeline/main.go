@@ -9,10 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"os"
-	"os/signal"
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
@@ -42,19 +38,9 @@ func invoice(ctx context.Context, o order) error {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, slog.Default())
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "pipeline:", err)
-		os.Exit(1)
-	}
-}
-
-func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 	broker, err := kafkatest.Start()
 	if err != nil {
-		return err
+		panic(err)
 	}
 	defer broker.Close()
 	broker.CreateTopic("orders", 1)
@@ -66,7 +52,7 @@ func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 		if err := invoice(ctx, o); err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "sent invoice %s on attempt %d\n", o.ID, r.Attempt)
+		fmt.Printf("sent invoice %s on attempt %d\n", o.ID, r.Attempt)
 		if o.ID == "b" && r.Attempt == 1 {
 			return errors.New("the warehouse did not answer")
 		}
@@ -80,32 +66,24 @@ func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 		Handler:         listener.JSON(handle),
 		ErrorHandler:    errorhandler.Policy{Recover: errorhandler.DeadLetter{}},
 		CreateTopics:    true,
-		Logger:          logger,
 	}
 
-	// A service would run on. This one stops when every order is committed.
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	config.Hooks.OnCommit = func(offsets []container.Offset, err error) {
-		if err == nil && offsets[0].Offset == int64(len(orders)) {
-			stop()
-		}
-	}
 	c, err := container.New(config)
 	if err != nil {
-		return err
-	}
-	if err := c.Run(ctx); err != nil {
-		return err
+		panic(err)
 	}
 
-	fmt.Fprintln(out, "aborted transactions:", refusal.Hits())
+	// A service would call c.Run and run on. This one stops when every order is committed.
+	stop := broker.Run(c.Run)
+	broker.WaitCommit("invoicing", "orders", 0, int64(len(orders)))
+	stop()
+
+	fmt.Println("aborted transactions:", refusal.Hits())
 	// Read sees what a consumer with isolation.level=read_committed does.
 	for _, r := range broker.Read("invoices") {
-		fmt.Fprintf(out, "invoice %s: %s\n", r.Key, r.Value)
+		fmt.Printf("invoice %s: %s\n", r.Key, r.Value)
 	}
 	for _, r := range broker.Read("orders-dlt") {
-		fmt.Fprintf(out, "dead letter %s\n", r.Value)
+		fmt.Printf("dead letter %s\n", r.Value)
 	}
-	return nil
 }

@@ -1,5 +1,6 @@
 // Retrytopics delivers webhooks on an embedded broker. A failed one waits in a
-// retry topic while those behind it go on, and at last becomes a dead letter.
+// retry topic while those behind it go on, and at last becomes a dead letter,
+// which a second container reads.
 //
 //	go run ./examples/retrytopics
 package main
@@ -8,11 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
-	"os"
-	"os/signal"
-	"sync"
 	"time"
 
 	"github.com/harken/harken/container"
@@ -33,41 +29,35 @@ func call(host string, attempt int) error {
 	return nil
 }
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, slog.Default())
-	stop()
+// deliver is called from several goroutines: each retry topic has a worker of its own.
+func deliver(_ context.Context, r *listener.Record) error {
+	err := call(string(r.Value), r.Attempt)
+	result := "delivered"
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "retrytopics:", err)
-		os.Exit(1)
+		result = err.Error()
 	}
+	origin, offset := r.Origin()
+	fmt.Printf("%v@%d attempt %d from %s: %s\n", origin, offset, r.Attempt, r.Topic, result)
+	return err
 }
 
-func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
+// giveUp reads the dead-letter topic, as a @DltHandler does in Spring.
+func giveUp(_ context.Context, r *listener.Record) error {
+	letter, _ := errorhandler.ReadLetter(r.Headers)
+	fmt.Printf("%v@%d is given up after %d attempts: %s\n", letter.Origin, letter.Offset, letter.Attempts, letter.ErrorText)
+	return nil
+}
+
+func main() {
 	broker, err := kafkatest.Start()
 	if err != nil {
-		return err
+		panic(err)
 	}
 	defer broker.Close()
 	broker.CreateTopic("webhooks", 1)
+	broker.CreateTopic("webhooks-dlt", 1)
 	broker.Produce("webhooks", webhooks...)
 
-	var printing sync.Mutex // each retry topic has a member, and so a worker, of its own
-	deliver := func(_ context.Context, r *listener.Record) error {
-		err := call(string(r.Value), r.Attempt)
-		result := "delivered"
-		if err != nil {
-			result = err.Error()
-		}
-		origin, offset := r.Origin()
-		printing.Lock()
-		defer printing.Unlock()
-		fmt.Fprintf(out, "%v@%d attempt %d from %s: %s\n", origin, offset, r.Attempt, r.Topic, result)
-		return err
-	}
-
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	c, err := container.New(container.Config{
 		Brokers: broker.Addrs(),
 		Group:   "notify",
@@ -78,24 +68,26 @@ func run(ctx context.Context, out io.Writer, logger *slog.Logger) error {
 			Recover:     errorhandler.DeadLetter{},
 		},
 		CreateTopics: true,
-		Logger:       logger,
-		// A service would run on. This one stops when the last retry topic has done its part.
-		Hooks: container.Hooks{OnCommit: func(offsets []container.Offset, err error) {
-			if err == nil && offsets[0].Topic == "webhooks-retry-1000" && offsets[0].Offset > 0 {
-				stop()
-			}
-		}},
 	})
 	if err != nil {
-		return err
-	}
-	if err := c.Run(ctx); err != nil {
-		return err
+		panic(err)
 	}
 
-	for _, letter := range broker.Read("webhooks-dlt") {
-		why, _ := letter.Headers.Get("kafka_exception-message")
-		fmt.Fprintf(out, "dead letter %s: %s\n", letter.Value, why)
+	deadLetters, err := container.New(container.Config{
+		Brokers:      broker.Addrs(),
+		Group:        "notify-dlt",
+		Topics:       []string{"webhooks-dlt"},
+		Handler:      listener.HandlerFunc(giveUp),
+		ErrorHandler: errorhandler.Policy{Attempts: 1, Recover: errorhandler.Skip()},
+	})
+	if err != nil {
+		panic(err)
 	}
-	return nil
+
+	// A service would call both Runs, as under an errgroup, and run on. This one
+	// stops when the dead letter has been read.
+	stop, stopDeadLetters := broker.Run(c.Run), broker.Run(deadLetters.Run)
+	broker.WaitCommit("notify-dlt", "webhooks-dlt", 0, 1)
+	stop()
+	stopDeadLetters()
 }

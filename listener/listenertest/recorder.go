@@ -34,6 +34,7 @@ func (rec *Recorder) Context(parent context.Context) context.Context {
 }
 
 // Record returns a copy of r whose acks go to rec. An Attempt of 0 becomes 1.
+// It counts as read from a source topic, whatever its Topic is called.
 func (rec *Recorder) Record(r listener.Record) *listener.Record {
 	r.Attempt = max(r.Attempt, 1)
 	b := &binding{rec: rec, record: &r, partition: r.TopicPartition(), offset: r.Offset}

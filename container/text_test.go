@@ -1,0 +1,57 @@
+package container_test
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/testbed/expect"
+)
+
+func TestOrderingAsText(t *testing.T) {
+	for text, want := range map[string]container.Ordering{
+		"ByKey": container.ByKey, " by_key\r\n": container.ByKey, "BY-PARTITION": container.ByPartition, "unordered": container.Unordered,
+	} {
+		got := container.Ordering(-1)
+		expect.NoError(t, got.UnmarshalText([]byte(text)))
+		expect.Equal(t, text, got, want)
+	}
+	o := container.ByKey
+	expect.Error(t, o.UnmarshalText([]byte("key")), `"key"`, "ByPartition, ByKey or Unordered")
+	expect.Equal(t, "after an error", o, container.ByKey)
+	_, err := container.Ordering(3).MarshalText()
+	expect.Error(t, err, "unknown ordering 3")
+}
+
+func FuzzOrdering(f *testing.F) {
+	for _, seed := range []string{"", "ByKey", " by-partition ", "UNORDERED", "by__key"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var o container.Ordering
+		if o.UnmarshalText([]byte(text)) != nil {
+			return
+		}
+		name, err := o.MarshalText()
+		expect.NoError(t, err)
+		if bare := strings.NewReplacer("-", "", "_", "").Replace(strings.TrimSpace(text)); !strings.EqualFold(bare, string(name)) {
+			t.Errorf("%q was read as %s", text, name)
+		}
+	})
+}
+
+func TestStatusAsJSON(t *testing.T) {
+	got, err := json.Marshal(container.Status{
+		State: container.Running, LastError: errors.New("boom"),
+		Partitions: []container.PartitionStatus{{
+			TopicPartition: container.TopicPartition{Topic: "orders", Partition: 1},
+			Committed:      7, Lag: 2, InFlight: 1, OldestOffset: 7, OldestAge: 1500 * time.Millisecond,
+		}},
+	})
+	expect.NoError(t, err)
+	expect.Equal(t, "JSON", string(got), `{"state":"running","last_error":"boom","partitions":[{"topic":"orders","partition":1,`+
+		`"committed":7,"lag":2,"in_flight":1,"unacked":0,"paused":false,"oldest_offset":7,"oldest_age_seconds":1.5}]}`)
+}
