@@ -70,7 +70,7 @@ func (c *ListenerContainer) advance(from, to State) bool {
 
 func (c *ListenerContainer) run(ctx context.Context) error {
 	s := &c.settings
-	sender := rdkafka.NewLazySender(s.client(s.Properties))
+	sender := rdkafka.NewSender(s.client(s.Properties))
 	stopDeadline := sync.OnceValue(s.stopDeadline) // fixed when the stop begins
 	defer func() { waitUntil(stopDeadline(), sender.Close) }()
 	members, sources, err := s.start(ctx, sender)

@@ -86,12 +86,8 @@ func (s *settings) connect(ctx context.Context, mc *member.Config, i int) (err e
 	if instance == "" {
 		instance = rand.Text()
 	}
-	transactions, err := rdkafka.NewProducer(s.client(ps), s.TransactionalID+"-"+mc.Group+"-"+instance)
-	if err != nil {
-		return err
-	}
-	mc.Transactions = transactions
-	if err := within(ctx, max(s.StartTimeout, leastInitTimeout), transactions.Init); err != nil {
+	mc.Transactions = rdkafka.NewTransactor(s.client(ps), s.TransactionalID+"-"+mc.Group+"-"+instance)
+	if err := within(ctx, max(s.StartTimeout, leastInitTimeout), mc.Transactions.Init); err != nil {
 		return fmt.Errorf("starting transactions: %w", err)
 	}
 	return nil

@@ -35,13 +35,6 @@ func stopInTime(t *testing.T, run *rig.Run) error {
 	return err
 }
 
-// mend ends a fault, and keeps the broker until a commit that is still under
-// way has had its answer.
-func mend(t *testing.T, end func()) {
-	end()
-	testbed.AwaitClosed(t)
-}
-
 // Spring does this only with stopImmediate.
 func TestAStopStartsNoNewCall(t *testing.T) {
 	r := newRig(t, 1)
@@ -146,7 +139,7 @@ func TestRunReturnsAFailedLastCommit(t *testing.T) {
 			cfg.Properties["session.timeout.ms"] = "30000"
 			run := r.Start(cfg)
 			r.WaitDelivered(1)
-			defer mend(t, r.Inject(fault).Clear)
+			defer r.Inject(fault).Clear()
 			expect.Error(t, stopInTime(t, run), "last commit failed")
 		})
 	}
@@ -162,7 +155,7 @@ func TestAStopWithTheBrokerGone(t *testing.T) {
 		}
 		run := r.Start(cfg)
 		r.WaitDelivered(1)
-		defer mend(t, r.Outage())
+		defer r.Outage()()
 		expect.Error(t, stopInTime(t, run), "last commit failed")
 	})
 }

@@ -141,15 +141,8 @@ func TestRebalancesAndStopsRepeatNothing(t *testing.T) {
 					return !slices.ContainsFunc([]int32{0, 1, 2, 3}, func(p int32) bool { return !slices.Contains(r.Offsets(p), n-1) })
 				})
 				third.Stop()
-				// librdkafka gives up its partitions when a commit of the old generation is
-				// refused just after a cooperative rebalance. That is a loss, not a handover.
-				lost := len(r.Log.Lines("generation id is not valid")) > 0 && len(r.Log.Lines("partitions lost")) > 0
 				for p := range int32(4) {
-					got := r.Offsets(p)
-					if lost {
-						got = slices.Compact(slices.Sorted(slices.Values(got)))
-					}
-					expect.List(t, "deliveries", got, testbed.Span(0, n)...)
+					expect.List(t, "deliveries", r.Offsets(p), testbed.Span(0, n)...)
 					expect.Equal(t, "the commit", committed(r, p), n)
 				}
 				wantProgress(t, r)

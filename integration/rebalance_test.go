@@ -291,7 +291,9 @@ func TestTopicPatternMatchesWholeNamesAndFindsNewOnes(t *testing.T) {
 
 func TestNewPartitionsAreRead(t *testing.T) {
 	eachProtocol(t, 1, func(t *testing.T, r *rig.Rig) {
-		r.Start(plain(r)).WaitAssigned(1)
+		cfg := plain(r)
+		cfg.Properties["topic.metadata.refresh.interval.ms"] = "300"
+		r.Start(cfg).WaitAssigned(1)
 		r.AddPartitions(r.Source, 1)
 		r.Fill(r.Source, 1, 2)
 		wantTrace(t, r, "B0 B1 C{B2}")

@@ -31,11 +31,10 @@ func (p Protocol) String() string {
 // is not one of the three protocols.
 func Properties(p Protocol) map[string]string {
 	props := map[string]string{
-		"fetch.wait.max.ms":                  "50",
-		"fetch.error.backoff.ms":             "20",
-		"reconnect.backoff.ms":               "20",
-		"reconnect.backoff.max.ms":           "200",
-		"topic.metadata.refresh.interval.ms": "1000",
+		"fetch.wait.max.ms":        "50",
+		"fetch.error.backoff.ms":   "20",
+		"reconnect.backoff.ms":     "20",
+		"reconnect.backoff.max.ms": "200",
 	}
 	switch p {
 	case Consumer:

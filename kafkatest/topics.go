@@ -36,7 +36,9 @@ func (b *Broker) CreateTopic(topic string, partitions int, configs ...string) {
 	})
 }
 
-// AddPartitions adds n partitions to a topic and waits until they can be used.
+// AddPartitions adds n partitions to a topic and waits until they can be used. A
+// running container learns of them after topic.metadata.refresh.interval.ms,
+// which is five minutes unless its Properties say otherwise.
 func (b *Broker) AddPartitions(topic string, n int) {
 	b.t.Helper()
 	b.do(fmt.Sprintf("add partitions to %q", topic), func(ctx context.Context) error {

@@ -523,3 +523,14 @@ func TestKafkaIsToldAfterwardsAndCannotHoldTheRowBack(t *testing.T) {
 	s.kafka.WaitCommit(s.group, s.topic, 0, 3)
 	s.wantWrites(ids(1, 0, 3))
 }
+
+func TestTheExampleBooksItsPayments(t *testing.T) {
+	d := newDatabase(t)
+	d.exec("create table balances as select 'a' as account, 0::bigint as cents")
+	t.Setenv("DATABASE_URL", d.url)
+	t.Setenv("PGOPTIONS", "-c search_path="+d.schema)
+	Example()
+	var cents int64
+	expect.NoError(t, d.admin.QueryRow(t.Context(), "select cents from balances").Scan(&cents))
+	expect.Equal(t, "the balance", cents, 180)
+}

@@ -46,7 +46,9 @@ func sqlState(err error) string {
 func isOutage(err error) bool {
 	switch state := sqlState(err); state {
 	case "":
-		return is[*pgconn.ConnectError](err) && isTransport(err)
+		// With target_session_attrs, pgx itself turns away a server that a failover has demoted.
+		demoted := errors.Is(err, pgconn.ErrReadOnlyConnection) || errors.Is(err, pgconn.ErrStandbyConnection)
+		return is[*pgconn.ConnectError](err) && (isTransport(err) || demoted)
 	case serializationFailure, deadlockDetected, readOnlyTransaction:
 		return true
 	case protocolViolation, limitExceeded: // one statement can cause these every time

@@ -449,3 +449,16 @@ func TestAnEndedContextCommitsNothing(t *testing.T) {
 	wantClaim(t, s, owner("b"), 0, 0)
 	d.want(0)
 }
+
+func TestAServerThatAFailoverHasDemotedIsAnOutage(t *testing.T) {
+	d := newDatabase(t)
+	d.store()
+	readOnly := setting("default_transaction_read_only", "on")
+	wantWritable := func(c *pgxpool.Config) { // target_session_attrs=read-write
+		c.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	for _, pool := range []*pgxpool.Pool{d.pool(readOnly), d.pool(readOnly, wantWritable)} {
+		_, err := pgstore.New(pool).Claim(t.Context(), owner("a"), 0)
+		wantNack(t, err)
+	}
+}

@@ -65,7 +65,7 @@ type OAuthToken struct {
 // A Producer sends records. Any number of goroutines may use one at once, and
 // a process seldom needs more than one. The zero value is not usable.
 type Producer struct {
-	kafka     *rdkafka.LazySender
+	kafka     client.Sender
 	telemetry *telemetry.Telemetry
 	sender    delivery.Sender
 	closed    atomic.Bool
@@ -105,7 +105,7 @@ func New(c Config) (*Producer, error) {
 		}
 	}
 	p := &Producer{
-		kafka:     rdkafka.NewLazySender(s),
+		kafka:     rdkafka.NewSender(s),
 		telemetry: telemetry.New(telemetry.Config{TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, Propagator: c.Propagator}),
 	}
 	p.sender = p.telemetry.Sender(p.kafka)

@@ -127,7 +127,6 @@ func TestACrashRepeatsOnlyWhatTheLastCommitLacked(t *testing.T) {
 	testbed.Eventually(t, "the marks", func() bool { return r.Committed(r.Group, r.Source, 0).Metadata == sample })
 
 	// To the broker this is a crash: no last commit, and no word of leaving.
-	defer testbed.AwaitClosed(t)
 	defer cable.Outage()()
 	g.Open()
 	run.Cancel()

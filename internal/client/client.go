@@ -158,22 +158,28 @@ type Transaction struct {
 	Membership Membership
 }
 
-// A Producer writes records: idempotently, with acks=all and Java's
-// partitioner. It honours PartitionIsHint and Leaner.
-type Producer interface {
+// A Sender writes records: idempotently, with acks=all and Java's partitioner.
+// It honours PartitionIsHint and Leaner. Any goroutine may use it.
+type Sender interface {
 	// Send returns once every record is acknowledged, one has failed or ctx
-	// has ended. Any goroutine may call it, on a producer without a
-	// transactional id.
+	// has ended.
 	Send(ctx context.Context, ms []delivery.Outgoing) error
-	// Init fences the earlier holders of the producer's transactional id. It
-	// comes before the first Transact.
+	// Close fails the calls under way and all later ones, promptly.
+	Close()
+}
+
+// A Transactor writes records as a [Sender] does, in transactions. Its calls
+// run one at a time, apart from Close.
+type Transactor interface {
+	// Init fences the earlier holders of the transactional id. It comes before
+	// the first Transact.
 	Init(ctx context.Context) error
-	// Transact writes t in one transaction; one call runs at a time. After nil
-	// the transaction is committed. After an error of any class but Fatal it
-	// is known to be aborted, and may be tried again; an outcome that is still
-	// unknown when ctx ends is Fatal. A record that the broker refuses on its
-	// own account is named by a *RefusedError.
+	// Transact writes t in one transaction. After nil the transaction is
+	// committed. After an error of any class but Fatal it can no longer commit,
+	// and may be tried again; an outcome that is still unknown when ctx ends is
+	// Fatal. A record that the broker refuses on its own account is named by a
+	// *RefusedError.
 	Transact(ctx context.Context, t Transaction) error
-	// Close fails the calls under way and frees the producer, promptly.
+	// Close fails the calls under way and all later ones, promptly.
 	Close()
 }

@@ -139,6 +139,19 @@ func TestAFullPartitionStaysPausedWhenTheUserResumesIt(t *testing.T) {
 	}
 }
 
+func TestASeekEndsTheCycle(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Async = false })
+	s.poll(a, 0, 1)
+	c := s.call(0)
+	s.Seek([]client.Offset{{TopicPartition: a, Offset: 5}}, s.now)
+	s.Done(c, engine.Outcome{}, s.now)
+	s.Plan(s.now)
+	s.poll(a, 5, 6, 7) // while the worker waits for the seek's commit
+	s.commit(5, nil)
+	s.handle(5, 6, 7)
+	s.commit(8, nil)
+}
+
 func TestARetryOpensTheNextCycle(t *testing.T) {
 	s := newScript(t, 0, func(c *engine.Config) { c.Attempts = 2 })
 	s.poll(a, 0, 1, 2)

@@ -148,6 +148,7 @@ func (e *Engine) Seek(to []client.Offset, now Time) {
 		}
 		e.jump(p, o.Offset)
 	}
+	e.cycle.budget = 0 // it counted the records that were dropped, and this commit ends it
 	e.await(e.request(now), nil, now)
 	e.locate()
 }

@@ -58,9 +58,9 @@ type Config struct {
 	Hooks          Hooks
 	StuckAfter     time.Duration
 
-	Consumer     client.Consumer // the member closes it
-	Transactions client.Producer // and this, which is nil without transactions
-	Sender       delivery.Sender // nil with transactions
+	Consumer     client.Consumer   // the member closes it
+	Transactions client.Transactor // and this, which is nil without transactions
+	Sender       delivery.Sender   // nil with transactions
 	Store        offsetstore.Store
 
 	Logger    *slog.Logger

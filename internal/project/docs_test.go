@@ -85,3 +85,25 @@ func TestEveryExampleHasATestThatRunsIt(t *testing.T) {
 		}
 	}
 }
+
+var exampleFunc = regexp.MustCompile(`(?ms)^func (Example\w*)\(\) \{$(.*?)^\}`)
+
+// One that needs a server has no output to compare, and a test beside it calls it.
+func TestEveryExampleFunctionRuns(t *testing.T) {
+	sources, examples := files(t, ".go"), 0
+	for path, text := range sources {
+		for _, m := range exampleFunc.FindAllStringSubmatch(text, -1) {
+			examples++
+			runs := strings.Contains(m[2], "// Output:") || strings.Contains(m[2], "// Unordered output:")
+			for other, text := range sources {
+				runs = runs || filepath.Dir(other) == filepath.Dir(path) && strings.Contains(text, "\t"+m[1]+"()\n")
+			}
+			if !runs {
+				t.Errorf("%s: %s has no output comment, and no test calls it", path, m[1])
+			}
+		}
+	}
+	if examples == 0 {
+		t.Error("found no Example")
+	}
+}

@@ -3,6 +3,7 @@ package rdkafka
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -10,11 +11,17 @@ import (
 	"github.com/harken/harken/listener"
 )
 
+const headStart = 200 * time.Millisecond
+
 // rebalance runs inside Poll and Close. It always changes the assignment
 // itself: if the binding has to, and fails, it blocks for ever.
 func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
+	if c.closed {
+		c.letGo()
+		return nil
+	}
 	incremental := c.raw.GetRebalanceProtocol() == "COOPERATIVE"
-	if incremental && !c.closed {
+	if incremental {
 		c.realign()
 	}
 	var err error
@@ -28,6 +35,22 @@ func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 		c.fatal = withClass(client.Fatal, describe("change the assignment", err))
 	}
 	return nil
+}
+
+// letGo answers a rebalance inside Close, where librdkafka takes any answer as
+// giving up everything.
+//
+// It may no longer want one, if the event is from before Close. It then shuts
+// the group down as soon as it holds no partition, and a call that it has
+// queued at that very moment never returns; one just after fails at once. Nothing
+// tells the two cases apart, and the binding answers if we do not. So a member
+// without partitions gives the shutdown a head start.
+func (c *consumer) letGo() {
+	if len(c.paused) == 0 {
+		time.Sleep(headStart)
+	}
+	clear(c.paused)
+	_ = c.raw.Unassign() // it fails only if the group is gone already
 }
 
 // realign repairs two races with the pause that librdkafka puts on every
@@ -45,10 +68,8 @@ func (c *consumer) realign() {
 
 func (c *consumer) assign(given []kafka.TopicPartition, incremental bool) error {
 	starts := map[listener.TopicPartition]client.Offset{}
-	if !c.closed {
-		for _, o := range c.rebalancer.Assigned(partitionsIn(given)) {
-			starts[o.TopicPartition] = o
-		}
+	for _, o := range c.rebalancer.Assigned(partitionsIn(given)) {
+		starts[o.TopicPartition] = o
 	}
 	for i, p := range partitionsIn(given) {
 		start, ok := starts[p]
@@ -69,7 +90,7 @@ func (c *consumer) assign(given []kafka.TopicPartition, incremental bool) error 
 
 func (c *consumer) revoke(taken []kafka.TopicPartition, incremental bool) error {
 	switch {
-	case c.closed || len(taken) == 0:
+	case len(taken) == 0:
 	case c.raw.AssignmentLost():
 		c.rebalancer.Lost(partitionsIn(taken))
 	default:

@@ -29,8 +29,7 @@ func BenchmarkTransact(b *testing.B) {
 	}
 
 	b.Run("driver", func(b *testing.B) {
-		p, err := rdkafka.NewProducer(s, rand.Text())
-		expect.NoError(b, err)
+		p := rdkafka.NewTransactor(s, rand.Text())
 		defer p.Close()
 		expect.NoError(b, p.Init(b.Context()))
 		t := client.Transaction{Records: records, Offsets: []client.Offset{{Epoch: client.None}}}

@@ -57,6 +57,9 @@ func checkOne(name, value string) error {
 	switch {
 	case strings.HasPrefix(name, "go."):
 		return errors.New("the Go binding's own properties cannot be changed; remove it")
+	case strings.HasPrefix(name, "topic.") && !strings.HasPrefix(name, "topic.metadata.") && name != "topic.blacklist":
+		// librdkafka drops the prefix, so this would get around every check and default.
+		return errors.New(`only topic.metadata.* and topic.blacklist begin with "topic."; write a topic's property without that prefix`)
 	case strings.ContainsRune(name+value, 0):
 		return errors.New("it holds a NUL byte, at which librdkafka would cut it; remove the byte")
 	case name == "plugin.library.paths":

@@ -14,7 +14,7 @@ import (
 )
 
 func TestCheckReportsEveryMistake(t *testing.T) {
-	all := map[string]string{"client.id": "fine", "sasl.password": "hunter2", "max.in.flight": "100", "enable.auto.commit": "true"}
+	all := map[string]string{"client.id": "fine", "topic.metadata.refresh.interval.ms": "1000", "sasl.password": "hunter2", "max.in.flight": "100", "enable.auto.commit": "true"}
 	if errs := Check(all); errs != nil {
 		t.Fatal(errs)
 	}
@@ -32,6 +32,10 @@ func TestCheckReportsEveryMistake(t *testing.T) {
 		{"ssl.key.password", "hunter2\x00", "NUL"},
 		{"go.events.channel.enable", "true", "remove it"},
 		{"request.required.acks", "1", "acks=all"},
+		{"topic.acks", "1", "without that prefix"},
+		{"topic.auto.offset.reset", "latest", "without that prefix"},
+		{"default.topic.config", "auto.offset.reset=latest", "CONFIGURATION.md"},
+		{"{topic}.auto.offset.reset", "latest", "no such property"},
 		{"enable.idempotence", "false", "remove it"},
 		{"delivery.report.only.error", "true", "remove it"},
 		{"partition.assignment.strategy", "range,cooperative-sticky", "alone"},
@@ -90,6 +94,7 @@ func TestOneMapServesEveryClient(t *testing.T) {
 	s := client.Settings{Properties: map[string]string{
 		"group.protocol": "consumer", "fetch.max.bytes": "5000", "message.max.bytes": "2000000", "queue.buffering.max.ms": "7",
 		"max.in.flight.requests.per.connection": "100", "socket.timeout.ms": "60000", "message.timeout.ms": "120000",
+		"reconnect.backoff.ms": "2000",
 	}}
 	c, err := NewConsumer(s, "g")
 	if err != nil {
@@ -97,7 +102,7 @@ func TestOneMapServesEveryClient(t *testing.T) {
 	}
 	_ = c.Close()
 	for _, id := range []string{"", "x"} {
-		p, err := NewProducer(s, id)
+		p, err := newProducer(s, id)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -67,7 +67,10 @@ func merged(s client.Settings, defaults properties, skip []string) properties {
 		p["security.protocol"] = "sasl_ssl"
 		p["sasl.mechanism"] = "OAUTHBEARER"
 	}
-	for name, value := range canonical(s.Properties) {
+	given := canonical(s.Properties)
+	// librdkafka refuses a greatest back-off that is below the first.
+	p.raise("reconnect.backoff.max.ms", given.number("reconnect.backoff.ms", 0))
+	for name, value := range given {
 		if !slices.Contains(skip, name) && !strings.HasPrefix(name, "go.") {
 			p[name] = value
 		}
@@ -109,6 +112,13 @@ func (p properties) lower(name string, limit int) {
 	}
 }
 
+// raise brings a property up to limit if it is set lower.
+func (p properties) raise(name string, limit int) {
+	if p.number(name, limit) < limit {
+		p[name] = strconv.Itoa(limit)
+	}
+}
+
 func (p properties) configMap() kafka.ConfigMap {
 	m := make(kafka.ConfigMap, len(p))
 	for name, value := range p {
@@ -136,18 +146,24 @@ func ConsumerConfig(s client.Settings, group string) kafka.ConfigMap {
 	return p.configMap()
 }
 
+// transactionMillis is also how long a killed producer's transaction blocks readers.
+func transactionMillis(p properties) int { return p.number("transaction.timeout.ms", 10_000) }
+
 func producerConfig(s client.Settings, transactionalID string) kafka.ConfigMap {
 	p := merged(s, producerDefaults, consumerOnly)
 	p["enable.idempotence"] = "true"
 	p["acks"] = "all"
 	p.lower("max.in.flight", 5) // the most that idempotence allows
+	// A record that the empty queue has no room for must be refused, not kept waiting.
+	if kib := p.number("queue.buffering.max.kbytes", 0); kib > 0 {
+		p.lower("message.max.bytes", kib*1024)
+	}
 	if transactionalID == "" {
 		delete(p, "transactional.id")
 		// Java's value; librdkafka tries for five minutes.
 		p["delivery.timeout.ms"] = strconv.Itoa(p.number("delivery.timeout.ms", 120_000))
 	} else {
-		// A killed producer's transaction blocks readers for this long.
-		timeout := p.number("transaction.timeout.ms", 10_000)
+		timeout := transactionMillis(p)
 		p["transactional.id"] = transactionalID
 		p["transaction.timeout.ms"] = strconv.Itoa(timeout)
 		// The coordinator turns a transaction away until it has written the last

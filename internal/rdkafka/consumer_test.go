@@ -23,7 +23,7 @@ func TestNullAndEmptyStayApart(t *testing.T) {
 	f := newFixture(t, 1)
 	at := time.UnixMilli(time.Now().UnixMilli())
 	forms := [][]byte{nil, {}, []byte("x")}
-	p := f.producer("", nil)
+	p := f.sender(nil)
 	m := f.join(kafkatest.Eager, nil)
 	for i, b := range forms {
 		out := delivery.Outgoing{Topic: f.topic, Key: b, Value: b, Timestamp: at, Headers: []delivery.Header{{Key: "h", Value: b}, {Key: "", Value: b}}}

@@ -110,6 +110,13 @@ func refusedCertificate(e kafka.Error) bool {
 	return mentions(e, "certificate required", "bad certificate", "unknown ca", "certificate unknown", "certificate expired", "certificate revoked")
 }
 
+// aboutOffsets reports whether a transaction failed over its offsets. The code
+// may be one that a record gets too, but the topic meant is the one being read.
+func aboutOffsets(err error) bool {
+	e, _ := errors.AsType[kafka.Error](err)
+	return mentions(e, "Failed to commit offsets to transaction", "Failed to add offsets to transaction")
+}
+
 // droppedLogin reports whether a broker hung up on being given credentials,
 // which is how some refuse them.
 func droppedLogin(e kafka.Error) bool {
@@ -173,9 +180,9 @@ func cure(e kafka.Error) string {
 	case kafka.ErrUnknownTopic, kafka.ErrUnknownTopicOrPart:
 		return "the topic does not exist: create it, or check its name"
 	case kafka.ErrUnknownPartition:
-		return "the topic has no such partition: name one that it has"
+		return "the topic has no such partition, or has just been deleted: name one that exists"
 	case kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge:
-		return "the record is too large: raise the topic's max.message.bytes (and the message.max.bytes property, if set), or send less"
+		return "the record is too large: raise the topic's max.message.bytes (and the properties message.max.bytes and buffer.memory, if set), or send less"
 	case kafka.ErrOffsetMetadataTooLarge:
 		return "keep commit metadata within the broker's offset.metadata.max.bytes"
 	case kafka.ErrInvalidRecord:

@@ -13,17 +13,17 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testbed.Main(m, 4) }
 
 var protocols = []kafkatest.Protocol{kafkatest.Eager, kafkatest.Cooperative, kafkatest.Consumer}
 
@@ -115,15 +115,17 @@ func (f *fixture) wantValues(want ...string) {
 	}
 }
 
-func (f *fixture) producer(transactionalID string, extra map[string]string) client.Producer {
-	p, err := rdkafka.NewProducer(settings(f.t, f.addrs, kafkatest.Eager, extra), transactionalID)
-	expect.NoError(f.t, err)
+func (f *fixture) sender(extra map[string]string) client.Sender {
+	p := rdkafka.NewSender(settings(f.t, f.addrs, kafkatest.Eager, extra))
 	f.t.Cleanup(p.Close)
 	return p
 }
 
-func (f *fixture) transactor() client.Producer {
-	p := f.producer("x-"+f.group, nil)
+func (f *fixture) transactor() client.Transactor { return f.transactorWith(nil) }
+
+func (f *fixture) transactorWith(extra map[string]string) client.Transactor {
+	p := rdkafka.NewTransactor(settings(f.t, f.addrs, kafkatest.Eager, extra), "x-"+f.group)
+	f.t.Cleanup(p.Close)
 	expect.NoError(f.t, p.Init(f.ctx))
 	return p
 }

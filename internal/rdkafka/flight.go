@@ -12,6 +12,9 @@ import (
 	"github.com/harken/harken/internal/delivery"
 )
 
+// slowFlight is how long a flight may go without a report before its topics are doubted.
+const slowFlight = 2 * time.Second
+
 // errUnsent is the fate of a record that has not been reported on.
 var errUnsent = errors.New("the record was not sent")
 
@@ -23,6 +26,7 @@ type fate struct {
 
 // A flight is a run of records that are handed to librdkafka together.
 type flight struct {
+	records []delivery.Outgoing
 	fates   []fate
 	reports chan kafka.Event // has room for all, so that one given up blocks nobody
 	waiting int
@@ -31,7 +35,7 @@ type flight struct {
 
 // launch queues ms in order, up to the first that librdkafka refuses.
 func (p *producer) launch(ctx context.Context, ms []delivery.Outgoing) (*flight, error) {
-	f := &flight{fates: slices.Repeat([]fate{{err: errUnsent}}, len(ms)), reports: make(chan kafka.Event, len(ms))}
+	f := &flight{records: ms, fates: slices.Repeat([]fate{{err: errUnsent}}, len(ms)), reports: make(chan kafka.Event, len(ms))}
 	var (
 		record  kafka.Message
 		renewed []string // topics whose metadata was read for this flight
@@ -74,23 +78,48 @@ func (p *producer) renew(ctx context.Context, topic string) {
 	_, _ = p.partitionCount(ctx, topic)
 }
 
+// renewWaiting reads the metadata of the topics that keep f waiting. Nothing
+// else tells a transaction, for minutes, that its topic has been deleted.
+func (p *producer) renewWaiting(ctx context.Context, f *flight) {
+	var renewed []string
+	for i, fate := range f.fates {
+		if topic := f.records[i].Topic; errors.Is(fate.err, errUnsent) && !slices.Contains(renewed, topic) {
+			renewed = append(renewed, topic)
+			go p.renew(ctx, topic) // it ends with the producer, if not before
+		}
+	}
+}
+
+// nextReport waits for a report on f.
+func (p *producer) nextReport(ctx context.Context, f *flight) (kafka.Event, error) {
+	select {
+	case event := <-f.reports: // much cheaper than the select below
+		return event, nil
+	default:
+	}
+	for {
+		select {
+		case event := <-f.reports:
+			return event, nil
+		case <-time.After(slowFlight):
+			p.renewWaiting(ctx, f)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-p.life.Done():
+			return nil, errClosed
+		}
+	}
+}
+
 // land waits for the flight's reports, or for one that stop accepts.
 func (p *producer) land(ctx context.Context, f *flight, stop func(error) bool) error {
 	for ; f.waiting > 0; f.waiting-- {
-		var event kafka.Event
-		select {
-		case event = <-f.reports: // much cheaper than the select below
-		default:
-			select {
-			case event = <-f.reports:
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-p.life.Done():
-				return errClosed
-			}
+		event, err := p.nextReport(ctx, f)
+		if err != nil {
+			return err
 		}
 		report := event.(*kafka.Message)
-		err := report.TopicPartition.Error
+		err = report.TopicPartition.Error
 		*report.Opaque.(*fate) = fate{err, report.TopicPartition.Partition}
 		if err != nil {
 			f.failed = true

@@ -29,20 +29,14 @@ type producer struct {
 	fatal     atomic.Pointer[error]
 	floor     *semaphore.Weighted // shared by sends; held whole to send a record alone
 
-	turn    chan struct{} // held during each transactional call of librdkafka
-	aborted chan struct{} // closed once the last failed transaction is out of the way
+	turn     chan struct{} // held during each transactional call of librdkafka
+	aborted  chan struct{} // closed once the last failed transaction is out of the way
+	spent    bool          // by that abort; read once aborted is closed
+	lifetime time.Duration // of a transaction, after which the broker aborts it
 }
 
-// NewProducer returns a producer, which is transactional unless
+// newProducer returns a producer, which is transactional unless
 // transactionalID is empty.
-func NewProducer(s client.Settings, transactionalID string) (client.Producer, error) {
-	p, err := newProducer(s, transactionalID)
-	if err != nil {
-		return nil, err
-	}
-	return p, nil
-}
-
 func newProducer(s client.Settings, transactionalID string) (*producer, error) {
 	l, raw, err := open(s, producerConfig(s, transactionalID), kafka.NewProducer)
 	if err != nil {
@@ -51,6 +45,7 @@ func newProducer(s client.Settings, transactionalID string) (*producer, error) {
 	p := &producer{
 		link: l, raw: raw, floor: semaphore.NewWeighted(wholeFloor),
 		turn: make(chan struct{}, 1), aborted: make(chan struct{}),
+		lifetime: time.Duration(transactionMillis(canonical(s.Properties))) * time.Millisecond,
 	}
 	close(p.aborted)
 	l.helpers.Go(p.serveEvents)

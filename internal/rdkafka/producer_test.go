@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,7 +23,7 @@ func eachWay(t *testing.T, partitions int, configs []string, test func(t *testin
 	t.Parallel()
 	t.Run("send", func(t *testing.T) {
 		f := newFixture(t, partitions, configs...)
-		p := f.producer("", nil)
+		p := f.sender(nil)
 		test(t, f, func(ms ...delivery.Outgoing) error { return p.Send(f.ctx, ms) })
 	})
 	t.Run("transact", func(t *testing.T) {
@@ -43,7 +44,7 @@ func TestKeysLandWhereJavaPutsThem(t *testing.T) {
 		m.Key = []byte(strings.Repeat("k", i))
 		ms, java = append(ms, m), append(java, kafkatest.Record{Partition: kafkatest.ByKey, Key: m.Key})
 	}
-	expect.NoError(t, f.producer("", nil).Send(f.ctx, ms))
+	expect.NoError(t, f.sender(nil).Send(f.ctx, ms))
 	f.Produce(f.topic, java...)
 	home := map[string]int32{}
 	for _, r := range f.WaitRecords(f.topic, 60) {
@@ -62,8 +63,15 @@ func TestFullQueueWaitsAndKeepsOrder(t *testing.T) {
 		ms, want = append(ms, f.out(strconv.Itoa(i))), append(want, strconv.Itoa(i))
 	}
 	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, DropAnswer: true, Times: 1})
-	expect.NoError(t, f.producer("", map[string]string{"queue.buffering.max.messages": "10"}).Send(f.ctx, ms))
+	expect.NoError(t, f.sender(map[string]string{"queue.buffering.max.messages": "10"}).Send(f.ctx, ms))
 	f.wantValues(want...)
+}
+
+func TestARecordThatNoQueueHoldsIsRefused(t *testing.T) {
+	f := newFixture(t, 1)
+	p := f.sender(map[string]string{"queue.buffering.max.kbytes": "256"})
+	wantError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(strings.Repeat("x", 300_000))}), client.TooLarge, kafka.ErrMsgSizeTooLarge, "buffer.memory")
+	expect.NoError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(strings.Repeat("x", 250_000))}))
 }
 
 func TestBrokerDecidesWhatIsTooLarge(t *testing.T) {
@@ -94,7 +102,7 @@ func TestOnlyTheRecordAtFaultLosesHeaders(t *testing.T) {
 
 func TestOneSendIsNotBlamedForAnother(t *testing.T) {
 	f := newFixture(t, 1, "max.message.bytes=2000")
-	p := f.producer("", map[string]string{"linger.ms": "30"})
+	p := f.sender(map[string]string{"linger.ms": "30"})
 	var wg sync.WaitGroup
 	for _, size := range []int{900, 900, 5000, 900} {
 		wg.Go(func() {
@@ -120,7 +128,7 @@ func TestARecordThatOvertakesARefusedBatch(t *testing.T) {
 	} {
 		t.Run("batch.size="+batchSize, func(t *testing.T) {
 			f := newFixture(t, 1, "max.message.bytes=2000")
-			p := f.producer("", map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
+			p := f.sender(map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
 			expect.NoError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(a), f.out(b), f.out("c")}))
 			f.wantValues(want...)
 		})
@@ -159,9 +167,24 @@ func TestMissingTopic(t *testing.T) {
 	})
 }
 
+func TestATopicThatIsDeletedInUse(t *testing.T) {
+	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
+		m := f.out("a")
+		m.Topic += "-doomed"
+		f.CreateTopic(m.Topic, 1)
+		expect.NoError(t, write(m))
+		f.DeleteTopic(m.Topic)
+		err := write(m)
+		expect.Error(t, err, m.Topic)
+		expect.Equal(t, "class of "+fmt.Sprint(err), client.ClassOf(err), client.Rejected)
+		expect.NoError(t, write(f.out("kept")))
+		f.wantValues("kept")
+	})
+}
+
 func TestSendEndsWithItsContextOrClose(t *testing.T) {
 	f := newFixture(t, 1)
-	p := f.producer("", nil)
+	p := f.sender(nil)
 	held := f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Hold: true})
 	ctx, cancel := context.WithCancel(f.ctx)
 	cancelled, closed := make(chan error), make(chan error)
@@ -184,7 +207,7 @@ func (m *member) transaction(offset int64, records ...delivery.Outgoing) client.
 }
 
 // pipeline returns a member that owns an empty topic, and a producer.
-func pipeline(t *testing.T, configs ...string) (*fixture, *member, client.Producer) {
+func pipeline(t *testing.T, configs ...string) (*fixture, *member, client.Transactor) {
 	f := newFixture(t, 1, configs...)
 	p := f.transactor()
 	m := f.join(kafkatest.Eager, map[string]string{"session.timeout.ms": "30000"})
@@ -212,11 +235,25 @@ func TestFencedOffsetsAbortTheTransaction(t *testing.T) {
 		kafkatest.IllegalGeneration: client.Rebalancing,
 		kafkatest.UnknownMemberID:   client.Rejected,
 		kafkatest.FencedInstanceID:  client.Rejected,
+		// It is the topic being read that is forbidden, so no record is to blame.
+		kafkatest.TopicAuthorizationFailed: client.Rejected,
 	} {
 		fault := f.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: code})
-		wantError(t, p.Transact(f.ctx, m.transaction(9, f.out("aborted"))), class, kafka.ErrorCode(code))
+		err := p.Transact(f.ctx, m.transaction(9, f.out("aborted")))
+		wantError(t, err, class, kafka.ErrorCode(code), "commit offsets in a transaction")
+		if _, blamed := errors.AsType[*client.RefusedError](err); blamed {
+			t.Errorf("a record was blamed for %v", err)
+		}
 		fault.Clear()
 	}
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	f.wantValues("kept")
+}
+
+func TestAnAbortThatFailsIsRepeated(t *testing.T) {
+	f, m, p := pipeline(t)
+	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: kafkatest.RequestTimedOut, Times: 3}) // the commit, and two aborts
+	wantError(t, p.Transact(f.ctx, m.transaction(9, f.out("aborted"))), client.Retriable, kafka.ErrRequestTimedOut)
 	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	f.wantValues("kept")
 }

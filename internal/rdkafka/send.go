@@ -9,7 +9,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-func (p *producer) Send(ctx context.Context, ms []delivery.Outgoing) error {
+func (p *producer) send(ctx context.Context, ms []delivery.Outgoing) error {
 	if !p.enter() {
 		return errClosed
 	}

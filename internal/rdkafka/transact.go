@@ -14,11 +14,16 @@ import (
 	"github.com/harken/harken/internal/delivery"
 )
 
-// How long one transactional call of librdkafka may block. Most carry on where
-// the last timed out; the one that sends offsets starts again.
 const (
-	resumableStep = 250 * time.Millisecond
+	// How long one transactional call of librdkafka may block. The one that sends
+	// offsets starts again after that. The others carry on, but an answer that
+	// comes just then is taken for the next call's, so it must be rare.
+	resumableStep = 10 * time.Second
 	offsetsStep   = 5 * time.Second
+
+	// An abort that the broker fails with an error that librdkafka does not know.
+	abortTries = 10
+	abortRest  = 200 * time.Millisecond
 )
 
 // step repeats a transactional call for as long as librdkafka says to.
@@ -47,7 +52,7 @@ func (p *producer) step(ctx context.Context, limit time.Duration, call func(cont
 	}
 }
 
-func (p *producer) Init(ctx context.Context) error {
+func (p *producer) startTransactions(ctx context.Context) error {
 	if !p.enter() {
 		return errClosed
 	}
@@ -58,7 +63,7 @@ func (p *producer) Init(ctx context.Context) error {
 	return p.explain("start transactions", p.step(ctx, resumableStep, p.raw.InitTransactions))
 }
 
-func (p *producer) Transact(ctx context.Context, t client.Transaction) error {
+func (p *producer) transact(ctx context.Context, t client.Transaction) error {
 	if !p.enter() {
 		return errClosed
 	}
@@ -75,7 +80,8 @@ func (p *producer) Transact(ctx context.Context, t client.Transaction) error {
 			return err
 		}
 		again, err := p.fill(ctx, t, &q)
-		if err == nil {
+		filled := err == nil
+		if filled {
 			if err = p.commit(ctx); err == nil {
 				return nil
 			}
@@ -83,9 +89,15 @@ func (p *producer) Transact(ctx context.Context, t client.Transaction) error {
 		if p.fatal.Load() != nil {
 			return *p.fatal.Load()
 		}
-		p.abort()
+		if errors.Is(err, errSpent) {
+			return err
+		}
+		p.abort(filled)
 		// Even if the abort is still under way, nothing can commit it now.
-		if stop := p.settle(ctx); client.ClassOf(stop) == client.Fatal {
+		switch stop := p.settle(ctx); {
+		case errors.Is(stop, errSpent):
+			return fmt.Errorf("%w; %w", err, stop)
+		case client.ClassOf(stop) == client.Fatal:
 			return stop
 		}
 		// A refused batch leaves a gap in the sequence numbers, which librdkafka
@@ -102,6 +114,9 @@ func (p *producer) Transact(ctx context.Context, t client.Transaction) error {
 func (p *producer) settle(ctx context.Context) error {
 	select {
 	case <-p.aborted:
+		if p.spent {
+			return errSpent
+		}
 	case <-ctx.Done():
 	}
 	if err := ctx.Err(); err != nil {
@@ -116,7 +131,7 @@ func (p *producer) begin(ctx context.Context) error {
 	}
 	if err := p.raw.BeginTransaction(); err != nil {
 		if e, _ := errors.AsType[kafka.Error](err); e.TxnRequiresAbort() {
-			p.abort()
+			p.abort(false)
 			return p.explain("begin a transaction", err)
 		}
 		return p.die(p.explain("begin a transaction", err))
@@ -125,12 +140,25 @@ func (p *producer) begin(ctx context.Context) error {
 }
 
 // abort goes on in the background, since the caller's context may have ended.
-func (p *producer) abort() {
+func (p *producer) abort(afterCommit bool) {
 	done := make(chan struct{})
 	p.aborted = done
 	go func() {
 		defer close(done)
-		if err := p.step(context.Background(), resumableStep, p.raw.AbortTransaction); err != nil {
+		var err error
+		for range abortTries {
+			err = p.step(p.life, resumableStep, p.raw.AbortTransaction)
+			if e, _ := errors.AsType[kafka.Error](err); !e.TxnRequiresAbort() || e.IsFatal() || p.sleep(p.life, abortRest) != nil {
+				break
+			}
+		}
+		switch {
+		case err == nil:
+		case codeOf(err) == kafka.ErrInvalidTxnState && !afterCommit:
+			// The broker had refused all of the transaction, and has none to abort.
+			// After a commit the same answer says that the commit took effect.
+			p.spent = true
+		default:
 			_ = p.die(describe("abort a transaction", err)) // settle returns it
 		}
 	}()
@@ -169,7 +197,7 @@ func (p *producer) fill(ctx context.Context, t client.Transaction, q *inquiry) (
 			cause = p.rootCause(p.sendOffsets(ctx, t))
 		}
 		// A refused record fails the offsets too; its report tells which it was.
-		if cause == nil || aboutRecords(codeOf(cause)) {
+		if cause == nil || aboutRecords(codeOf(cause)) && !aboutOffsets(cause) {
 			if err := p.land(ctx, f, func(error) bool { return false }); err != nil {
 				return false, p.explain("send in a transaction", err)
 			}
@@ -215,9 +243,18 @@ func (p *producer) sendOffsets(ctx context.Context, t client.Transaction) error 
 		return nil
 	}
 	offsets, metadata := offsetsOut(t.Offsets), t.Membership.(membership).metadata
-	return p.step(ctx, offsetsStep, func(ctx context.Context) error {
+	bounded, cancel := context.WithTimeout(ctx, p.lifetime)
+	defer cancel()
+	err := p.step(bounded, offsetsStep, func(ctx context.Context) error {
 		return p.raw.SendOffsetsToTransaction(ctx, offsets, metadata)
 	})
+	// The call can wait for ever for a coordinator that librdkafka has stopped
+	// looking for. And it never renews a producer id that has expired unused.
+	overdue := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil
+	if overdue || codeOf(err) == kafka.ErrInvalidProducerIDMapping && aboutOffsets(err) {
+		return fmt.Errorf("%w; %w", p.explain("commit offsets in a transaction", err), errSpent)
+	}
+	return err
 }
 
 // blame explains a failed flight, which began at record from.

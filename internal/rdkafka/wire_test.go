@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
@@ -154,13 +156,78 @@ func TestTopicForbiddenToATransactionIsNamed(t *testing.T) {
 	f.wantValues("kept")
 }
 
+func TestAnExpiredProducerIDIsReplaced(t *testing.T) {
+	c, f := clusterFixture(t)
+	p, m := f.transactor(), f.join(kafkatest.Eager, nil)
+	m.awaitOwned(1)
+	var expired atomic.Bool
+	expired.Store(true)
+	c.ControlKey(kmsg.InitProducerID.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		expired.Store(false)
+		return nil, nil, false
+	})
+	c.ControlKey(kmsg.AddOffsetsToTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		answer := r.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
+		answer.ErrorCode = kerr.InvalidProducerIDMapping.Code
+		return answer, nil, expired.Load()
+	})
+	wantError(t, p.Transact(f.ctx, m.transaction(1)), client.Retriable, kafka.ErrInvalidProducerIDMapping, "new producer")
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1)))
+	f.WaitCommit(f.group, f.topic, 0, 1)
+}
+
+// After three refusals librdkafka stops looking for the group's coordinator.
+func TestAProducerThatWaitsForNoCoordinatorIsReplaced(t *testing.T) {
+	c, f := clusterFixture(t)
+	m := f.join(kafkatest.Eager, nil)
+	m.awaitOwned(1)
+	p := f.transactorWith(map[string]string{"transaction.timeout.ms": "5000"})
+	var lost atomic.Bool
+	lost.Store(true)
+	c.ControlKey(kmsg.FindCoordinator.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		answer := r.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		answer.ErrorCode, answer.NodeID = kerr.CoordinatorNotAvailable.Code, -1
+		return answer, nil, lost.Load() && r.(*kmsg.FindCoordinatorRequest).CoordinatorKey == f.group
+	})
+	err := p.Transact(f.ctx, m.transaction(9, f.out("aborted")))
+	expect.Error(t, err, "new producer")
+	expect.Equal(t, "class", client.ClassOf(err), client.Retriable)
+	lost.Store(false)
+	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	f.wantValues("kept")
+	expect.Equal(t, "the commit", f.WaitCommit(f.group, f.topic, 0, 1).Offset, 1)
+}
+
+// A static member sends no request to leave, so librdkafka shuts its group down
+// at once, while the assignment that nobody has polled is still to be answered.
+func TestCloseWithAnAssignmentWaiting(t *testing.T) {
+	t.Parallel()
+	for i := range 8 {
+		t.Run(strconv.Itoa(i), func(t *testing.T) {
+			c, f := clusterFixture(t)
+			var assigned atomic.Bool
+			c.ControlKey(kmsg.Heartbeat.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+				assigned.Store(true)
+				return nil, nil, false
+			})
+			m := f.join(kafkatest.Eager, map[string]string{"group.instance.id": "pod"})
+			testbed.Eventually(t, "the assignment", assigned.Load)
+			closed := make(chan error, 1)
+			go func() { closed <- m.Close() }()
+			expect.NoError(t, testbed.Receive(t, "Close", closed))
+		})
+	}
+}
+
 // wantNoConnection checks what a consumer and a producer say about s.
 func wantNoConnection(t *testing.T, s client.Settings, wait time.Duration, class client.Class, phrases ...string) (errs []error) {
 	t.Helper()
 	for _, connect := range []func(context.Context) error{
 		func(ctx context.Context) error { _, err := rdkafka.Dial(ctx, s, "g"); return err },
 		func(ctx context.Context) error {
-			sender := rdkafka.NewLazySender(s)
+			sender := rdkafka.NewSender(s)
 			defer sender.Close()
 			return sender.Send(ctx, []delivery.Outgoing{{Topic: "t"}})
 		},

@@ -5,6 +5,7 @@ package rig
 import (
 	"context"
 	"log/slog"
+	"runtime/pprof"
 	"sync"
 	"testing"
 
@@ -38,6 +39,7 @@ func On(t testing.TB, b *testbed.Bed, partitions int, configs ...string) *Rig {
 	t.Helper()
 	r := &Rig{Bed: b, Source: b.Topic(partitions, configs...), Group: b.Name(), Log: &Log{}, t: t}
 	t.Cleanup(func() {
+		r.awaitGoroutines()
 		if t.Failed() {
 			t.Logf("trace: %.2000s\nlog:\n%.6000s", r.Trace(), r.Log)
 		}
@@ -95,7 +97,7 @@ func (r *Rig) Prepare(cfg container.Config) *Run {
 		r.t.Fatalf("New: %v", err)
 	}
 	run := &Run{ListenerContainer: c, t: r.t, done: make(chan struct{})}
-	run.ctx, run.cancel = context.WithCancel(context.Background())
+	run.ctx, run.cancel = context.WithCancel(pprof.WithLabels(context.Background(), pprof.Labels("rig", r.Source)))
 	return run
 }
 
@@ -103,6 +105,7 @@ func (r *Rig) Prepare(cfg container.Config) *Run {
 func (run *Run) Go() *Run {
 	go func() {
 		defer close(run.done)
+		pprof.SetGoroutineLabels(run.ctx)
 		run.err = run.Run(run.ctx)
 	}()
 	run.t.Cleanup(func() {

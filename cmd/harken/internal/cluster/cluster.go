@@ -43,7 +43,7 @@ var serviceOnly = []string{
 // A Cluster is a connection. One goroutine at a time may use it.
 type Cluster struct {
 	conn    *rdkafka.Conn
-	sender  *rdkafka.LazySender
+	sender  client.Sender
 	timeout time.Duration
 }
 
@@ -63,7 +63,7 @@ func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{conn: conn, sender: rdkafka.NewLazySender(s), timeout: o.Timeout}, nil
+	return &Cluster{conn: conn, sender: rdkafka.NewSender(s), timeout: o.Timeout}, nil
 }
 
 // Send returns once the brokers have every record, or one has failed.
