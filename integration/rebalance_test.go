@@ -179,6 +179,25 @@ func TestAFullPartitionIsReadAgainWhenItComesBack(t *testing.T) {
 	})
 }
 
+func TestAMemberWithoutPartitionsLeavesTheGroup(t *testing.T) {
+	eachProtocol(t, 1, func(t *testing.T, r *rig.Rig) {
+		cfg := plain(r)
+		if r.Protocol != kafkatest.Consumer {
+			cfg.Properties["session.timeout.ms"] = "200000" // for which the group would wait for it
+		}
+		owner := r.Start(cfg)
+		owner.WaitAssigned(1)
+		spare := r.Start(cfg)
+		testbed.Eventually(t, "the second member to be ready", func() bool { return spare.Ready() == nil })
+		if len(spare.Status().Partitions) > 0 {
+			owner, spare = spare, owner
+		}
+		spare.Stop()
+		owner.Stop()
+		r.Start(cfg).WaitAssigned(1)
+	})
+}
+
 func static(cfg container.Config, id string) container.Config {
 	cfg.Properties["group.instance.id"] = id
 	return cfg

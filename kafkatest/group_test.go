@@ -43,7 +43,9 @@ func TestRebalance(t *testing.T) {
 	t.Parallel()
 	testbed.EachProtocol(t, func(t *testing.T, p kafkatest.Protocol) {
 		b, first, group, topic := reading(t, kafkatest.Properties(p))
-		second := join(t, b, group, topic, kafkatest.Properties(p))
+		props := kafkatest.Properties(p)
+		props["topic.metadata.refresh.interval.ms"] = "300"
+		second := join(t, b, group, topic, props)
 		testbed.Eventually(t, "a partition each", func() bool { return first.owns() == 1 && second.owns() == 1 })
 		first.stop()
 		testbed.Eventually(t, "both partitions", func() bool { return second.owns() == 2 })

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
@@ -163,6 +164,28 @@ func TestSendPartitionsAsJavaDoes(t *testing.T) {
 	expect.Equal(t, "the same places", slices.EqualFunc(f.Read(out), f.Read(reference), func(a, b kafkatest.Record) bool {
 		return a.Partition == b.Partition && string(a.Value) == string(b.Value)
 	}), true)
+}
+
+func TestSendWorksFromAHookAndAfterTheHandlerHasReturned(t *testing.T) {
+	f := setUp(t, 1)
+	out := f.Topic(1)
+	f.Fill(f.Source, 0, 1)
+	send := func(ctx context.Context, value string) {
+		expect.NoError(t, listener.Send(ctx, listener.Message{Topic: out, Value: []byte(value)}))
+	}
+	kept := make(chan context.Context, 1)
+	cfg := f.config(1, func(ctx context.Context, _ *listener.Record) error {
+		kept <- ctx
+		return nil
+	})
+	cfg.Hooks.OnAssigned = func(ctx context.Context, _ []container.TopicPartition) error {
+		send(ctx, "assigned")
+		return nil
+	}
+	f.Start(cfg)
+	f.WaitOffset(0, 1)
+	send(<-kept, "later")
+	expect.List(t, "sent", values(f.Read(out)), "assigned", "later")
 }
 
 func TestARefusedSendIsTheHandlersError(t *testing.T) {

@@ -20,6 +20,9 @@ type consumer struct {
 	*link
 	raw   *kafka.Consumer
 	group string
+	// forgets is whether Close alone would not leave the group, if the member
+	// has no partitions. The next rebalance would wait out its session.
+	forgets bool
 
 	// The rest belongs to the goroutine that polls.
 	rebalancer client.Rebalancer
@@ -40,13 +43,15 @@ func NewConsumer(s client.Settings, group string) (client.Consumer, error) {
 }
 
 func newConsumer(s client.Settings, group string) (*consumer, error) {
-	l, raw, err := open(s, ConsumerConfig(s, group), kafka.NewConsumer)
+	config := ConsumerConfig(s, group)
+	l, raw, err := open(s, config, kafka.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
 	return &consumer{
 		link: l, raw: raw, group: group,
-		paused: map[listener.TopicPartition]bool{},
+		forgets: config["partition.assignment.strategy"] == "cooperative-sticky" && config["group.instance.id"] == nil,
+		paused:  map[listener.TopicPartition]bool{},
 	}, nil
 }
 
@@ -128,6 +133,11 @@ func (c *consumer) Close() error {
 	}
 	c.closed = true
 	var err error
-	c.release(func() { err = c.raw.Close() })
+	c.release(func() {
+		if c.forgets && len(c.paused) == 0 {
+			_ = c.raw.Unsubscribe() // it fails only if the member is out of the group already
+		}
+		err = c.raw.Close()
+	})
 	return describe("leave the group", err)
 }

@@ -45,7 +45,8 @@ func (s *sieve) admit(now time.Time, line string) (held int, ok bool) {
 func (l *link) relayLog() {
 	var repeats sieve
 	for e := range l.logs {
-		if e.Tag == "CONFWARN" {
+		// A client that is slow to close must not write to a log that its owner is done with.
+		if e.Tag == "CONFWARN" || l.life.Err() != nil {
 			continue
 		}
 		if e.Tag == "FAIL" && e.Level < 7 {

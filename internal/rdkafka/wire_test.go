@@ -182,7 +182,9 @@ func TestAProducerThatWaitsForNoCoordinatorIsReplaced(t *testing.T) {
 	c, f := clusterFixture(t)
 	m := f.join(kafkatest.Eager, nil)
 	m.awaitOwned(1)
-	p := f.transactorWith(map[string]string{"transaction.timeout.ms": "5000"})
+	f.addrs = f.Addrs() // the proxy's
+	var p client.Transactor
+	awaitFreed := testbed.Track(t, func() { p = f.transactorWith(map[string]string{"transaction.timeout.ms": "5000"}) })
 	var lost atomic.Bool
 	lost.Store(true)
 	c.ControlKey(kmsg.FindCoordinator.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
@@ -198,6 +200,9 @@ func TestAProducerThatWaitsForNoCoordinatorIsReplaced(t *testing.T) {
 	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	f.wantValues("kept")
 	expect.Equal(t, "the commit", f.WaitCommit(f.group, f.topic, 0, 1).Offset, 1)
+
+	f.Outage()() // a new connection ends the first producer's wait
+	awaitFreed()
 }
 
 // A static member sends no request to leave, so librdkafka shuts its group down

@@ -5,7 +5,6 @@ package rig
 import (
 	"context"
 	"log/slog"
-	"runtime/pprof"
 	"sync"
 	"testing"
 
@@ -39,7 +38,6 @@ func On(t testing.TB, b *testbed.Bed, partitions int, configs ...string) *Rig {
 	t.Helper()
 	r := &Rig{Bed: b, Source: b.Topic(partitions, configs...), Group: b.Name(), Log: &Log{}, t: t}
 	t.Cleanup(func() {
-		r.awaitGoroutines()
 		if t.Failed() {
 			t.Logf("trace: %.2000s\nlog:\n%.6000s", r.Trace(), r.Log)
 		}
@@ -97,17 +95,18 @@ func (r *Rig) Prepare(cfg container.Config) *Run {
 		r.t.Fatalf("New: %v", err)
 	}
 	run := &Run{ListenerContainer: c, t: r.t, done: make(chan struct{})}
-	run.ctx, run.cancel = context.WithCancel(pprof.WithLabels(context.Background(), pprof.Labels("rig", r.Source)))
+	run.ctx, run.cancel = context.WithCancel(context.Background())
 	return run
 }
 
 // Go starts the container and returns run.
 func (run *Run) Go() *Run {
-	go func() {
-		defer close(run.done)
-		pprof.SetGoroutineLabels(run.ctx)
-		run.err = run.Run(run.ctx)
-	}()
+	run.t.Cleanup(testbed.Track(run.t, func() {
+		go func() {
+			defer close(run.done)
+			run.err = run.Run(run.ctx)
+		}()
+	}))
 	run.t.Cleanup(func() {
 		run.Cancel()
 		if !run.collected {
