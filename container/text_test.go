@@ -13,11 +13,13 @@ import (
 
 func TestOrderingAsText(t *testing.T) {
 	for text, want := range map[string]container.Ordering{
-		"ByKey": container.ByKey, " by_key\r\n": container.ByKey, "BY-PARTITION": container.ByPartition, "unordered": container.Unordered,
+		"ByKey": container.ByKey, "by_key": container.ByKey, "BY-PARTITION": container.ByPartition, "unordered": container.Unordered,
 	} {
-		got := container.Ordering(-1)
-		expect.NoError(t, got.UnmarshalText([]byte(text)))
-		expect.Equal(t, text, got, want)
+		for _, typed := range []string{text, " " + text + "\r\n"} {
+			got := container.Ordering(-1)
+			expect.NoError(t, got.UnmarshalText([]byte(typed)))
+			expect.Equal(t, typed, got, want)
+		}
 	}
 	o := container.ByKey
 	expect.Error(t, o.UnmarshalText([]byte("key")), `"key"`, "ByPartition, ByKey or Unordered")

@@ -20,7 +20,7 @@ func (b *Broker) Run(run func(context.Context) error) (stop func()) {
 	go func() {
 		err := run(ctx)
 		if err != nil {
-			err = fmt.Errorf("Run returned an error: %w", err) //nolint:staticcheck // it starts with a method's name
+			err = fmt.Errorf("Run returned an error: %w", err)
 			b.runFailed(err)
 		}
 		done <- err
@@ -34,7 +34,7 @@ func (b *Broker) Run(run func(context.Context) error) (stop func()) {
 			select {
 			case err = <-done:
 			case <-time.After(patience):
-				err = fmt.Errorf("Run has not returned %v after its context ended", patience) //nolint:staticcheck // as above
+				err = fmt.Errorf("Run has not returned %v after its context ended", patience)
 			}
 		})
 		if err != nil {
