@@ -31,7 +31,7 @@ func (s State) String() string {
 	return [...]string{"created", "starting", "running", "stopping", "stopped"}[s]
 }
 
-// MarshalText returns what String does.
+// MarshalText returns what String does. A State is not read back from text.
 func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // A Status is a container at one moment. It is a copy, and the caller's to keep.

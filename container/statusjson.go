@@ -6,11 +6,11 @@ import (
 )
 
 type statusJSON struct {
-	State       State           `json:"state"`
-	LastPoll    time.Time       `json:"last_poll,omitzero"`
-	LastError   string          `json:"last_error,omitempty"`
-	LastErrorAt time.Time       `json:"last_error_at,omitzero"`
-	Partitions  []partitionJSON `json:"partitions"`
+	State       State             `json:"state"`
+	LastPoll    time.Time         `json:"last_poll,omitzero"`
+	LastError   string            `json:"last_error,omitempty"`
+	LastErrorAt time.Time         `json:"last_error_at,omitzero"`
+	Partitions  []PartitionStatus `json:"partitions"`
 }
 
 type partitionJSON struct {
@@ -26,16 +26,19 @@ type partitionJSON struct {
 	Waiting       string  `json:"waiting,omitempty"`
 }
 
-// MarshalJSON writes s as [ListenerContainer.HealthHandler] serves it.
+// MarshalJSON writes s as [ListenerContainer.HealthHandler] serves it. The form is
+// for other programs: it does not unmarshal into a Status.
 func (s Status) MarshalJSON() ([]byte, error) {
-	out := statusJSON{State: s.State, LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Partitions: []partitionJSON{}}
+	out := statusJSON{State: s.State, LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Partitions: append([]PartitionStatus{}, s.Partitions...)}
 	if s.LastError != nil {
 		out.LastError = s.LastError.Error()
 	}
-	for _, p := range s.Partitions {
-		out.Partitions = append(out.Partitions, partitionJSON{
-			p.Topic, p.Partition, p.Committed, p.Lag, p.InFlight, p.Unacked, p.Paused, p.OldestOffset, p.OldestAge.Seconds(), p.Waiting,
-		})
-	}
 	return json.Marshal(out)
+}
+
+// MarshalJSON writes s as it appears in a [Status].
+func (s PartitionStatus) MarshalJSON() ([]byte, error) {
+	return json.Marshal(partitionJSON{
+		s.Topic, s.Partition, s.Committed, s.Lag, s.InFlight, s.Unacked, s.Paused, s.OldestOffset, s.OldestAge.Seconds(), s.Waiting,
+	})
 }

@@ -9,9 +9,9 @@ import (
 )
 
 // A Letter is what the headers of a dead letter or retry record say about it.
-// It is a plain value, from [ReadLetter]. Its texts are whatever the record's
-// producer wrote, so escape them where they are shown. Those that it did not
-// write are empty.
+// It is a plain value, from [ReadLetter], and the zero value names no record. Its
+// texts are whatever the record's producer wrote, so escape them where they are
+// shown. Those that it did not write are empty.
 type Letter struct {
 	// Origin, Offset and Timestamp are those of the record that first failed.
 	// A partition or offset that is not known is -1, and a time zero.

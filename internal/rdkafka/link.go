@@ -31,6 +31,7 @@ type link struct {
 	logger  *slog.Logger
 	token   func(context.Context) (client.Token, error)
 	logs    chan kafka.LogEvent
+	queries chan struct{} // holds a token for each one under way
 
 	life    context.Context // ends when closing begins
 	end     context.CancelFunc
@@ -48,7 +49,10 @@ type link struct {
 
 // open makes a client from config and starts looking after it.
 func open[H handle](s client.Settings, config kafka.ConfigMap, create func(*kafka.ConfigMap) (H, error)) (*link, H, error) {
-	l := &link{logger: cmp.Or(s.Logger, slog.Default()), token: s.Token, logs: make(chan kafka.LogEvent, 64)}
+	l := &link{
+		logger: cmp.Or(s.Logger, slog.Default()), token: s.Token,
+		logs: make(chan kafka.LogEvent, 64), queries: make(chan struct{}, mostQueries),
+	}
 	l.brokers, _ = config["bootstrap.servers"].(string)
 	config["go.logs.channel.enable"] = true
 	config["go.logs.channel"] = l.logs
@@ -136,6 +140,10 @@ const (
 	longestTry = 16 * time.Second
 )
 
+// mostQueries is how many may be under way at once. Each blocks a thread, and in
+// an outage every one of thousands of waiting sends has a query to make.
+const mostQueries = 16
+
 // ask repeats a query until it is answered, fails for good or ctx ends.
 func ask[T any](ctx context.Context, l *link, doing string, query func(timeoutMs int) (T, error)) (T, error) {
 	first := firstTry
@@ -148,7 +156,17 @@ func ask[T any](ctx context.Context, l *link, doing string, query func(timeoutMs
 		if deadline, ok := ctx.Deadline(); ok {
 			timeout = max(time.Millisecond, min(limit, time.Until(deadline)))
 		}
-		value, err := detach(ctx, l, func() (T, error) { return query(millis(timeout)) })
+		value, err := detach(ctx, l, func() (none T, _ error) {
+			select {
+			case l.queries <- struct{}{}:
+				defer func() { <-l.queries }()
+				return query(millis(timeout))
+			case <-ctx.Done():
+				return none, ctx.Err()
+			case <-l.life.Done():
+				return none, errClosed
+			}
+		})
 		switch {
 		case err == nil:
 			l.noteContact()

@@ -26,6 +26,7 @@ type producer struct {
 	*link
 	raw       *kafka.Producer
 	connected atomic.Bool
+	freed     atomic.Bool
 	fatal     atomic.Pointer[error]
 	floor     *semaphore.Weighted // shared by sends; held whole to send a record alone
 
@@ -124,6 +125,7 @@ func (p *producer) Close() {
 			_ = p.raw.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking) // nobody waits for them
 			p.raw.Close()
 		})
+		p.freed.Store(true)
 	}()
 	select {
 	case <-freed:

@@ -5,15 +5,20 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/testbed"
 	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
@@ -197,6 +202,34 @@ func TestSendEndsWithItsContextOrClose(t *testing.T) {
 	}
 	p.Close()
 	wantError(t, <-closed, client.Fatal, kafka.ErrDestroy)
+}
+
+// It does not run in parallel, since it counts the process's threads.
+func TestSendsThatWaitOutAnOutageShareThreads(t *testing.T) {
+	const sends = 400
+	b := testbed.InProcess(t)
+	out := []delivery.Outgoing{{Topic: b.Topic(1), Partition: delivery.AnyPartition}}
+	for _, connected := range []bool{false, true} {
+		p := rdkafka.NewSender(settings(t, b.Addrs(), kafkatest.Eager, nil))
+		if connected {
+			expect.NoError(t, p.Send(t.Context(), out))
+		}
+		restore := b.Outage()
+		threads := pprof.Lookup("threadcreate")
+		before := threads.Count()
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second) // long enough to doubt the topic
+		var all sync.WaitGroup
+		for range sends {
+			all.Go(func() { expect.Error(t, p.Send(ctx, slices.Clone(out)), "deadline exceeded") })
+		}
+		all.Wait()
+		cancel()
+		if more := threads.Count() - before; more > sends/4 {
+			t.Errorf("connected %v: %d sends took %d more threads", connected, sends, more)
+		}
+		restore()
+		p.Close()
+	}
 }
 
 // transaction returns one that moves partition 0 to offset.

@@ -2,7 +2,10 @@ package rdkafka
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/harken/harken/internal/client"
@@ -17,6 +20,7 @@ type supply struct {
 
 	mu       sync.Mutex
 	producer *producer
+	last     *producer // the one retired last
 	closed   bool
 	retiring sync.WaitGroup
 }
@@ -27,11 +31,25 @@ func (s *supply) current() (*producer, error) {
 	if s.closed {
 		return nil, errClosed
 	}
-	var err error
-	if s.producer == nil {
-		s.producer, err = newProducer(s.settings, s.transactionalID)
+	if s.producer != nil {
+		return s.producer, nil
 	}
-	return s.producer, err
+	id, connected := s.transactionalID, false
+	if s.last != nil {
+		// Settings that have worked make a failure to connect an outage.
+		connected = s.last.connected.Load()
+		if id != "" {
+			// Another process may hold the id by now, and must not be fenced.
+			id += "-" + rand.Text()
+		}
+	}
+	p, err := newProducer(s.settings, id)
+	if err != nil {
+		return nil, err
+	}
+	p.connected.Store(connected)
+	s.producer = p
+	return p, nil
 }
 
 // retire closes p in the background, unless that has been done.
@@ -39,7 +57,7 @@ func (s *supply) retire(p *producer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.producer == p {
-		s.producer = nil
+		s.producer, s.last = nil, p
 		s.retiring.Go(p.Close)
 	}
 }
@@ -78,17 +96,23 @@ func (s *sender) Send(ctx context.Context, ms []delivery.Outgoing) error {
 }
 
 // errSpent marks a producer that can finish no transaction, and has not asked
-// for its open one to be committed. Its successor's start aborts that one.
+// for its open one to be committed. The broker aborts that one when it times out.
 var errSpent = errors.New("starting again with a new producer")
+
+// mostStuck is how many spent producers may be waiting to be freed. One that
+// is in a call that librdkafka never ends keeps its threads until one of its
+// connections opens or closes.
+const mostStuck = 8
 
 type transactor struct {
 	supply
-	started *producer // the one whose transactions have been started
+	started *producer   // the one whose transactions have been started
+	stuck   []*producer // spent ones that were not freed when last looked at
 }
 
 // NewTransactor returns a transactor that does no I/O before Init. It replaces
-// a producer that is spent, but not one that is fenced: that would fence the
-// id's rightful holder in turn.
+// a producer that is spent, under an id that begins with transactionalID, but
+// not one that is fenced, since a rival is doing its work.
 func NewTransactor(s client.Settings, transactionalID string) client.Transactor {
 	return &transactor{supply: supply{settings: s, transactionalID: transactionalID}}
 }
@@ -110,8 +134,14 @@ func (t *transactor) Transact(ctx context.Context, tx client.Transaction) error 
 		return err
 	}
 	err := t.started.transact(ctx, tx)
-	if errors.Is(err, errSpent) {
-		t.retire(t.started)
+	if !errors.Is(err, errSpent) {
+		return err
+	}
+	t.retire(t.started)
+	t.stuck = append(slices.DeleteFunc(t.stuck, func(p *producer) bool { return p.freed.Load() }), t.started)
+	if len(t.stuck) > mostStuck {
+		return withClass(client.Fatal, fmt.Errorf(
+			"more than %d producers have been replaced and still wait for the group's coordinator; restart once the cluster is healthy", mostStuck))
 	}
 	return err
 }

@@ -177,6 +177,17 @@ func TestAnExpiredProducerIDIsReplaced(t *testing.T) {
 	f.WaitCommit(f.group, f.topic, 0, 1)
 }
 
+func loseCoordinator(c *kfake.Cluster, group string) (restore func()) {
+	var back atomic.Bool
+	c.ControlKey(kmsg.FindCoordinator.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		answer := r.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		answer.ErrorCode, answer.NodeID = kerr.CoordinatorNotAvailable.Code, -1
+		return answer, nil, !back.Load() && r.(*kmsg.FindCoordinatorRequest).CoordinatorKey == group
+	})
+	return func() { back.Store(true) }
+}
+
 // After three refusals librdkafka stops looking for the group's coordinator.
 func TestAProducerThatWaitsForNoCoordinatorIsReplaced(t *testing.T) {
 	c, f := clusterFixture(t)
@@ -185,23 +196,54 @@ func TestAProducerThatWaitsForNoCoordinatorIsReplaced(t *testing.T) {
 	f.addrs = f.Addrs() // the proxy's
 	var p client.Transactor
 	awaitFreed := testbed.Track(t, func() { p = f.transactorWith(map[string]string{"transaction.timeout.ms": "5000"}) })
-	var lost atomic.Bool
-	lost.Store(true)
-	c.ControlKey(kmsg.FindCoordinator.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		c.KeepControl()
-		answer := r.ResponseKind().(*kmsg.FindCoordinatorResponse)
-		answer.ErrorCode, answer.NodeID = kerr.CoordinatorNotAvailable.Code, -1
-		return answer, nil, lost.Load() && r.(*kmsg.FindCoordinatorRequest).CoordinatorKey == f.group
-	})
+	restore := loseCoordinator(c, f.group)
 	err := p.Transact(f.ctx, m.transaction(9, f.out("aborted")))
 	expect.Error(t, err, "new producer")
 	expect.Equal(t, "class", client.ClassOf(err), client.Retriable)
-	lost.Store(false)
+	restore()
 	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	f.wantValues("kept")
 	expect.Equal(t, "the commit", f.WaitCommit(f.group, f.topic, 0, 1).Offset, 1)
 
 	f.Outage()() // a new connection ends the first producer's wait
+	awaitFreed()
+}
+
+func TestAReplacementDoesNotFenceTheHolderOfItsID(t *testing.T) {
+	c, f := clusterFixture(t)
+	old, m := f.transactor(), f.join(kafkatest.Eager, nil)
+	m.awaitOwned(1)
+	c.ControlKey(kmsg.AddOffsetsToTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		answer := r.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
+		answer.ErrorCode = kerr.InvalidProducerIDMapping.Code
+		return answer, nil, true
+	})
+	expect.Error(t, old.Transact(f.ctx, m.transaction(1)), "new producer")
+	heir := f.transactor()
+	expect.NoError(t, old.Init(f.ctx))
+	expect.NoError(t, heir.Transact(f.ctx, m.transaction(1, f.out("kept"))))
+	f.wantValues("kept")
+}
+
+func TestProducersThatCannotBeFreedAreLimited(t *testing.T) {
+	c, f := clusterFixture(t)
+	m := f.join(kafkatest.Eager, nil)
+	m.awaitOwned(1)
+	f.addrs = f.Addrs() // the proxy's
+	restore := loseCoordinator(c, f.group)
+	var err error
+	awaitFreed := testbed.Track(t, func() {
+		p := f.transactorWith(map[string]string{"transaction.timeout.ms": "2000"})
+		for range 30 {
+			if err = p.Transact(f.ctx, m.transaction(1)); client.ClassOf(err) != client.Retriable {
+				break
+			}
+		}
+	})
+	expect.Equal(t, "class", client.ClassOf(err), client.Fatal)
+	expect.Error(t, err, "8 producers", "restart")
+	restore()
+	f.Outage()()
 	awaitFreed()
 }
 
