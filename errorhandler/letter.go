@@ -1,7 +1,6 @@
 package errorhandler
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/harken/harken/internal/headers"
@@ -41,7 +40,7 @@ func ReadLetter(hs listener.Headers) (Letter, bool) {
 		Timestamp: f.Origin.Timestamp,
 		Group:     f.Group,
 		Attempts:  f.Attempts,
-		ErrorType: cmp.Or(f.Exception.Cause, f.Exception.Class),
+		ErrorType: f.Exception.Type(),
 		ErrorText: f.Exception.Message,
 		Stack:     f.Exception.Stack,
 	}, true

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -23,13 +24,6 @@ func databaseURL(t *testing.T) string {
 		t.Fatal("set HARKEN_TEST_POSTGRES to the URL that `scripts/postgres start DIR` prints")
 	}
 	return u
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestTheDemonstrationCanBeRunTwice(t *testing.T) {
@@ -44,7 +38,7 @@ travel    1126500 cents
 	defer cancel()
 	for range 2 {
 		var out strings.Builder
-		must(t, run(ctx, []string{"-postgres", databaseURL(t)}, &out))
+		expect.NoError(t, run(ctx, []string{"-postgres", databaseURL(t)}, &out))
 		if out.String() != want {
 			t.Errorf("got\n%swant\n%s", &out, want)
 		}
@@ -54,18 +48,18 @@ travel    1126500 cents
 func TestAResetInKafkaBooksNothingTwice(t *testing.T) {
 	schema := "ledger_" + strings.ToLower(rand.Text())
 	u, err := url.Parse(databaseURL(t))
-	must(t, err)
+	expect.NoError(t, err)
 	query := u.Query()
 	query.Set("search_path", schema)
 	u.RawQuery = query.Encode()
 	conn, err := pgx.Connect(t.Context(), u.String())
-	must(t, err)
+	expect.NoError(t, err)
 	_, err = conn.Exec(t.Context(), "create schema "+schema)
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() {
 		_, err := conn.Exec(context.Background(), "drop schema "+schema+" cascade")
-		must(t, err)
-		must(t, conn.Close(context.Background()))
+		expect.NoError(t, err)
+		expect.NoError(t, conn.Close(context.Background()))
 	})
 
 	b := testbed.New(t)
@@ -80,10 +74,10 @@ func TestAResetInKafkaBooksNothingTwice(t *testing.T) {
 		}()
 		b.WaitCommit(group, topic, 0, offset+1)
 		stop()
-		must(t, testbed.Receive(t, "the ledger stops", done))
+		expect.NoError(t, testbed.Receive(t, "the ledger stops", done))
 	}
 	var cents int64
-	must(t, conn.QueryRow(t.Context(), "select cents from balances").Scan(&cents))
+	expect.NoError(t, conn.QueryRow(t.Context(), "select cents from balances").Scan(&cents))
 	if cents != 200 {
 		t.Errorf("the balance is %d, want 200", cents)
 	}

@@ -170,8 +170,8 @@ func TestSendWorksFromAHookAndAfterTheHandlerHasReturned(t *testing.T) {
 	f := setUp(t, 1)
 	out := f.Topic(1)
 	f.Fill(f.Source, 0, 1)
-	send := func(ctx context.Context, value string) {
-		expect.NoError(t, listener.Send(ctx, listener.Message{Topic: out, Value: []byte(value)}))
+	send := func(ctx context.Context, value string) error {
+		return listener.Send(ctx, listener.Message{Topic: out, Value: []byte(value)})
 	}
 	kept := make(chan context.Context, 1)
 	cfg := f.config(1, func(ctx context.Context, _ *listener.Record) error {
@@ -179,12 +179,12 @@ func TestSendWorksFromAHookAndAfterTheHandlerHasReturned(t *testing.T) {
 		return nil
 	})
 	cfg.Hooks.OnAssigned = func(ctx context.Context, _ []container.TopicPartition) error {
-		send(ctx, "assigned")
+		expect.Is(t, send(ctx, "assigned"), nil) // NoError is for the test's own goroutine
 		return nil
 	}
 	f.Start(cfg)
 	f.WaitOffset(0, 1)
-	send(<-kept, "later")
+	expect.NoError(t, send(<-kept, "later"))
 	expect.List(t, "sent", values(f.Read(out)), "assigned", "later")
 }
 

@@ -1,6 +1,9 @@
 package headers
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// MaxForwards is the most forwards that the attempts header can count.
@@ -28,6 +31,9 @@ type Exception struct {
 	Message string
 	Stack   string
 }
+
+// Type returns the type to show: the cause's, or else that of the error itself.
+func (e Exception) Type() string { return cmp.Or(e.Cause, e.Class) }
 
 // Facts are what a dead letter or retry record says about itself. Group and
 // the Exception are a stranger's bytes: of any length, and not fit for a

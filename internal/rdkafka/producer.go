@@ -26,9 +26,9 @@ type producer struct {
 	*link
 	raw       *kafka.Producer
 	connected atomic.Bool
-	freed     atomic.Bool
 	fatal     atomic.Pointer[error]
 	floor     *semaphore.Weighted // shared by sends; held whole to send a record alone
+	freed     chan struct{}       // closed once librdkafka has let go, after Close
 
 	turn     chan struct{} // held during each transactional call of librdkafka
 	aborted  chan struct{} // closed once the last failed transaction is out of the way
@@ -44,7 +44,7 @@ func newProducer(s client.Settings, transactionalID string) (*producer, error) {
 		return nil, err
 	}
 	p := &producer{
-		link: l, raw: raw, floor: semaphore.NewWeighted(wholeFloor),
+		link: l, raw: raw, floor: semaphore.NewWeighted(wholeFloor), freed: make(chan struct{}),
 		turn: make(chan struct{}, 1), aborted: make(chan struct{}),
 		lifetime: time.Duration(transactionMillis(canonical(s.Properties))) * time.Millisecond,
 	}
@@ -118,17 +118,24 @@ func (p *producer) Close() {
 	if !p.shut() {
 		return
 	}
-	freed := make(chan struct{})
 	go func() {
-		defer close(freed)
+		defer close(p.freed)
 		p.release(func() {
 			_ = p.raw.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking) // nobody waits for them
 			p.raw.Close()
 		})
-		p.freed.Store(true)
 	}()
 	select {
-	case <-freed:
+	case <-p.freed:
 	case <-time.After(closeTimeout):
+	}
+}
+
+func (p *producer) isFreed() bool {
+	select {
+	case <-p.freed:
+		return true
+	default:
+		return false
 	}
 }

@@ -138,7 +138,7 @@ func (t *transactor) Transact(ctx context.Context, tx client.Transaction) error 
 		return err
 	}
 	t.retire(t.started)
-	t.stuck = append(slices.DeleteFunc(t.stuck, func(p *producer) bool { return p.freed.Load() }), t.started)
+	t.stuck = append(slices.DeleteFunc(t.stuck, (*producer).isFreed), t.started)
 	if len(t.stuck) > mostStuck {
 		return withClass(client.Fatal, fmt.Errorf(
 			"more than %d producers have been replaced and still wait for the group's coordinator; restart once the cluster is healthy", mostStuck))

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/harken/harken/internal/testbed/expect"
 )
 
 // Each fault replaces one piece of the engine's source, through a build
@@ -44,17 +46,17 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
 			path, err := filepath.Abs(filepath.Join("..", f.file))
-			check(t, err)
+			expect.NoError(t, err)
 			source, err := os.ReadFile(path)
-			check(t, err)
+			expect.NoError(t, err)
 			if n := strings.Count(string(source), f.right); n != 1 {
 				t.Fatalf("%s has %q %d times; want once", f.file, f.right, n)
 			}
 			faulty, overlay := filepath.Join(t.TempDir(), "faulty.go"), filepath.Join(t.TempDir(), "overlay.json")
-			check(t, os.WriteFile(faulty, []byte(strings.Replace(string(source), f.right, f.wrong, 1)), 0o600))
+			expect.NoError(t, os.WriteFile(faulty, []byte(strings.Replace(string(source), f.right, f.wrong, 1)), 0o600))
 			replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: faulty}})
-			check(t, err)
-			check(t, os.WriteFile(overlay, replace, 0o600))
+			expect.NoError(t, err)
+			expect.NoError(t, os.WriteFile(overlay, replace, 0o600))
 
 			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestHistories", ".", "-histories", "50000").CombinedOutput()
 			if !caught.Match(out) {
@@ -62,12 +64,5 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			}
 			t.Logf("%s", caught.Find(out))
 		})
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

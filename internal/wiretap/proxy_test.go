@@ -17,17 +17,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"github.com/harken/harken/internal/testbed/expect"
 	"github.com/harken/harken/internal/wiretap"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // start puts a proxy that knows one address in front of three brokers.
 func start(t *testing.T) (context.Context, *kfake.Cluster, *wiretap.Proxy, *kgo.Client) {
@@ -35,13 +29,13 @@ func start(t *testing.T) (context.Context, *kfake.Cluster, *wiretap.Proxy, *kgo.
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.SeedTopics(1, "a", "b"))
-	check(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(cluster.Close)
 	p, err := wiretap.Start(wiretap.Config{Brokers: cluster.ListenAddrs()[:1]})
-	check(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(p.Close)
 	client, err := kgo.NewClient(kgo.SeedBrokers(p.Addrs()...), kgo.ManualFlushing())
-	check(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(client.Close)
 	return ctx, cluster, p, client
 }
@@ -49,9 +43,9 @@ func start(t *testing.T) (context.Context, *kfake.Cluster, *wiretap.Proxy, *kgo.
 func dial(t *testing.T, p *wiretap.Proxy) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", p.Addrs()[0])
-	check(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	expect.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	return conn
 }
 
@@ -66,9 +60,9 @@ func wantEnded(t *testing.T, conn net.Conn) {
 func greet(t *testing.T, conn net.Conn) {
 	t.Helper()
 	_, err := conn.Write(new(kmsg.RequestFormatter).AppendRequest(nil, &kmsg.ApiVersionsRequest{}, 1))
-	check(t, err)
+	expect.NoError(t, err)
 	_, err = conn.Read(make([]byte, 1))
-	check(t, err)
+	expect.NoError(t, err)
 }
 
 func TestNoAnswerLeaksABrokerAddress(t *testing.T) {
@@ -83,17 +77,17 @@ func TestNoAnswerLeaksABrokerAddress(t *testing.T) {
 	}
 
 	meta, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
-	check(t, err)
+	expect.NoError(t, err)
 	for _, b := range meta.Brokers {
 		see("Metadata", b.Host, b.Port)
 	}
 	described, err := kmsg.NewPtrDescribeClusterRequest().RequestWith(ctx, client)
-	check(t, err)
+	expect.NoError(t, err)
 	for _, b := range described.Brokers {
 		see("DescribeCluster", b.Host, b.Port)
 	}
 	found, err := (&kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{"g"}}).RequestWith(ctx, client)
-	check(t, err)
+	expect.NoError(t, err)
 	for _, b := range found.Coordinators {
 		see("FindCoordinator", b.Host, b.Port)
 	}
@@ -104,14 +98,14 @@ func TestNoAnswerLeaksABrokerAddress(t *testing.T) {
 	produced, err := (&kmsg.ProduceRequest{Acks: -1, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: *topic.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{}}},
 	}}).RequestWith(ctx, follower)
-	check(t, err)
+	expect.NoError(t, err)
 	for _, b := range produced.Brokers {
 		see("Produce", b.Host, b.Port)
 	}
 	fetch := kmsg.NewPtrFetchRequest()
 	fetch.Topics = []kmsg.FetchRequestTopic{{TopicID: topic.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{kmsg.NewFetchRequestTopicPartition()}}}
 	fetched, err := fetch.RequestWith(ctx, follower)
-	check(t, err)
+	expect.NoError(t, err)
 	for _, b := range fetched.Brokers {
 		see("Fetch", b.Host, b.Port)
 	}
@@ -124,7 +118,7 @@ func TestTelemetryIsNotOffered(t *testing.T) {
 	t.Parallel()
 	ctx, _, _, client := start(t)
 	resp, err := (&kmsg.ApiVersionsRequest{ClientSoftwareName: "test", ClientSoftwareVersion: "1"}).RequestWith(ctx, client)
-	check(t, err)
+	expect.NoError(t, err)
 	offered := func(key kmsg.Key) bool {
 		return slices.ContainsFunc(resp.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == key.Int16() })
 	}
@@ -136,12 +130,12 @@ func TestTelemetryIsNotOffered(t *testing.T) {
 func TestOneTopicOfAProduceIsRefused(t *testing.T) {
 	t.Parallel()
 	ctx, cluster, p, client := start(t)
-	check(t, cluster.MoveTopicPartition("b", 0, cluster.LeaderFor("a", 0)))
+	expect.NoError(t, cluster.MoveTopicPartition("b", 0, cluster.LeaderFor("a", 0)))
 	p.Inject(wiretap.Rule{Kind: wiretap.KindProduce, Topic: "a", Code: kerr.InvalidRecord.Code})
 	a, b := make(chan error, 1), make(chan error, 1)
 	client.Produce(ctx, &kgo.Record{Topic: "a"}, func(_ *kgo.Record, err error) { a <- err })
 	client.Produce(ctx, &kgo.Record{Topic: "b"}, func(_ *kgo.Record, err error) { b <- err })
-	check(t, client.Flush(ctx))
+	expect.NoError(t, client.Flush(ctx))
 	if errA, errB := <-a, <-b; !errors.Is(errA, kerr.InvalidRecord) || errB != nil {
 		t.Errorf("errors = %v and %v", errA, errB)
 	}
@@ -183,7 +177,7 @@ func TestOutagesOverlap(t *testing.T) {
 	first()
 	first()
 	if conn, err := net.DialTimeout("tcp", p.Addrs()[0], time.Minute); err == nil { // the reset may already fail the dial
-		check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		expect.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		wantEnded(t, conn)
 		_ = conn.Close()
 	}
@@ -197,7 +191,7 @@ func TestGarbageEndsOnlyItsConnection(t *testing.T) {
 	for _, garbage := range []string{"GET / HTTP/1.1\r\n\r\n", "\x16\x03\x01\x02\x00", "\x00\x00\x00\x01x"} {
 		conn := dial(t, p)
 		_, err := io.WriteString(conn, garbage)
-		check(t, err)
+		expect.NoError(t, err)
 		wantEnded(t, conn)
 	}
 	greet(t, dial(t, p))

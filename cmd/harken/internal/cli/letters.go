@@ -47,7 +47,7 @@ func summarize(l deadletter.Letter) letterSummary {
 		Topic: l.Topic, Partition: l.Partition, Offset: l.Offset, Time: l.Timestamp.UTC(), Key: l.Key, Group: l.Group,
 		OriginTopic: l.Origin.Topic, OriginPartition: known(l.Origin.Partition), OriginOffset: known(l.Origin.Offset),
 		OriginTime: l.Origin.Timestamp.UTC(), Attempts: l.Attempts,
-		ErrorType: cmp.Or(l.Exception.Cause, l.Exception.Class), Error: l.Exception.Message,
+		ErrorType: l.Exception.Type(), Error: l.Exception.Message,
 	}
 }
 
