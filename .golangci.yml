@@ -31,10 +31,10 @@ linters:
     depguard:
       rules:
         binding:
-          files: ["$all", "!$test", "!**/internal/rdkafka/**", "!**/cmd/harken/**", "!**/bench/**"]
+          files: ["$all", "!$test", "!**/internal/driver/rdkafka/**", "!**/cmd/harken/**", "!**/bench/**"]
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
-              desc: only internal/rdkafka speaks to the binding
+              desc: only internal/driver/rdkafka speaks to the binding
         listener:
           files: ["**/listener/*.go", "**/ackmode/*.go", "**/offsetstore/*.go", "!$test"]
           list-mode: strict
@@ -42,7 +42,7 @@ linters:
             - $gostd
             - github.com/harken/harken/listener$
             - github.com/harken/harken/internal/delivery
-            - github.com/harken/harken/internal/headers$
+            - github.com/harken/harken/internal/failure/headers$
         errorhandler:
           files: ["**/errorhandler/*.go", "!$test"]
           list-mode: strict
@@ -51,9 +51,9 @@ linters:
             - github.com/cenkalti/backoff/v4
             - github.com/harken/harken/listener$
             - github.com/harken/harken/internal/delivery
-            - github.com/harken/harken/internal/headers
+            - github.com/harken/harken/internal/failure/headers
         decisions:
-          files: ["**/internal/engine/*.go", "**/internal/ledger/*.go", "**/internal/marks/*.go", "!$test"]
+          files: ["**/internal/engine/*.go", "**/internal/engine/ledger/*.go", "**/internal/engine/marks/*.go", "!$test"]
           list-mode: strict
           allow: # no I/O, locks or logging
             - cmp
@@ -70,15 +70,15 @@ linters:
             - github.com/cenkalti/backoff/v4
             - github.com/harken/harken/ackmode
             - github.com/harken/harken/listener$
-            - github.com/harken/harken/internal/client
+            - github.com/harken/harken/internal/driver
             - github.com/harken/harken/internal/delivery
-            - github.com/harken/harken/internal/ledger
-            - github.com/harken/harken/internal/marks
+            - github.com/harken/harken/internal/engine/ledger
+            - github.com/harken/harken/internal/engine/marks
         member:
           files: ["**/internal/member/*.go"]
           deny:
-            - pkg: github.com/harken/harken/internal/rdkafka
-              desc: a member knows its driver only through internal/client
+            - pkg: github.com/harken/harken/internal/driver/rdkafka
+              desc: a member knows its driver only through internal/driver
         core:
           files:
             - "**/container/*.go"

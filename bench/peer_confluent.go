@@ -8,8 +8,8 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/harken/harken/internal/client"
-	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/rdkafka"
 )
 
 // A sink is where a hand-written loop puts records and offsets.
@@ -100,7 +100,7 @@ func consumerConfig(j job) kafka.ConfigMap {
 			"enable.auto.commit": false,
 		}
 	}
-	config := rdkafka.ConsumerConfig(client.Settings{Brokers: j.Brokers}, j.Group)
+	config := rdkafka.ConsumerConfig(driver.Settings{Brokers: j.Brokers}, j.Group)
 	config["enable.partition.eof"] = false // events that this loop has no use for
 	return config
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/member"
-	"github.com/harken/harken/internal/rdkafka"
 )
 
 // A ListenerContainer runs a handler for one consumer group. Its methods may be

@@ -4,11 +4,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/member"
-	"github.com/harken/harken/internal/retrytopic"
 	"github.com/harken/harken/internal/telemetry"
 )
 
@@ -78,7 +78,7 @@ func (s *settings) engineConfig() engine.Config {
 func (h Hooks) forMember() member.Hooks {
 	mh := member.Hooks{OnAssigned: h.OnAssigned, OnRevoked: h.OnRevoked, OnLost: h.OnLost, OnIdle: h.OnIdle}
 	if h.OnCommit != nil {
-		mh.OnCommit = func(sent []client.Offset, err error) {
+		mh.OnCommit = func(sent []driver.Offset, err error) {
 			offsets := make([]Offset, len(sent))
 			for i, o := range sent {
 				offsets[i] = Offset{o.TopicPartition, o.Offset, o.Metadata}

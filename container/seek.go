@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/member"
 )
 
@@ -18,7 +18,7 @@ var ErrNotAssigned = errors.New("the partition is not assigned to this container
 // zero Position is no place, and Seek refuses it.
 type Position struct {
 	kind positionKind
-	at   int64 // an offset, or what client.Cluster.OffsetsAt takes
+	at   int64 // an offset, or what driver.Cluster.OffsetsAt takes
 }
 
 type positionKind uint8
@@ -29,10 +29,10 @@ const (
 )
 
 // Beginning is the earliest record that the broker still has.
-func Beginning() Position { return Position{byLookup, client.Earliest} }
+func Beginning() Position { return Position{byLookup, driver.Earliest} }
 
 // End is after the last record.
-func End() Position { return Position{byLookup, client.Latest} }
+func End() Position { return Position{byLookup, driver.Latest} }
 
 // AtOffset is an offset from the partition's first to its end. Seek refuses any other.
 func AtOffset(offset int64) Position { return Position{byOffset, offset} }
@@ -73,9 +73,9 @@ func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPar
 	if err != nil {
 		return err
 	}
-	moves := make([][]client.Offset, len(members))
+	moves := make([][]driver.Offset, len(members))
 	for i, p := range ps {
-		moves[owners[i]] = append(moves[owners[i]], client.Offset{TopicPartition: p, Offset: offsets[i]})
+		moves[owners[i]] = append(moves[owners[i]], driver.Offset{TopicPartition: p, Offset: offsets[i]})
 	}
 	var errs []error
 	for i, m := range members {
@@ -86,16 +86,16 @@ func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPar
 	return errors.Join(errs...)
 }
 
-func (p Position) resolve(ctx context.Context, c client.Cluster, ps []TopicPartition) ([]int64, error) {
+func (p Position) resolve(ctx context.Context, c driver.Cluster, ps []TopicPartition) ([]int64, error) {
 	if p.kind == byLookup {
 		return c.OffsetsAt(ctx, p.at, ps)
 	}
 	// An offset out of range would start again at the earliest record.
-	firsts, err := c.OffsetsAt(ctx, client.Earliest, ps)
+	firsts, err := c.OffsetsAt(ctx, driver.Earliest, ps)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := c.OffsetsAt(ctx, client.Latest, ps)
+	ends, err := c.OffsetsAt(ctx, driver.Latest, ps)
 	if err != nil {
 		return nil, err
 	}

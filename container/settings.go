@@ -12,11 +12,11 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/driver/props"
+	"github.com/harken/harken/internal/driver/rdkafka"
+	"github.com/harken/harken/internal/failure/retrytopic"
+	"github.com/harken/harken/internal/failure/topics"
 	"github.com/harken/harken/internal/member"
-	"github.com/harken/harken/internal/props"
-	"github.com/harken/harken/internal/rdkafka"
-	"github.com/harken/harken/internal/retrytopic"
-	"github.com/harken/harken/internal/topics"
 )
 
 // settings is a Config that has been checked and has its defaults filled in.

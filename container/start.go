@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/member"
-	"github.com/harken/harken/internal/rdkafka"
 )
 
 // leastInitTimeout allows for a cluster that has yet to create its transaction
@@ -108,18 +108,18 @@ func disconnect(mc *member.Config) {
 	}
 }
 
-func (s *settings) client(properties map[string]string) client.Settings {
-	cs := client.Settings{Brokers: s.Brokers, Properties: properties, Logger: s.Logger}
+func (s *settings) client(properties map[string]string) driver.Settings {
+	cs := driver.Settings{Brokers: s.Brokers, Properties: properties, Logger: s.Logger}
 	if s.OAuthToken != nil {
-		cs.Token = func(ctx context.Context) (client.Token, error) {
+		cs.Token = func(ctx context.Context) (driver.Token, error) {
 			t, err := s.OAuthToken(ctx)
-			return client.Token(t), err
+			return driver.Token(t), err
 		}
 	}
 	return cs
 }
 
-func (s *settings) resolveTopics(ctx context.Context, c client.Cluster) ([]string, error) {
+func (s *settings) resolveTopics(ctx context.Context, c driver.Cluster) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
 	defer cancel()
 	return s.topics.Resolve(ctx, c)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 )
 
 func TestOrderingAsText(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/headers/letter"
+	"github.com/harken/harken/internal/failure/headers/letter"
 	"github.com/harken/harken/listener"
 )
 

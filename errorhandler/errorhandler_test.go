@@ -13,7 +13,7 @@ import (
 
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/failure/headers"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/listener/listenertest"
 )

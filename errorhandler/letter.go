@@ -3,7 +3,7 @@ package errorhandler
 import (
 	"time"
 
-	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/failure/headers"
 	"github.com/harken/harken/listener"
 )
 

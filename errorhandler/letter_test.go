@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/listener/listenertest"
 )

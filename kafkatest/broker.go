@@ -26,7 +26,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/harken/harken/internal/wiretap"
+	"github.com/harken/harken/internal/testing/wiretap"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/harken/harken/internal/wiretap"
+	"github.com/harken/harken/internal/testing/wiretap"
 )
 
 // A Request is a kind of request that a [Fault] can meet. The zero value is none.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/harken/harken/internal/testbed"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 

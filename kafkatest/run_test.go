@@ -5,7 +5,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 )
 

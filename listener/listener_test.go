@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/failure/headers"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/listener/listenertest"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/failure/headers"
 )
 
 // A TopicPartition names one partition of a topic. The zero value names none.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/pgstore"
 )
 

@@ -19,10 +19,10 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/props"
-	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/props"
+	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 )
@@ -65,7 +65,7 @@ type OAuthToken struct {
 // A Producer sends records. Any number of goroutines may use one at once, and
 // a process seldom needs more than one. The zero value is not usable.
 type Producer struct {
-	kafka     client.Sender
+	kafka     driver.Sender
 	telemetry *telemetry.Telemetry
 	sender    delivery.Sender
 	closed    atomic.Bool
@@ -94,14 +94,14 @@ func New(c Config) (*Producer, error) {
 		return nil, errors.Join(errs...)
 	}
 
-	s := client.Settings{Brokers: slices.Clone(c.Brokers), Properties: properties, Logger: cmp.Or(c.Logger, slog.Default())}
+	s := driver.Settings{Brokers: slices.Clone(c.Brokers), Properties: properties, Logger: cmp.Or(c.Logger, slog.Default())}
 	if len(ignored) > 0 {
 		s.Logger.Info("passing over properties that only a Java client has", "properties", ignored)
 	}
 	if c.OAuthToken != nil {
-		s.Token = func(ctx context.Context) (client.Token, error) {
+		s.Token = func(ctx context.Context) (driver.Token, error) {
 			t, err := c.OAuthToken(ctx)
-			return client.Token(t), err
+			return driver.Token(t), err
 		}
 	}
 	p := &Producer{

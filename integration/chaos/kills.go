@@ -14,7 +14,7 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/check"
 	"github.com/harken/harken/integration/chaos/internal/rig"
 	"github.com/harken/harken/integration/chaos/internal/service"
-	"github.com/harken/harken/internal/wiretap"
+	"github.com/harken/harken/internal/testing/wiretap"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/integration/chaos/internal/rig"
-	"github.com/harken/harken/internal/wiretap"
+	"github.com/harken/harken/internal/testing/wiretap"
 )
 
 // weather is what happens to the cluster and the network, and counts it.

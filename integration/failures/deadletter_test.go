@@ -13,7 +13,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )

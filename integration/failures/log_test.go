@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/testbed"
-	"github.com/harken/harken/internal/testbed/expect"
-	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/rig"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )

@@ -16,8 +16,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/harken/harken/internal/testbed"
-	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/internal/testing/rig"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testing/testbed"
 )
 
 // tool runs one of Kafka's tools and returns its output.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 )
 
 // An identity is a key with its certificate.

@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/producer"
 )

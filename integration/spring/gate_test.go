@@ -7,7 +7,7 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/listener"
 )
 

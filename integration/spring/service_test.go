@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/harken/harken/internal/testbed"
+	"github.com/harken/harken/internal/testing/testbed"
 )
 
 // A command starts the Spring service; the zero value stops it. See Member.java.

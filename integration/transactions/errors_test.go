@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 )
 

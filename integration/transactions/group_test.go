@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed"
-	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/internal/testing/rig"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed/expect"
-	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/rig"
 	"github.com/harken/harken/kafkatest"
 )
 

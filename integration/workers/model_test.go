@@ -12,7 +12,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/testbed/rig"
+	"github.com/harken/harken/internal/testing/rig"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/harken/harken/container"
-	"github.com/harken/harken/internal/testbed"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/listener"
 )
 

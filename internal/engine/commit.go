@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/marks"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/marks"
 )
 
 // asyncPace is the least time between commits that nobody waits for. Nothing
@@ -42,7 +42,7 @@ type progress struct {
 	unconfirmed bool  // a commit must succeed before the offset store is claimed again
 }
 
-func (g *progress) learn(o client.Offset) {
+func (g *progress) learn(o driver.Offset) {
 	g.committed, g.floor, g.marks, g.certain = o.Offset, max(g.floor, o.Offset), "", true
 	if marks.Decode(o.Offset, o.Metadata) != nil {
 		g.marks = o.Metadata
@@ -52,7 +52,7 @@ func (g *progress) learn(o client.Offset) {
 // A Commit is one request to the broker. The owner may write the Metadata of
 // its Offsets.
 type Commit struct {
-	Offsets []client.Offset
+	Offsets []driver.Offset
 	// Records are written in one transaction with Offsets.
 	Records []delivery.Outgoing
 
@@ -63,7 +63,7 @@ type Commit struct {
 
 type commitPart struct {
 	p        *Partition
-	offset   client.Offset
+	offset   driver.Offset
 	units    []*unit
 	confirms bool
 }
@@ -126,10 +126,10 @@ func (e *Engine) build(now Time) {
 func (e *Engine) partOf(p *Partition) (commitPart, bool) {
 	g, cs := &p.progress, &e.commits
 	at, units := p.outbox.cut(p.r.ledger.Safe())
-	o := client.Offset{TopicPartition: p.TopicPartition, Offset: at.Offset, Epoch: at.Epoch}
+	o := driver.Offset{TopicPartition: p.TopicPartition, Offset: at.Offset, Epoch: at.Epoch}
 	switch {
 	case at.Offset < g.floor: // an offset store's row is behind Kafka
-		o.Offset, o.Epoch = g.floor, client.None
+		o.Offset, o.Epoch = g.floor, driver.None
 	case e.cfg.Marks:
 		cs.ranges = p.r.ledger.Marks(cs.ranges[:0])
 		o.Metadata = marks.Encode(o.Offset, cs.ranges, cs.markBytes)
@@ -166,7 +166,7 @@ func (e *Engine) TakeCommit() *Commit {
 }
 
 // Committed reports the result of the commit in flight. If err is a
-// *client.RefusedError, refusal is what the failure policy makes of it.
+// *driver.RefusedError, refusal is what the failure policy makes of it.
 func (e *Engine) Committed(err error, refusal Outcome, now Time) {
 	cs := &e.commits
 	c := cs.flight
@@ -215,32 +215,32 @@ func (e *Engine) commitFailed(c *Commit, err error, refusal Outcome, now Time) {
 		}
 	}
 	cs.wanted = true
-	if refused, ok := errors.AsType[*client.RefusedError](err); ok {
+	if refused, ok := errors.AsType[*driver.RefusedError](err); ok {
 		e.refuse(c, refused.Index, refusal)
 		return
 	}
 	first := c.parts[0].offset
 	e.note(Note{Kind: CommitFailed, TopicPartition: first.TopicPartition, Offset: first.Offset, Count: int64(len(c.parts)), Err: err})
 	hasMarks := slices.ContainsFunc(c.parts, func(part commitPart) bool { return part.offset.Metadata != "" })
-	class := client.ClassOf(err)
-	if class == client.TooLarge && hasMarks {
+	class := driver.ClassOf(err)
+	if class == driver.TooLarge && hasMarks {
 		cs.markBytes /= 2
 		return
 	}
 	cs.notBefore = after(now, e.cfg.CommitBackOff.NextBackOff())
 	switch class {
-	case client.Retriable:
-	case client.Rebalancing:
+	case driver.Retriable:
+	case driver.Rebalancing:
 		// The group settles only if its members go on, but a last commit has
 		// nothing better to do than wait.
 		e.endWaits(func(w *wait) bool { return !w.final }, err, now)
-	case client.Rejected:
+	case driver.Rejected:
 		e.answer(cs.built+1, err, now)
-	case client.TooLarge:
+	case driver.TooLarge:
 		err = fmt.Errorf("the broker refused the commit metadata for its size; have CommitMetadata "+
 			"return at most offset.metadata.max.bytes (%d by default): %w", marks.MaxBytes, err)
 		fallthrough
-	case client.Fatal:
+	case driver.Fatal:
 		e.answer(cs.built+1, err, now)
 		e.Abort(fmt.Errorf("committing offsets: %w", err), now)
 	}

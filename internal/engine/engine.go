@@ -18,7 +18,7 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/marks"
+	"github.com/harken/harken/internal/engine/marks"
 	"github.com/harken/harken/listener"
 )
 

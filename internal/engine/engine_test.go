@@ -11,8 +11,8 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/harken/harken/ackmode"
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/listener"
 )
@@ -45,7 +45,7 @@ func newScript(t *testing.T, start int64, change func(*engine.Config)) *script {
 	s.Assign([]listener.TopicPartition{a, b}, s.now)
 	var ls []engine.Location
 	for _, q := range s.Effects()[0].(engine.Locate).Queries {
-		ls = append(ls, engine.Location{Query: q, Committed: client.Offset{Offset: start}, Start: start})
+		ls = append(ls, engine.Location{Query: q, Committed: driver.Offset{Offset: start}, Start: start})
 	}
 	s.Located(ls, s.now)
 	s.Greeted(s.Effects()[0].(engine.Greet).Partitions, s.now)
@@ -54,7 +54,7 @@ func newScript(t *testing.T, start int64, change func(*engine.Config)) *script {
 }
 
 func arrival(p listener.TopicPartition, offset int64) engine.Arrival {
-	return engine.Arrival{Message: client.Message{TopicPartition: p, Offset: offset}, Lane: uint64(offset)}
+	return engine.Arrival{Message: driver.Message{TopicPartition: p, Offset: offset}, Lane: uint64(offset)}
 }
 
 func (s *script) poll(p listener.TopicPartition, offsets ...int64) {
@@ -85,7 +85,7 @@ func (s *script) handle(offsets ...int64) {
 	}
 }
 
-func (s *script) commit(want int64, err error) client.Offset {
+func (s *script) commit(want int64, err error) driver.Offset {
 	s.Helper()
 	c := s.TakeCommit()
 	if c == nil || c.Offsets[0].Offset != want {
@@ -121,7 +121,7 @@ func TestTheLastRecordLeftOfAFailedBatchIsNotBlamed(t *testing.T) {
 	s.poll(a, 0)
 	s.poll(b, 1)
 	c := s.call(0, 1)
-	s.Seek([]client.Offset{{TopicPartition: b, Offset: 5}}, s.now)
+	s.Seek([]driver.Offset{{TopicPartition: b, Offset: 5}}, s.now)
 	s.Done(c, failure, s.now)
 	if c = s.call(0); c.Failure != nil {
 		t.Fatal("a record was recovered without having failed on its own")
@@ -143,7 +143,7 @@ func TestASeekEndsTheCycle(t *testing.T) {
 	s := newScript(t, 0, func(c *engine.Config) { c.Async = false })
 	s.poll(a, 0, 1)
 	c := s.call(0)
-	s.Seek([]client.Offset{{TopicPartition: a, Offset: 5}}, s.now)
+	s.Seek([]driver.Offset{{TopicPartition: a, Offset: 5}}, s.now)
 	s.Done(c, engine.Outcome{}, s.now)
 	s.Plan(s.now)
 	s.poll(a, 5, 6, 7) // while the worker waits for the seek's commit
@@ -257,7 +257,7 @@ func TestMarksShrinkForABrokerWithALowerLimit(t *testing.T) {
 	s.call(0)
 	s.handle(1)
 	for tries := 0; s.CommitReady(); tries++ {
-		if o := s.commit(0, &client.Error{Class: client.TooLarge, Err: errBoom}); tries > 12 || s.Err() != nil {
+		if o := s.commit(0, &driver.Error{Class: driver.TooLarge, Err: errBoom}); tries > 12 || s.Err() != nil {
 			t.Fatalf("try %d with %q: %v", tries, o.Metadata, s.Err())
 		} else if !strings.HasPrefix(o.Metadata, "harken:") {
 			t.Fatalf("a commit without marks was refused: %v", s.Err())

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/harken/harken/internal/client"
-	"github.com/harken/harken/internal/ledger"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/ledger"
 	"github.com/harken/harken/listener"
 )
 
@@ -148,7 +148,7 @@ func (e *Engine) refetch(p *Partition, from ledger.Position) {
 // A Plan is what to do with the client, in this order, before the next poll.
 type Plan struct {
 	Pause  []listener.TopicPartition
-	Seek   []client.Offset // one that fails is reported with SeekFailed
+	Seek   []driver.Offset // one that fails is reported with SeekFailed
 	Resume []listener.TopicPartition
 	// Hold, unless 0, says not to poll, but to wait until then or until
 	// [Engine.Replan], and to ask for a new Plan.
@@ -196,9 +196,9 @@ func resumesByItself(p *Partition) bool {
 	return p.gates&stopFetch != 0 && p.gates&(paused|notDue) == 0
 }
 
-func (p *Partition) takeSeek() client.Offset {
+func (p *Partition) takeSeek() driver.Offset {
 	p.fetch.seeking = false
-	return client.Offset{TopicPartition: p.TopicPartition, Offset: p.fetch.from.Offset, Epoch: p.fetch.from.Epoch}
+	return driver.Offset{TopicPartition: p.TopicPartition, Offset: p.fetch.from.Offset, Epoch: p.fetch.from.Epoch}
 }
 
 // SeekFailed puts a seek of the last Plan into the next.
@@ -210,10 +210,10 @@ func (e *Engine) SeekFailed(name listener.TopicPartition) {
 
 // Starts returns where the client is to start partitions just assigned. One
 // whose position is not known yet is sought later.
-func (e *Engine) Starts(names []listener.TopicPartition) []client.Offset {
-	starts := make([]client.Offset, len(names))
+func (e *Engine) Starts(names []listener.TopicPartition) []driver.Offset {
+	starts := make([]driver.Offset, len(names))
 	for i, name := range names {
-		starts[i] = client.Offset{TopicPartition: name, Offset: client.None, Epoch: client.None}
+		starts[i] = driver.Offset{TopicPartition: name, Offset: driver.None, Epoch: driver.None}
 		if p := e.byName[name]; p != nil && p.gates&locating == 0 {
 			starts[i] = p.takeSeek()
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -153,7 +153,7 @@ func (e *Engine) advance(h *Handover, now Time) phase {
 
 // isBusy reports whether p has a call running, or a seek still to carry out.
 func (e *Engine) isBusy(p *Partition) bool {
-	return p.place.seek != client.None || p.r != nil && p.r.running > 0 ||
+	return p.place.seek != driver.None || p.r != nil && p.r.running > 0 ||
 		p.gates&lingering != 0 && e.runs(func(r *Reading) bool { return r.p == p })
 }
 

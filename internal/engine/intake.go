@@ -3,9 +3,9 @@ package engine
 import (
 	"time"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/ledger"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/ledger"
 	"github.com/harken/harken/listener"
 )
 
@@ -14,7 +14,7 @@ const leastHold = 50 * time.Millisecond
 
 // An Arrival is one thing that was polled, with what its key and headers say.
 type Arrival struct {
-	client.Message
+	driver.Message
 	End bool // not a record: the partition has been read up to Offset
 
 	Lane       uint64 // the hash of its key, under ByKey
@@ -25,7 +25,7 @@ type Arrival struct {
 }
 
 // Size returns what a record counts towards MaxInFlightBytes.
-func Size(m *client.Message) int { return size(m.Key, m.Value, m.Headers) }
+func Size(m *driver.Message) int { return size(m.Key, m.Value, m.Headers) }
 
 func size[H listener.Header | delivery.Header](key, value []byte, headers []H) int {
 	n := len(key) + len(value)
@@ -117,7 +117,7 @@ func (e *Engine) holdUntilDue(p *Partition, a *Arrival, now Time) bool {
 	f.dueAt = max(due, now+leastHold)
 	e.flow.dueAt = min(e.flow.dueAt, f.dueAt)
 	e.raise(p, notDue)
-	e.refetch(p, ledger.Position{Offset: a.Offset, Epoch: client.None})
+	e.refetch(p, ledger.Position{Offset: a.Offset, Epoch: driver.None})
 	return true
 }
 

@@ -1,11 +1,11 @@
 package engine
 
-import "github.com/harken/harken/internal/client"
+import "github.com/harken/harken/internal/driver"
 
 // An Entry is a polled record that has yet to be handled or recovered. The
 // owner may read its exported fields while the Call that holds it runs.
 type Entry struct {
-	client.Message
+	driver.Message
 	Reading *Reading
 	Attempt int
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/harken/harken/internal/client"
-	"github.com/harken/harken/internal/ledger"
-	"github.com/harken/harken/internal/marks"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/ledger"
+	"github.com/harken/harken/internal/engine/marks"
 	"github.com/harken/harken/listener"
 )
 
@@ -31,7 +31,7 @@ type Query struct {
 // A Location answers a Query.
 type Location struct {
 	Query
-	Committed client.Offset // Kafka's
+	Committed driver.Offset // Kafka's
 	Start     int64         // None: the earliest record
 	Owner     string        // the token written to the offset store
 }
@@ -69,7 +69,7 @@ func (e *Engine) Located(ls []Location, now Time) {
 			p.place.wanted = true // a seek has overtaken the question
 			continue
 		}
-		p.place = place{seek: client.None, owner: l.Owner, stored: l.Start}
+		p.place = place{seek: driver.None, owner: l.Owner, stored: l.Start}
 		moved = e.begin(p, l) || moved
 		if !p.greeted && p.gates&leaving == 0 {
 			p.greeted = true
@@ -88,11 +88,11 @@ func (e *Engine) Located(ls []Location, now Time) {
 // begin starts reading p, and reports whether Kafka must be told where.
 func (e *Engine) begin(p *Partition, l Location) (moved bool) {
 	p.progress.learn(l.Committed)
-	from := ledger.Position{Offset: l.Start, Epoch: client.None}
+	from := ledger.Position{Offset: l.Start, Epoch: driver.None}
 	var done []marks.Range
 	switch {
-	case l.Seek != client.None:
-		p.progress.floor, moved = client.None, true
+	case l.Seek != driver.None:
+		p.progress.floor, moved = driver.None, true
 	case l.Start == l.Committed.Offset:
 		from.Epoch, done = l.Committed.Epoch, marks.Decode(l.Start, l.Committed.Metadata)
 	default:
@@ -112,7 +112,7 @@ func (e *Engine) Greeted(ps []*Partition, now Time) {
 		if p.gone {
 			continue
 		}
-		if e.cfg.NeedOffset && p.place.seek == client.None && p.r.ledger.End().Offset == client.None {
+		if e.cfg.NeedOffset && p.place.seek == driver.None && p.r.ledger.End().Offset == driver.None {
 			e.Fail(fmt.Errorf("%v has no committed offset and auto.offset.reset is error; "+
 				"set one with `harken offsets reset`, or Seek in OnAssigned", p.TopicPartition), now)
 		}
@@ -136,7 +136,7 @@ func (e *Engine) Owns(name listener.TopicPartition) bool {
 }
 
 // Seek moves partitions that the member [Engine.Owns] and commits the new positions.
-func (e *Engine) Seek(to []client.Offset, now Time) {
+func (e *Engine) Seek(to []driver.Offset, now Time) {
 	for _, o := range to {
 		p := e.byName[o.TopicPartition]
 		if e.cfg.Sink == Store || p.gates&locating != 0 {
@@ -156,8 +156,8 @@ func (e *Engine) Seek(to []client.Offset, now Time) {
 // jump restarts p at an offset that may lie before what was committed.
 func (e *Engine) jump(p *Partition, offset int64) {
 	p.outbox.seal(p.r.ledger.Safe())
-	p.progress.floor, p.troubles = client.None, nil
-	e.restart(p, ledger.Position{Offset: offset, Epoch: client.None}, nil)
+	p.progress.floor, p.troubles = driver.None, nil
+	e.restart(p, ledger.Position{Offset: offset, Epoch: driver.None}, nil)
 	e.touch(p)
 }
 

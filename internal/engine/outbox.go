@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/ledger"
+	"github.com/harken/harken/internal/engine/ledger"
 )
 
 // An outbox holds what a partition's finished records sent, until a

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/ledger"
-	"github.com/harken/harken/internal/marks"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/ledger"
+	"github.com/harken/harken/internal/engine/marks"
 	"github.com/harken/harken/listener"
 )
 
@@ -132,9 +132,9 @@ func (e *Engine) Assign(names []listener.TopicPartition, now Time) {
 		}
 		p := &Partition{
 			TopicPartition: name,
-			place:          place{wanted: true, seek: client.None, stored: client.None},
-			progress:       progress{committed: client.None, floor: client.None},
-			fetch:          fetch{first: client.None, end: client.None},
+			place:          place{wanted: true, seek: driver.None, stored: driver.None},
+			progress:       progress{committed: driver.None, floor: driver.None},
+			fetch:          fetch{first: driver.None, end: driver.None},
 		}
 		p.ctx, p.cancel = context.WithCancel(e.cfg.Context)
 		e.parts = append(e.parts, p)

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -29,8 +29,8 @@ func (e *Engine) Status(now Time) []Status {
 			TopicPartition: p.TopicPartition,
 			Committed:      p.progress.committed,
 			Lag:            p.lag(),
-			Oldest:         client.None,
-			CallOffset:     client.None,
+			Oldest:         driver.None,
+			CallOffset:     driver.None,
 			Paused:         p.gates&paused != 0,
 			Full:           p.gates&full != 0,
 			NotDue:         p.gates&notDue != 0,
@@ -60,24 +60,24 @@ func (e *Engine) Status(now Time) []Status {
 
 func (p *Partition) lag() int64 {
 	if p.r == nil || p.fetch.end < 0 {
-		return client.None
+		return driver.None
 	}
 	from := p.progress.committed
 	if from < 0 {
 		from = max(p.r.ledger.Safe().Offset, p.fetch.first)
 	}
 	if from < 0 {
-		return client.None
+		return driver.None
 	}
 	return max(p.fetch.end-from, 0)
 }
 
 // OldestCall returns the first record of the call that has run longest, also
 // if its partition has gone, and for how long it has run.
-func (e *Engine) OldestCall(now Time) (at client.Offset, age time.Duration, ok bool) {
+func (e *Engine) OldestCall(now Time) (at driver.Offset, age time.Duration, ok bool) {
 	for _, c := range e.sched.running {
 		if en := c.Records[0]; !ok || now-c.started > age {
-			at, age, ok = client.Offset{TopicPartition: en.TopicPartition, Offset: en.Offset}, now-c.started, true
+			at, age, ok = driver.Offset{TopicPartition: en.TopicPartition, Offset: en.Offset}, now-c.started, true
 		}
 	}
 	return at, age, ok

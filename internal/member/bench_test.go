@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/telemetry"
@@ -15,8 +15,8 @@ import (
 
 // endless is a client whose one partition never runs out, and costs nothing.
 type endless struct {
-	client.Consumer
-	rebalancer client.Rebalancer
+	driver.Consumer
+	rebalancer driver.Rebalancer
 	next       int64
 	paused     bool
 }
@@ -26,34 +26,34 @@ var (
 	value     = make([]byte, 100)
 )
 
-func (c *endless) Subscribe(_ []string, r client.Rebalancer) error { c.rebalancer = r; return nil }
+func (c *endless) Subscribe(_ []string, r driver.Rebalancer) error { c.rebalancer = r; return nil }
 func (c *endless) Pause([]listener.TopicPartition) error           { c.paused = true; return nil }
 func (c *endless) Resume([]listener.TopicPartition) error          { c.paused = false; return nil }
 func (*endless) Bounds(listener.TopicPartition) (int64, int64)     { return 0, 1 << 40 }
-func (*endless) Commit([]client.Offset) error                      { return nil }
+func (*endless) Commit([]driver.Offset) error                      { return nil }
 func (*endless) Close() error                                      { return nil }
 
 func (*endless) OffsetsAt(context.Context, int64, []listener.TopicPartition) ([]int64, error) {
 	return []int64{1 << 40}, nil
 }
 
-func (*endless) Committed(context.Context, []listener.TopicPartition) ([]client.Offset, error) {
-	return []client.Offset{{TopicPartition: partition}}, nil
+func (*endless) Committed(context.Context, []listener.TopicPartition) ([]driver.Offset, error) {
+	return []driver.Offset{{TopicPartition: partition}}, nil
 }
 
-func (c *endless) Poll(timeout time.Duration, m *client.Message) (client.Event, error) {
+func (c *endless) Poll(timeout time.Duration, m *driver.Message) (driver.Event, error) {
 	if r := c.rebalancer; r != nil {
 		c.rebalancer = nil
 		r.Assigned([]listener.TopicPartition{partition})
-		return client.Nothing, nil
+		return driver.Nothing, nil
 	}
 	if c.paused {
 		time.Sleep(timeout)
-		return client.Nothing, nil
+		return driver.Nothing, nil
 	}
 	m.TopicPartition, m.Offset, m.Value = partition, c.next, value
 	c.next++
-	return client.Record, nil
+	return driver.Record, nil
 }
 
 // BenchmarkRecord is for profiling what a member adds to its client's cost.

@@ -3,7 +3,7 @@ package member
 import (
 	"fmt"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 )
 
@@ -29,7 +29,7 @@ func (m *Member) commitLoop() {
 func (m *Member) commit() {
 	// The generation is read before the engine vouches for the partitions. If
 	// they go in between, the transaction is fenced.
-	var membership client.Membership
+	var membership driver.Membership
 	var err error
 	if m.cfg.Transactions != nil {
 		membership, err = m.cfg.Consumer.Membership()
@@ -47,7 +47,7 @@ func (m *Member) commit() {
 		err = m.send(c, membership)
 	}
 	var refusal engine.Outcome
-	if is[*client.RefusedError](err) {
+	if is[*driver.RefusedError](err) {
 		refusal = m.classify(fmt.Errorf("the broker refused a record that was sent: %w", err))
 	}
 	m.lock()
@@ -59,7 +59,7 @@ func (m *Member) commit() {
 	}
 }
 
-func (m *Member) addMetadata(offsets []client.Offset) error {
+func (m *Member) addMetadata(offsets []driver.Offset) error {
 	if m.cfg.CommitMetadata == nil {
 		return nil
 	}
@@ -70,16 +70,16 @@ func (m *Member) addMetadata(offsets []client.Offset) error {
 		return nil
 	})
 	if err != nil {
-		return &client.Error{Class: client.Fatal, Err: fmt.Errorf("CommitMetadata: %w", err)}
+		return &driver.Error{Class: driver.Fatal, Err: fmt.Errorf("CommitMetadata: %w", err)}
 	}
 	return nil
 }
 
-func (m *Member) send(c *engine.Commit, membership client.Membership) (err error) {
+func (m *Member) send(c *engine.Commit, membership driver.Membership) (err error) {
 	span := m.cfg.Telemetry.StartCommit(m.background, c.Offsets)
 	defer func() { span.End(err) }()
 	if m.cfg.Transactions == nil {
 		return m.cfg.Consumer.Commit(c.Offsets)
 	}
-	return m.cfg.Transactions.Transact(m.background, client.Transaction{Records: c.Records, Offsets: c.Offsets, Membership: membership})
+	return m.cfg.Transactions.Transact(m.background, driver.Transaction{Records: c.Records, Offsets: c.Offsets, Membership: membership})
 }

@@ -3,7 +3,7 @@ package member
 import (
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
@@ -24,7 +24,7 @@ func (m *Member) Subscribe(sources []string) {
 }
 
 // Cluster returns the member's connection to the brokers.
-func (m *Member) Cluster() client.Cluster { return m.cfg.Consumer }
+func (m *Member) Cluster() driver.Cluster { return m.cfg.Consumer }
 
 // SetPauses replaces the user's pauses. Their map must not change afterwards.
 func (m *Member) SetPauses(ps engine.Pauses) { m.do(func(engine.Time) { m.eng.SetPauses(ps) }) }
@@ -38,7 +38,7 @@ func (m *Member) Owns(p listener.TopicPartition) bool {
 
 // Seek moves all of the partitions or, if it does not own them all, none, and
 // reports which.
-func (m *Member) Seek(to []client.Offset) bool {
+func (m *Member) Seek(to []driver.Offset) bool {
 	m.lock()
 	defer m.unlock()
 	for _, o := range to {

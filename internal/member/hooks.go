@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/listener"
 )
@@ -13,7 +13,7 @@ import (
 type Hooks struct {
 	OnAssigned, OnRevoked func(context.Context, []listener.TopicPartition) error
 	OnLost, OnIdle        func(context.Context, []listener.TopicPartition)
-	OnCommit              func([]client.Offset, error)
+	OnCommit              func([]driver.Offset, error)
 }
 
 // A queue runs hooks one at a time, in order, on a goroutine that lives while

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -33,7 +33,7 @@ func (m *Member) locate(qs []engine.Query) {
 			return
 		case len(qs) == 0:
 			return
-		case client.ClassOf(err) == client.Fatal:
+		case driver.ClassOf(err) == driver.Fatal:
 			m.Fail(fmt.Errorf("finding where to start reading: %w", err))
 			return
 		case len(qs) > 1:
@@ -45,7 +45,7 @@ func (m *Member) locate(qs []engine.Query) {
 			return
 		}
 		p := qs[0].Partition
-		m.log.limited(clientError, slog.LevelWarn, "cannot find where to start reading; trying again", err, place(p.TopicPartition, client.None)...)
+		m.log.limited(clientError, slog.LevelWarn, "cannot find where to start reading; trying again", err, place(p.TopicPartition, driver.None)...)
 		select {
 		case <-time.After(pause.NextBackOff()):
 		case <-p.Context().Done():
@@ -78,16 +78,16 @@ func (m *Member) askKafka(qs []engine.Query) ([]engine.Location, error) {
 	names = nil
 	for i, q := range qs {
 		ls[i] = engine.Location{Query: q, Committed: committed[i], Start: committed[i].Offset}
-		if q.Seek != client.None {
+		if q.Seek != driver.None {
 			ls[i].Start = q.Seek
-		} else if m.cfg.Latest && ls[i].Start == client.None {
+		} else if m.cfg.Latest && ls[i].Start == driver.None {
 			atEnd, names = append(atEnd, &ls[i]), append(names, q.Partition.TopicPartition)
 		}
 	}
 	if atEnd == nil {
 		return ls, nil
 	}
-	ends, err := m.cfg.Consumer.OffsetsAt(ctx, client.Latest, names)
+	ends, err := m.cfg.Consumer.OffsetsAt(ctx, driver.Latest, names)
 	for i, end := range ends {
 		atEnd[i].Start = end
 	}
@@ -105,7 +105,7 @@ func (m *Member) claim(l *engine.Location) error {
 		switch {
 		case err != nil:
 			return err
-		case l.Seek == client.None || l.Seek == stored:
+		case l.Seek == driver.None || l.Seek == stored:
 			l.Start = stored
 			return nil
 		}
@@ -114,5 +114,5 @@ func (m *Member) claim(l *engine.Location) error {
 	if err == nil || ctx.Err() != nil || is[*listener.NackError](err) || errors.Is(err, offsetstore.ErrStale) {
 		return err
 	}
-	return &client.Error{Class: client.Fatal, Err: fmt.Errorf("claiming %v in the offset store: %w", claim.TopicPartition, err)}
+	return &driver.Error{Class: driver.Fatal, Err: fmt.Errorf("claiming %v in the offset store: %w", claim.TopicPartition, err)}
 }

@@ -23,10 +23,10 @@ import (
 	"time"
 
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
-	"github.com/harken/harken/internal/retrytopic"
+	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -58,8 +58,8 @@ type Config struct {
 	Hooks          Hooks
 	StuckAfter     time.Duration
 
-	Consumer     client.Consumer   // the member closes it
-	Transactions client.Transactor // and this, which is nil without transactions
+	Consumer     driver.Consumer   // the member closes it
+	Transactions driver.Transactor // and this, which is nil without transactions
 	Sender       delivery.Sender   // nil with transactions
 	Store        offsetstore.Store
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
-	"github.com/harken/harken/internal/retrytopic"
+	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 )
@@ -93,14 +93,14 @@ func (p *poller) apply(plan engine.Plan, topics []string) error {
 }
 
 // seek returns only an error that trying again cannot cure.
-func (p *poller) seek(to client.Offset) error {
+func (p *poller) seek(to driver.Offset) error {
 	m := p.m
 	err := m.cfg.Consumer.Seek(to)
 	if err == nil {
 		return nil
 	}
 	m.do(func(engine.Time) { m.eng.SeekFailed(to.TopicPartition) })
-	if client.ClassOf(err) == client.Fatal {
+	if driver.ClassOf(err) == driver.Fatal {
 		return fmt.Errorf("seeking %v: %w", to, err)
 	}
 	if p.failedSeeks++; p.failedSeeks%seeksPerLine == 0 {
@@ -134,7 +134,7 @@ func (p *poller) poll(timeout time.Duration) {
 			p.feed()
 			p.pollFailed(err)
 		}
-		if event == client.Nothing {
+		if event == driver.Nothing {
 			return
 		}
 		if a.TopicPartition != current {
@@ -143,7 +143,7 @@ func (p *poller) poll(timeout time.Duration) {
 			}
 			current, left = a.TopicPartition, p.roomOf(a.TopicPartition)
 		}
-		if a.End = event == client.End; !a.End {
+		if a.End = event == driver.End; !a.End {
 			p.inspect(a)
 			n++
 			left.records--
@@ -157,7 +157,7 @@ func (p *poller) poll(timeout time.Duration) {
 }
 
 func (p *poller) pollFailed(err error) {
-	if client.ClassOf(err) == client.Fatal {
+	if driver.ClassOf(err) == driver.Fatal {
 		p.fail(err)
 		return
 	}
@@ -239,8 +239,8 @@ func (p *poller) rebalance(kind telemetry.Rebalance, text string, ps []listener.
 	})
 }
 
-// Assigned implements client.Rebalancer.
-func (p *poller) Assigned(ps []listener.TopicPartition) (starts []client.Offset) {
+// Assigned implements driver.Rebalancer.
+func (p *poller) Assigned(ps []listener.TopicPartition) (starts []driver.Offset) {
 	m := p.m
 	p.rebalance(telemetry.Assigned, "partitions assigned", ps, m.eng.Assign)
 	m.await(func() bool { return !m.eng.Preparing(ps) }, m.clock()+assignWait)
@@ -253,14 +253,14 @@ func (p *poller) Assigned(ps []listener.TopicPartition) (starts []client.Offset)
 	return starts
 }
 
-// Revoked implements client.Rebalancer.
+// Revoked implements driver.Rebalancer.
 func (p *poller) Revoked(ps []listener.TopicPartition) {
 	m := p.m
 	p.rebalance(telemetry.Revoked, "partitions revoked", ps, m.eng.Revoke)
 	m.await(func() bool { return !m.eng.Holds(ps) }, engine.Never)
 }
 
-// Lost implements client.Rebalancer.
+// Lost implements driver.Rebalancer.
 func (p *poller) Lost(ps []listener.TopicPartition) {
 	m := p.m
 	p.rebalance(telemetry.Lost, "partitions lost; what was not committed will be repeated", ps, m.eng.Lose)

@@ -3,8 +3,8 @@ package member
 import (
 	"strings"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/listener"
 )
@@ -19,7 +19,7 @@ const (
 )
 
 // record returns a new Record, which is never reused.
-func (s *slab) record(m *client.Message, attempt int, src delivery.Source) *listener.Record {
+func (s *slab) record(m *driver.Message, attempt int, src delivery.Source) *listener.Record {
 	var r *listener.Record
 	if engine.Size(m) > maxSlabbedSize {
 		r = new(listener.Record)

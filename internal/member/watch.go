@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 )
 
@@ -77,10 +77,10 @@ func (m *Member) askBrokers(suspect bool) {
 	if names == nil {
 		return
 	}
-	if ends, err := m.cfg.Consumer.OffsetsAt(ctx, client.Latest, names); err == nil { // else the lag is a round older
+	if ends, err := m.cfg.Consumer.OffsetsAt(ctx, driver.Latest, names); err == nil { // else the lag is a round older
 		m.do(func(engine.Time) {
 			for i, name := range names {
-				m.eng.Bounds(name, client.None, ends[i])
+				m.eng.Bounds(name, driver.None, ends[i])
 			}
 		})
 	}

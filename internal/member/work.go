@@ -11,7 +11,7 @@ import (
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/engine"
-	"github.com/harken/harken/internal/retrytopic"
+	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"

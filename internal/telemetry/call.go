@@ -10,7 +10,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -114,13 +114,13 @@ func (c *Call) measure(seconds float64, errType string) {
 }
 
 // StartCommit starts one commit request. It costs nothing when t is inactive.
-func (t *Telemetry) StartCommit(ctx context.Context, offsets []client.Offset) Call {
+func (t *Telemetry) StartCommit(ctx context.Context, offsets []driver.Offset) Call {
 	s := t.sinks.Load()
 	if s == nil || len(offsets) == 0 {
 		return Call{}
 	}
 	topic := offsets[0].Topic
-	if slices.ContainsFunc(offsets, func(o client.Offset) bool { return o.Topic != topic }) {
+	if slices.ContainsFunc(offsets, func(o driver.Offset) bool { return o.Topic != topic }) {
 		topic = ""
 	}
 	c := t.newCall(ctx, s, commit, topic)

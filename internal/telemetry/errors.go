@@ -11,20 +11,20 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
 // maxText bounds, in bytes, any text that a user chose.
 const maxText = 2048
 
-var classNames = map[client.Class]string{
-	client.Retriable:   "kafka.retriable",
-	client.Rebalancing: "kafka.rebalancing",
-	client.Rejected:    "kafka.rejected",
-	client.TooLarge:    "kafka.too_large",
-	client.Fatal:       "kafka.fatal",
+var classNames = map[driver.Class]string{
+	driver.Retriable:   "kafka.retriable",
+	driver.Rebalancing: "kafka.rebalancing",
+	driver.Rejected:    "kafka.rejected",
+	driver.TooLarge:    "kafka.too_large",
+	driver.Fatal:       "kafka.fatal",
 }
 
 // errorType returns the value of error.type for err. It is never empty.
@@ -41,7 +41,7 @@ func errorType(err error) string {
 	case errors.Is(err, context.Canceled):
 		return "canceled"
 	}
-	if e, ok := errors.AsType[*client.Error](err); ok && classNames[e.Class] != "" {
+	if e, ok := errors.AsType[*driver.Error](err); ok && classNames[e.Class] != "" {
 		return classNames[e.Class]
 	}
 	return cleanText(semconv.ErrorType(unmarked(err)).Value.AsString())

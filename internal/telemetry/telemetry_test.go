@@ -22,8 +22,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/harken/harken/errorhandler"
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/internal/telemetry/telemetrytest"
 	"github.com/harken/harken/listener"
@@ -82,7 +82,7 @@ func TestWithoutAProviderNothingIsDone(t *testing.T) {
 		equal(t, name+": active", tel.Active(), false)
 		defer tel.Observe(nil)()
 		ctx, sender := t.Context(), tel.Sender(senderFunc(accept))
-		rs, offsets, ms := []*listener.Record{record("orders", 0)}, make([]client.Offset, 1), make([]delivery.Outgoing, 1)
+		rs, offsets, ms := []*listener.Record{record("orders", 0)}, make([]driver.Offset, 1), make([]delivery.Outgoing, 1)
 		equal(t, name+": allocations", testing.AllocsPerRun(100, func() {
 			_, call := tel.StartCall(ctx, rs, false)
 			call.End(errDeclined)
@@ -167,7 +167,7 @@ func TestTheSpanOfRunIsNobodysParent(t *testing.T) {
 		_, call := tel.StartCall(ctx, []*listener.Record{record("orders", 0, "traceparent", "\xffnonsense")}, batch)
 		call.End(nil)
 	}
-	tel.StartCommit(ctx, make([]client.Offset, 1)).End(nil)
+	tel.StartCommit(ctx, make([]driver.Offset, 1)).End(nil)
 	equal(t, "spans", len(sdk.Spans("")), 3)
 	for _, span := range sdk.Spans("") {
 		equal(t, span.Name()+" has a parent", span.Parent().IsValid(), false)
@@ -259,7 +259,7 @@ func TestErrorsAreRecorded(t *testing.T) {
 		{&listener.PanicError{Value: 1}, "panic"},
 		{fmt.Errorf("charge: %w", context.DeadlineExceeded), "timeout"},
 		{context.Canceled, "canceled"},
-		{&client.Error{Class: client.TooLarge, Err: errDeclined}, "kafka.too_large"},
+		{&driver.Error{Class: driver.TooLarge, Err: errDeclined}, "kafka.too_large"},
 		{namedError("card_declined"), "card_declined"},
 	} {
 		tel, sdk := setup(t)
@@ -294,12 +294,12 @@ func TestCardinalityIsBounded(t *testing.T) {
 
 func TestCommits(t *testing.T) {
 	tel, sdk := setup(t)
-	at := func(topic string, offset int64) client.Offset {
-		return client.Offset{TopicPartition: listener.TopicPartition{Topic: topic, Partition: 2}, Offset: offset, Metadata: "secret"}
+	at := func(topic string, offset int64) driver.Offset {
+		return driver.Offset{TopicPartition: listener.TopicPartition{Topic: topic, Partition: 2}, Offset: offset, Metadata: "secret"}
 	}
-	tel.StartCommit(t.Context(), []client.Offset{at("orders", 9)}).End(nil)
+	tel.StartCommit(t.Context(), []driver.Offset{at("orders", 9)}).End(nil)
 	equal(t, "failures start at zero", len(sdk.Points("harken.commit.failures")), 1)
-	tel.StartCommit(t.Context(), []client.Offset{at("orders", 10), at("refunds", 1)}).End(&client.Error{Class: client.Rebalancing, Err: errDeclined})
+	tel.StartCommit(t.Context(), []driver.Offset{at("orders", 10), at("refunds", 1)}).End(&driver.Error{Class: driver.Rebalancing, Err: errDeclined})
 
 	span := sdk.Spans("commit orders")[0]
 	equal(t, "kind", span.SpanKind(), trace.SpanKindClient)

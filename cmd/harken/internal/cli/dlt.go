@@ -9,7 +9,7 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 )
 
 // A selection is the dead letters that the command line asks for.
@@ -70,7 +70,7 @@ func (s selection) spans(ctx context.Context, c *cluster.Cluster) ([]cluster.Spa
 func (s selection) each(ctx context.Context, c *cluster.Cluster, f func(deadletter.Letter) error) (n int, err error) {
 	spans, err := s.spans(ctx, c)
 	for i := 0; err == nil && i < len(spans); i++ {
-		err = c.Read(ctx, spans[i], func(m client.Message) error {
+		err = c.Read(ctx, spans[i], func(m driver.Message) error {
 			if l := deadletter.Read(m); s.filter.Match(l) {
 				n++
 				return f(l)

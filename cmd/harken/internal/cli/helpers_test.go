@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/harken/harken/cmd/harken/internal/cli"
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 )
 

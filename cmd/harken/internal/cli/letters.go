@@ -9,7 +9,7 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/failure/headers"
 )
 
 // A letterSummary is the JSON of a listed letter.

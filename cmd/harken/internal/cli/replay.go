@@ -11,8 +11,8 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 )
 
 // A batch is sent, and its progress committed, at either of these sizes. It is
@@ -134,7 +134,7 @@ func (r *replay) openJournal(ctx context.Context) (err error) {
 
 func (r *replay) partition(ctx context.Context, s cluster.Span) error {
 	begun := false
-	err := r.cluster.Read(ctx, s, func(m client.Message) error {
+	err := r.cluster.Read(ctx, s, func(m driver.Message) error {
 		r.showProgress(s, m.Offset)
 		l := deadletter.Read(m)
 		if !r.due(l) {
@@ -236,7 +236,7 @@ func (r *replay) send(ctx context.Context, batch []deadletter.Letter) error {
 
 // commit records that l's partition has been dealt with up to next.
 func (r *replay) commit(ctx context.Context, l deadletter.Letter, next int64) error {
-	return r.cluster.Commit(ctx, r.group, client.Offset{TopicPartition: l.TopicPartition, Offset: next, Metadata: r.metadata})
+	return r.cluster.Commit(ctx, r.group, driver.Offset{TopicPartition: l.TopicPartition, Offset: next, Metadata: r.metadata})
 }
 
 func (r *replay) showProgress(s cluster.Span, offset int64) {

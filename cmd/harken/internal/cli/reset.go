@@ -12,7 +12,7 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -32,10 +32,10 @@ type target struct {
 func (t *target) parse(s string) error {
 	switch strings.ToLower(s) {
 	case "earliest":
-		*t = target{at: client.Earliest}
+		*t = target{at: driver.Earliest}
 		return nil
 	case "latest":
-		*t = target{at: client.Latest}
+		*t = target{at: driver.Latest}
 		return nil
 	}
 	if n, err := strconv.ParseUint(s, 10, 63); err == nil {
@@ -102,9 +102,9 @@ func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) err
 		return nil
 	}
 	// The new commits have no metadata: finished marks must not outlive a reset.
-	offsets := make([]client.Offset, len(plan))
+	offsets := make([]driver.Offset, len(plan))
 	for i, m := range plan {
-		offsets[i] = client.Offset{TopicPartition: listener.TopicPartition{Topic: m.Topic, Partition: m.Partition}, Offset: m.To}
+		offsets[i] = driver.Offset{TopicPartition: listener.TopicPartition{Topic: m.Topic, Partition: m.Partition}, Offset: m.To}
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -154,7 +154,7 @@ func planReset(ctx context.Context, c *cluster.Cluster, o resetOptions) ([]move,
 // within returns the offset of s nearest to want, and why it is not want.
 func within(s cluster.Span, want int64) (offset int64, note string) {
 	switch {
-	case want == client.None:
+	case want == driver.None:
 		return s.End, "no record is that late, so the end"
 	case want > s.End:
 		return s.End, fmt.Sprintf("%d is past the end", want)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/props"
+	"github.com/harken/harken/internal/driver/props"
 	"github.com/harken/harken/properties"
 )
 

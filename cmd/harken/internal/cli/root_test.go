@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/harken/harken/internal/testbed/expect"
+	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/commitlog"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 )
 
 type watchOptions struct {
@@ -45,16 +45,16 @@ func (a *app) watch(ctx context.Context, c *cluster.Cluster, o watchOptions) err
 	if err != nil {
 		return fmt.Errorf("%w; either no group has used this cluster yet or it hides its commits: try 'harken lag --watch'", err)
 	}
-	start := client.Latest
+	start := driver.Latest
 	if o.fromBeginning {
-		start = client.Earliest
+		start = driver.Earliest
 	}
 	from, err := c.OffsetsAt(ctx, start, ps)
 	if err != nil {
 		return err
 	}
 	a.note("watching commits; interrupt to end")
-	return c.Follow(ctx, from, func(m client.Message) error {
+	return c.Follow(ctx, from, func(m driver.Message) error {
 		commit, err := commitlog.Decode(m.Key, m.Value, m.Timestamp)
 		switch {
 		case errors.Is(err, commitlog.ErrNotCommit):

@@ -14,9 +14,9 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/rdkafka"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/listener"
 )
 
@@ -43,14 +43,14 @@ var serviceOnly = []string{
 // A Cluster is a connection. One goroutine at a time may use it.
 type Cluster struct {
 	conn    *rdkafka.Conn
-	sender  client.Sender
+	sender  driver.Sender
 	timeout time.Duration
 }
 
 // Connect returns once a broker has answered.
 func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	// What matters in librdkafka's log comes back in errors.
-	s := client.Settings{Brokers: o.Brokers, Properties: maps.Clone(o.Properties), Logger: slog.New(slog.DiscardHandler)}
+	s := driver.Settings{Brokers: o.Brokers, Properties: maps.Clone(o.Properties), Logger: slog.New(slog.DiscardHandler)}
 	maps.DeleteFunc(s.Properties, func(name, _ string) bool { return slices.Contains(serviceOnly, name) })
 	if errs := rdkafka.Check(s.Properties); len(errs) > 0 {
 		return nil, errors.Join(errs...)

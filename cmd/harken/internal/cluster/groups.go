@@ -8,7 +8,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -63,7 +63,7 @@ func (c *Cluster) Members(ctx context.Context, group string) ([]Member, error) {
 }
 
 // Committed returns every offset that a group has committed.
-func (c *Cluster) Committed(ctx context.Context, group string) (map[listener.TopicPartition]client.Offset, error) {
+func (c *Cluster) Committed(ctx context.Context, group string) (map[listener.TopicPartition]driver.Offset, error) {
 	var ps []kafka.TopicPartition
 	err := c.ask(ctx, fmt.Sprintf("reading the offsets of group %q", group), func(ctx context.Context) error {
 		result, err := c.conn.Admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{{Group: group}})
@@ -76,17 +76,17 @@ func (c *Cluster) Committed(ctx context.Context, group string) (map[listener.Top
 	if err != nil {
 		return nil, err
 	}
-	offsets := map[listener.TopicPartition]client.Offset{}
+	offsets := map[listener.TopicPartition]driver.Offset{}
 	for _, p := range ps {
 		if p.Offset >= 0 {
-			offsets[ours(p)] = client.Offset{TopicPartition: ours(p), Offset: int64(p.Offset), Metadata: *cmp.Or(p.Metadata, new(""))}
+			offsets[ours(p)] = driver.Offset{TopicPartition: ours(p), Offset: int64(p.Offset), Metadata: *cmp.Or(p.Metadata, new(""))}
 		}
 	}
 	return offsets, nil
 }
 
 // Commit sets offsets of a group. The broker refuses if the group has members.
-func (c *Cluster) Commit(ctx context.Context, group string, offsets ...client.Offset) error {
+func (c *Cluster) Commit(ctx context.Context, group string, offsets ...driver.Offset) error {
 	request := kafka.ConsumerGroupTopicPartitions{Group: group}
 	for _, o := range offsets {
 		p := theirs(o.TopicPartition)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -15,7 +15,7 @@ const pollMillis = 50
 
 // Read calls each with the committed records of a span, in order. It joins no
 // group and commits nothing.
-func (c *Cluster) Read(ctx context.Context, s Span, each func(client.Message) error) error {
+func (c *Cluster) Read(ctx context.Context, s Span, each func(driver.Message) error) error {
 	if s.First >= s.End {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (c *Cluster) Read(ctx context.Context, s Span, each func(client.Message) er
 
 // Follow calls each with the committed records from the given offsets on, until
 // ctx ends or no broker answers.
-func (c *Cluster) Follow(ctx context.Context, from map[listener.TopicPartition]int64, each func(client.Message) error) error {
+func (c *Cluster) Follow(ctx context.Context, from map[listener.TopicPartition]int64, each func(driver.Message) error) error {
 	if err := c.assign(from); err != nil {
 		return err
 	}
@@ -110,8 +110,8 @@ func (c *Cluster) poll(ctx context.Context) (kafka.Event, error) {
 	return nil, c.failed("reading", err)
 }
 
-func message(m *kafka.Message) client.Message {
-	out := client.Message{
+func message(m *kafka.Message) driver.Message {
+	out := driver.Message{
 		TopicPartition: ours(m.TopicPartition), Offset: int64(m.TopicPartition.Offset),
 		Timestamp: m.Timestamp, Key: m.Key, Value: m.Value,
 	}

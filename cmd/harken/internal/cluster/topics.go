@@ -6,7 +6,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -60,11 +60,11 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]listener.Topi
 
 // Spans returns what each of ps holds, short of any open transaction.
 func (c *Cluster) Spans(ctx context.Context, ps []listener.TopicPartition) ([]Span, error) {
-	first, err := c.OffsetsAt(ctx, client.Earliest, ps)
+	first, err := c.OffsetsAt(ctx, driver.Earliest, ps)
 	if err != nil {
 		return nil, err
 	}
-	end, err := c.OffsetsAt(ctx, client.Latest, ps)
+	end, err := c.OffsetsAt(ctx, driver.Latest, ps)
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +76,8 @@ func (c *Cluster) Spans(ctx context.Context, ps []listener.TopicPartition) ([]Sp
 }
 
 // OffsetsAt returns the first offsets at or after a time in Unix milliseconds
-// (client.None where there is no such record), or the client.Earliest or
-// client.Latest ones.
+// (driver.None where there is no such record), or the driver.Earliest or
+// driver.Latest ones.
 func (c *Cluster) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicPartition) (map[listener.TopicPartition]int64, error) {
 	return c.listOffsets(ctx, at, kafka.IsolationLevelReadCommitted, ps)
 }
@@ -98,7 +98,7 @@ func (c *Cluster) Ends(ctx context.Context, topics []string) (map[listener.Topic
 			ps = append(ps, p)
 		}
 	}
-	return c.listOffsets(ctx, client.Latest, kafka.IsolationLevelReadUncommitted, ps)
+	return c.listOffsets(ctx, driver.Latest, kafka.IsolationLevelReadUncommitted, ps)
 }
 
 func (c *Cluster) listOffsets(ctx context.Context, at int64, level kafka.IsolationLevel, ps []listener.TopicPartition) (map[listener.TopicPartition]int64, error) {
@@ -116,7 +116,7 @@ func (c *Cluster) listOffsets(ctx context.Context, at int64, level kafka.Isolati
 			if err := unless(info.Error); err != nil {
 				return fmt.Errorf("%s partition %d: %w", *p.Topic, p.Partition, err)
 			}
-			offsets[ours(p)] = max(client.None, int64(info.Offset))
+			offsets[ours(p)] = max(driver.None, int64(info.Offset))
 		}
 		if err == nil && len(offsets) != len(ps) {
 			return fmt.Errorf("the cluster answered for %d of %d partitions", len(offsets), len(ps))

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/harken/harken/internal/client"
+	"github.com/harken/harken/internal/driver"
 )
 
 // A Journal names the consumer groups in which the replays of one topic keep
@@ -52,7 +52,7 @@ type pass struct {
 }
 
 // Add takes in one commit of a journal's group.
-func (h *History) Add(o client.Offset) error {
+func (h *History) Add(o driver.Offset) error {
 	text, ok := strings.CutPrefix(o.Metadata, metadataPrefix)
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()

@@ -8,19 +8,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/harken/harken/internal/client"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/headers"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/failure/headers"
 )
 
 // A Letter is a record of a dead-letter topic, with what its headers say.
 type Letter struct {
-	client.Message
+	driver.Message
 	headers.Facts
 }
 
 // Read decodes a record's headers.
-func Read(m client.Message) Letter { return Letter{m, headers.Decode(m.Headers)} }
+func Read(m driver.Message) Letter { return Letter{m, headers.Decode(m.Headers)} }
 
 // Replay returns the record that takes l back, for group, to its source topic,
 // which now has so many partitions. PartitionIsHint would spare the count, but

@@ -1,0 +1,71 @@
+package rdkafka_test
+
+import (
+	"crypto/rand"
+	"log/slog"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/rdkafka"
+	"github.com/harken/harken/internal/testing/expect"
+)
+
+// BenchmarkTransact compares transactions of 500 records and one offset with
+// the same on the bare binding.
+func BenchmarkTransact(b *testing.B) {
+	broker, topic, group := newBroker(b), "t-"+rand.Text(), "g-"+rand.Text()
+	broker.CreateTopic(topic, 4)
+	defer broker.DeleteTopic(topic)
+	s := driver.Settings{Brokers: broker.Addrs(), Logger: slog.New(slog.DiscardHandler)}
+	conn, err := rdkafka.Dial(b.Context(), s, group)
+	expect.NoError(b, err)
+	defer func() { expect.NoError(b, conn.Close()) }()
+	records := make([]delivery.Outgoing, 500)
+	for i := range records {
+		records[i] = delivery.Outgoing{Topic: topic, Partition: int32(i % 4), Value: make([]byte, 100)}
+	}
+
+	b.Run("driver", func(b *testing.B) {
+		p := rdkafka.NewTransactor(s, rand.Text())
+		defer p.Close()
+		expect.NoError(b, p.Init(b.Context()))
+		t := driver.Transaction{Records: records, Offsets: []driver.Offset{{Epoch: driver.None}}}
+		t.Offsets[0].Topic = topic
+		t.Membership, err = conn.Membership()
+		expect.NoError(b, err)
+		expect.NoError(b, p.Transact(b.Context(), t))
+		for b.Loop() {
+			expect.NoError(b, p.Transact(b.Context(), t))
+		}
+	})
+	b.Run("binding", func(b *testing.B) {
+		p, err := kafka.NewProducer(&kafka.ConfigMap{
+			"bootstrap.servers": s.Brokers[0], "transactional.id": rand.Text(), "log_level": 0,
+			"linger.ms": 1, "retry.backoff.ms": 5, "socket.nagle.disable": true, "go.delivery.report.fields": "none",
+		})
+		expect.NoError(b, err)
+		defer p.Close()
+		go func() {
+			for range p.Events() { //nolint:revive // Reports need only be drained.
+			}
+		}()
+		expect.NoError(b, p.InitTransactions(b.Context()))
+		metadata, err := conn.Raw.GetConsumerGroupMetadata()
+		expect.NoError(b, err)
+		transact := func() {
+			expect.NoError(b, p.BeginTransaction())
+			for _, r := range records {
+				expect.NoError(b, p.Produce(&kafka.Message{TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: r.Partition}, Value: r.Value}, nil))
+			}
+			expect.NoError(b, p.SendOffsetsToTransaction(b.Context(), []kafka.TopicPartition{{Topic: &topic}}, metadata))
+			expect.NoError(b, p.CommitTransaction(b.Context()))
+		}
+		transact()
+		for b.Loop() {
+			transact()
+		}
+	})
+}

@@ -1,0 +1,151 @@
+package rdkafka
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/driver"
+)
+
+func TestCheckReportsEveryMistake(t *testing.T) {
+	all := map[string]string{"client.id": "fine", "topic.metadata.refresh.interval.ms": "1000", "sasl.password": "hunter2", "max.in.flight": "100", "enable.auto.commit": "true"}
+	if errs := Check(all); errs != nil {
+		t.Fatal(errs)
+	}
+	cases := []struct{ name, value, want string }{
+		{"sesion.timeout.ms", "6000", `did you mean "session.timeout.ms"`},
+		{"SASL_PASSWORD", "hunter2", `did you mean "sasl.password"`},
+		{"sasl.password=hunter2", "", "no such property"},
+		{"colour", "blue", "remove it"},
+		{"", "x", "no such property"},
+		{"fetch.wait.max.ms", "soon", "fetch.wait.max.ms"},
+		{"linger.ms", "-5", "outside allowed range"},
+		{"security.protocol", "tls", "sasl_ssl"},
+		{"sasl.mechanism", "scram", "SCRAM-SHA-512"},
+		{"ssl_key", "hunter2", "not settable"},
+		{"ssl.key.password", "hunter2\x00", "NUL"},
+		{"go.events.channel.enable", "true", "remove it"},
+		{"request.required.acks", "1", "acks=all"},
+		{"topic.acks", "1", "without that prefix"},
+		{"topic.auto.offset.reset", "latest", "without that prefix"},
+		{"default.topic.config", "auto.offset.reset=latest", "CONFIGURATION.md"},
+		{"{topic}.auto.offset.reset", "latest", "no such property"},
+		{"enable.idempotence", "false", "remove it"},
+		{"delivery.report.only.error", "true", "remove it"},
+		{"partition.assignment.strategy", "range,cooperative-sticky", "alone"},
+		{"max.poll.interval.ms", "5000", "session.timeout.ms"},
+	}
+	for _, c := range cases {
+		all[c.name] = c.value
+		errs := Check(map[string]string{c.name: c.value})
+		if len(errs) != 1 || !strings.Contains(errs[0].Error(), c.want) || strings.Contains(errs[0].Error(), "hunter2") {
+			t.Errorf("%s: got %v; want one error that says %q and no secret", c.name, errs, c.want)
+		}
+	}
+	if errs := Check(all); len(errs) != len(cases) {
+		t.Errorf("got %d errors for %d mistakes: %v", len(errs), len(cases), errors.Join(errs...))
+	}
+	for _, conflict := range []map[string]string{
+		{"group.protocol": "consumer", "session.timeout.ms": "6000"},
+		{"linger.ms": "1", "queue.buffering.max.ms": "2"},
+	} {
+		if errs := Check(conflict); len(errs) != 1 {
+			t.Errorf("%v: got %v; want one error", conflict, errs)
+		}
+	}
+}
+
+func FuzzCheck(f *testing.F) {
+	f.Add("linger.ms", "5")
+	f.Add("default.topic.config", "x")
+	f.Add("{topic}.acks", "\x1b")
+	f.Add("harken.check.only", "")
+	f.Fuzz(func(t *testing.T, name, value string) {
+		for _, err := range Check(map[string]string{name: value}) {
+			if text := err.Error(); printable(text) != text || strings.Contains(text, "harken.check") && !strings.Contains(name+value, "harken.check") {
+				t.Errorf("%q", text)
+			}
+		}
+	})
+}
+
+func TestListedNamesExist(t *testing.T) {
+	names := slices.Concat(shared, consumerOnly, producerOnly)
+	for alias := range aliases {
+		names = append(names, alias)
+	}
+	for _, name := range names {
+		if name == "plugin.library.paths" {
+			continue
+		}
+		if err := try(name, "1"); err != nil && strings.Contains(err.Error(), "No such") {
+			t.Error(err)
+		}
+	}
+}
+
+func TestOneMapServesEveryClient(t *testing.T) {
+	s := driver.Settings{Properties: map[string]string{
+		"group.protocol": "consumer", "fetch.max.bytes": "5000", "message.max.bytes": "2000000", "queue.buffering.max.ms": "7",
+		"max.in.flight.requests.per.connection": "100", "socket.timeout.ms": "60000", "message.timeout.ms": "120000",
+		"reconnect.backoff.ms": "2000",
+	}}
+	c, err := NewConsumer(s, "g")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = c.Close()
+	for _, id := range []string{"", "x"} {
+		p, err := newProducer(s, id)
+		if err != nil {
+			t.Fatal(err)
+		}
+		p.Close()
+		if m := producerConfig(s, id); m["linger.ms"] != "7" || m["group.protocol"] != nil {
+			t.Errorf("producer's configuration: %v", m)
+		}
+	}
+}
+
+func TestRefusedLoginIsFatalOnlyIfItLasts(t *testing.T) {
+	c := &consumer{link: &link{}}
+	refused := kafka.NewError(kafka.ErrAuthentication, "SASL authentication error: Invalid username or password", false)
+	cut := kafka.NewError(kafka.ErrAuthentication, "SaslAuthenticateRequest failed: Local: Broker transport failure", false)
+	want := func(e kafka.Error, class driver.Class) {
+		t.Helper()
+		if err := c.failed(e); driver.ClassOf(err) != class {
+			t.Errorf("%v: class %d; want %d", err, driver.ClassOf(err), class)
+		}
+	}
+	want(refused, driver.Rejected)
+	c.refused = c.refused.Add(-loginGrace)
+	c.noteContact()
+	want(refused, driver.Rejected)
+	c.refused = c.refused.Add(-loginGrace)
+	want(cut, driver.Retriable)
+	want(refused, driver.Fatal)
+}
+
+func TestSieve(t *testing.T) {
+	var s sieve
+	now, admitted := time.Now(), 0
+	for i := range 1000 {
+		if _, ok := s.admit(now, fmt.Sprintf("broker %d: refused (after %dms in state CONNECT)", i%2, i)); ok {
+			admitted++
+		}
+	}
+	if held, ok := s.admit(now.Add(logWindow), "broker 0: refused (after 1ms in state CONNECT)"); admitted != 2 || !ok || held != 998 {
+		t.Errorf("admitted %d, then %t with %d held; want 2, then true with 998", admitted, ok, held)
+	}
+	for i := range 1000 {
+		if _, ok := s.admit(now.Add(logWindow), fmt.Sprint("line ", i)); ok != (i < logLines-1) {
+			t.Fatalf("line %d admitted: %t", i, ok)
+		}
+	}
+}

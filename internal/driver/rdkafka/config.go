@@ -1,0 +1,182 @@
+// Package rdkafka implements package client on librdkafka, through
+// confluent-kafka-go.
+package rdkafka
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/driver"
+)
+
+// properties are librdkafka settings, each under one of its names.
+type properties map[string]string
+
+var commonDefaults = properties{
+	// Commits and dead letters are small requests that somebody waits for.
+	"socket.nagle.disable": "true",
+	// Finds connections that a firewall or load balancer has dropped.
+	"socket.keepalive.enable": "true",
+	// Java's value. With librdkafka's 10 s an outage outlasts its cause.
+	"reconnect.backoff.max.ms": "1000",
+	// A misspelt topic should be an error, not a new topic.
+	"allow.auto.create.topics": "false",
+}
+
+var consumerDefaults = properties{
+	// The fetcher rests this long whenever the local queue is full. The queue
+	// empties in far less than librdkafka's second.
+	"fetch.queue.backoff.ms": "10",
+	// A partition that is resumed or sought waits for the fetch under way.
+	"fetch.wait.max.ms": "100",
+	// librdkafka resends a commit whose connection was cut. Sent before the
+	// coordinator is found again, it marks that coordinator dead once more, and
+	// no heartbeat gets out. A new leader is still looked for at the usual pace.
+	"retry.backoff.ms":                        "1000",
+	"topic.metadata.refresh.fast.interval.ms": "100",
+	// These bound what is fetched ahead, which Go's memory limit cannot see
+	// and a pause throws away. The first also bounds one fetch.
+	"queued.max.messages.kbytes": "16384",
+	"queued.min.messages":        "50000",
+}
+
+var producerDefaults = properties{
+	// A key lands where a Java producer puts it.
+	"partitioner": "murmur2_random",
+	// Every send is awaited; this is just enough to gather one call's records.
+	"linger.ms": "1",
+	// Leaves the limit to the broker. It is just under the size of request at
+	// which a broker hangs up instead of answering.
+	"message.max.bytes": "100000000",
+	// The broker's limit applies to a batch. Under nearly any topic's limit,
+	// this keeps records that fit from being refused for their company.
+	"batch.size": "65536",
+	// How long a missing topic is given to appear.
+	"topic.metadata.propagation.max.ms": "2000",
+}
+
+// merged returns the user's properties over the defaults, without those in skip.
+func merged(s driver.Settings, defaults properties, skip []string) properties {
+	p := maps.Clone(commonDefaults)
+	maps.Copy(p, defaults)
+	if s.Token != nil {
+		p["security.protocol"] = "sasl_ssl"
+		p["sasl.mechanism"] = "OAUTHBEARER"
+	}
+	given := canonical(s.Properties)
+	// librdkafka refuses a greatest back-off that is below the first.
+	p.raise("reconnect.backoff.max.ms", given.number("reconnect.backoff.ms", 0))
+	for name, value := range given {
+		if !slices.Contains(skip, name) && !strings.HasPrefix(name, "go.") {
+			p[name] = value
+		}
+	}
+	if len(s.Brokers) > 0 {
+		p["bootstrap.servers"] = strings.Join(s.Brokers, ",")
+	}
+	return p
+}
+
+// canonical replaces aliases. The binding applies properties in random order,
+// so one setting under two names would take either value.
+func canonical(given map[string]string) properties {
+	p := make(properties, len(given))
+	for name, value := range given {
+		if usual, ok := aliases[name]; ok {
+			if _, both := given[usual]; both {
+				continue
+			}
+			name = usual
+		}
+		p[name] = value
+	}
+	return p
+}
+
+// number returns a property's value, or fallback if it is not a number.
+func (p properties) number(name string, fallback int) int {
+	if n, err := strconv.Atoi(strings.TrimSpace(p[name])); err == nil {
+		return n
+	}
+	return fallback
+}
+
+// lower brings a property down to limit if it is set higher.
+func (p properties) lower(name string, limit int) {
+	if p.number(name, 0) > limit {
+		p[name] = strconv.Itoa(limit)
+	}
+}
+
+// raise brings a property up to limit if it is set lower.
+func (p properties) raise(name string, limit int) {
+	if p.number(name, limit) < limit {
+		p[name] = strconv.Itoa(limit)
+	}
+}
+
+func (p properties) configMap() kafka.ConfigMap {
+	m := make(kafka.ConfigMap, len(p))
+	for name, value := range p {
+		m[name] = value
+	}
+	return m
+}
+
+// ConsumerConfig returns the binding's configuration for a member of group.
+func ConsumerConfig(s driver.Settings, group string) kafka.ConfigMap {
+	p := merged(s, consumerDefaults, producerOnly)
+	p["group.id"] = group
+	// librdkafka would commit what was polled, not what was finished.
+	p["enable.auto.commit"] = "false"
+	p["enable.auto.offset.store"] = "false"
+	p["enable.partition.eof"] = "true"
+	p["allow.auto.create.topics"] = "false"
+	// Assignments name their offsets, so this applies only to one that is out
+	// of range, where anything but the earliest would skip records.
+	if !strings.EqualFold(p["auto.offset.reset"], "error") {
+		p["auto.offset.reset"] = "earliest"
+	}
+	// librdkafka refuses a fetch.max.bytes below message.max.bytes.
+	p["message.max.bytes"] = strconv.Itoa(max(1000, min(1_000_000, p.number("fetch.max.bytes", 1_000_000))))
+	return p.configMap()
+}
+
+// transactionMillis is also how long a killed producer's transaction blocks readers.
+func transactionMillis(p properties) int { return p.number("transaction.timeout.ms", 10_000) }
+
+func producerConfig(s driver.Settings, transactionalID string) kafka.ConfigMap {
+	p := merged(s, producerDefaults, consumerOnly)
+	p["enable.idempotence"] = "true"
+	p["acks"] = "all"
+	p.lower("max.in.flight", 5) // the most that idempotence allows
+	// A record that the empty queue has no room for must be refused, not kept waiting.
+	if kib := p.number("queue.buffering.max.kbytes", 0); kib > 0 {
+		p.lower("message.max.bytes", kib*1024)
+	}
+	if transactionalID == "" {
+		delete(p, "transactional.id")
+		// Java's value; librdkafka tries for five minutes.
+		p["delivery.timeout.ms"] = strconv.Itoa(p.number("delivery.timeout.ms", 120_000))
+	} else {
+		timeout := transactionMillis(p)
+		p["transactional.id"] = transactionalID
+		p["transaction.timeout.ms"] = strconv.Itoa(timeout)
+		// The coordinator turns a transaction away until it has written the last
+		// one's markers, which takes a few milliseconds rather than 100.
+		p["retry.backoff.ms"] = strconv.Itoa(p.number("retry.backoff.ms", 5))
+		// librdkafka refuses waits that would outlast the transaction.
+		p.lower("socket.timeout.ms", timeout)
+		p.lower("delivery.timeout.ms", timeout)
+	}
+	m := p.configMap()
+	m["go.delivery.report.fields"] = "none"
+	// The binding's channels would hold a million entries each.
+	m["go.events.channel.size"] = 16
+	m["go.produce.channel.size"] = 0
+	return m
+}

@@ -1,0 +1,265 @@
+package sim
+
+import (
+	"errors"
+	"math/bits"
+	"slices"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/listener"
+)
+
+// lane returns the offsets that must stay in order with a record.
+func (w *world) lane(p *partition, offset int64) (s set) {
+	for o, r := range p.records[:p.size] {
+		if r == nil || r.fate == foreign {
+			continue
+		}
+		if by := w.plot.Ordering; by == engine.ByPartition || by == engine.ByKey && r.key == p.records[offset].key || int64(o) == offset {
+			s |= only(int64(o))
+		}
+	}
+	return s
+}
+
+// checkCall checks order, and that a call may start at all.
+func (m *member) checkCall(c *call) {
+	w, plot := m.w, &m.w.plot
+	if len(m.calls) >= plot.Workers || len(c.items) > plot.MaxPoll || !plot.Batch && len(c.items) > 1 {
+		w.failf("%v: a call of %d records, beside %d others", m, len(c.items), len(m.calls))
+	}
+	m.checkUncommitted()
+	var inCall [3]set
+	for i, it := range c.items {
+		lane, handled := w.lane(it.p, it.offset), it.pass.settled()|it.pass.unacked
+		attempt := c.c.Records[i].Attempt
+		switch {
+		case it.h.leftAt >= 0:
+			w.failf("%v started during a handover", it)
+		case m.pauses.All || m.pauses.Partitions[it.p.name]:
+			w.failf("%v started while paused", it)
+		case it.due > w.now:
+			w.failf("%v is early: it is due at %v", it, it.due)
+		case it.fate == foreign:
+			w.failf("%v is meant for another group", it)
+		case (handled &^ it.pass.unsure).has(it.offset):
+			w.failf("%v is repeated though it was handled", it)
+		case lane&below(it.offset)&^handled&^inCall[it.p.name.Partition] != 0:
+			w.failf("%v is out of order", it)
+		case plot.Attempts > 0 && attempt > plot.Attempts:
+			w.failf("%v is on attempt %d", it, attempt)
+		case c.c.Failure != nil && (len(c.items) > 1 || !it.failed):
+			w.failf("%v is recovered, but has not failed on its own", it)
+		}
+		for _, other := range m.calls {
+			for _, o := range other.items {
+				if o.p == it.p && (o.pass != it.pass || lane.has(o.offset)) {
+					w.failf("%v started while %v runs", it, o)
+				}
+			}
+		}
+		inCall[it.p.name.Partition] |= only(it.offset)
+		it.pass.delivered |= only(it.offset)
+		it.pass.unsure &= below(it.offset)
+	}
+}
+
+// checkUncommitted checks how much a crash could repeat as a call starts, where
+// there is one worker and commits are awaited and succeed.
+func (m *member) checkUncommitted() {
+	w, plot := m.w, &m.w.plot
+	if plot.Workers > 1 || plot.Async || m.lastFault >= 0 || !plot.Marks || plot.seeks || plot.manual() && plot.lateAcks {
+		return
+	}
+	var limit int
+	switch plot.Mode {
+	case ackmode.Record:
+	case ackmode.Batch, ackmode.Manual, ackmode.ManualImmediate:
+		limit = plot.MaxPoll - 1
+	case ackmode.Count, ackmode.CountTime:
+		limit = plot.AckCount - 1
+	default:
+		return
+	}
+	n := 0
+	for i, h := range m.held {
+		if p := w.parts[min(i, len(w.parts)-1)]; h != nil && h.pass != nil && !h.ended {
+			n += bits.OnesCount64(uint64(h.pass.finished &^ covered(p.committed, p.metadata)))
+		}
+	}
+	if n > limit {
+		w.failf("%v has %d finished records uncommitted; the limit is %d", m, n, limit)
+	}
+}
+
+// checkCommit checks a commit as it leaves the member.
+func (m *member) checkCommit(c *engine.Commit) {
+	w := m.w
+	for _, o := range c.Offsets {
+		h := m.held[o.Partition]
+		if h == nil || h.ended {
+			w.failf("%v commits %v, which it does not own", m, o.TopicPartition)
+		}
+		// It may have been made before the latest seek.
+		claimed := covered(o.Offset, o.Metadata) & h.wanted
+		if w.plot.Sink == engine.Store {
+			claimed &^= below(w.parts[o.Partition].committed) // Kafka may be ahead of the row, and stays
+		}
+		if !slices.ContainsFunc(h.passes, func(p *pass) bool { return claimed&^p.settled() == 0 }) {
+			w.failf("%v commits %+v past an unfinished record", m, o)
+		}
+		if o.Epoch != driver.None && o.Epoch != int32((o.Offset-1)/8) {
+			w.failf("%v commits %+v with the wrong leader epoch", m, o)
+		}
+		if a := h.acked; a != nil && a.Offset == o.Offset && a.Metadata == o.Metadata && len(c.Records) == 0 && !h.disowned {
+			w.failf("%v commits %+v, which changes nothing", m, o)
+		}
+	}
+}
+
+// answered notes a commit's result. A refusal sends the partition back to the
+// refused record, and the model back to what the broker has.
+func (m *member) answered(c *engine.Commit, held [3]*holding, err error) {
+	for _, o := range c.Offsets {
+		if held[o.Partition].acked = nil; err == nil {
+			held[o.Partition].acked = &o
+		}
+	}
+	if refusal, ok := errors.AsType[*driver.RefusedError](err); ok {
+		out := c.Records[refusal.Index]
+		if h := held[out.Partition]; !h.ended {
+			h.rewind(m.w.parts[out.Partition])
+		}
+	}
+}
+
+func (w *world) firstRefused(c *engine.Commit) int {
+	for i, out := range c.Records {
+		if r := w.parts[out.Partition].records[out.Key[0]]; r.fate == refused && out.Topic == "out" {
+			r.failed = true
+			return i
+		}
+	}
+	return -1
+}
+
+// accept is the broker taking a commit. Like Kafka it checks no ownership, so
+// the model does.
+func (w *world) accept(c *engine.Commit, held [3]*holding) {
+	for _, out := range c.Records {
+		w.takeEffect(w.parts[out.Partition], int64(out.Key[0]))
+	}
+	for _, o := range c.Offsets {
+		p := w.parts[o.Partition]
+		was, is := covered(p.committed, p.metadata), covered(o.Offset, o.Metadata)
+		if (o.Offset < p.committed || was&^is&p.wanted() != 0) && !held[o.Partition].sought {
+			w.failf("%v goes back from %d %q to %d %q", p.name, p.committed, p.metadata, o.Offset, o.Metadata)
+		}
+		p.committed, p.metadata = o.Offset, o.Metadata
+		if w.plot.Sink == engine.Transaction && !p.sought && p.effects() != is&p.wanted() {
+			w.failf("%v is committed at %d, but the visible outputs are %b", p.name, o.Offset, p.effects())
+		}
+	}
+}
+
+func (p *partition) effects() (s set) {
+	for o, r := range p.records[:p.size] {
+		if r != nil && r.effects > 0 {
+			s |= only(int64(o))
+		}
+	}
+	return s
+}
+
+// takeEffect makes a record's output visible, or commits its database write.
+func (w *world) takeEffect(p *partition, offset int64) {
+	r := p.records[offset]
+	if !p.sought && (r.effects > 0 || w.lane(p, offset)&below(offset)&^p.effects() != 0) {
+		w.failf("%v@%d takes effect twice, or out of order", p.name, offset)
+	}
+	r.effects++
+}
+
+func (m *member) checkMemory() {
+	plot := &m.w.plot
+	for _, s := range m.eng.Status(m.w.now) {
+		if s.InFlight > max(plot.MaxInFlight, plot.MaxPoll) || (s.InFlight-1)*len(payload) >= plot.MaxInFlightBytes {
+			m.w.failf("%v holds %d records of %v", m, s.InFlight, s.TopicPartition)
+		}
+	}
+}
+
+func (m *member) running(h *holding) bool {
+	return slices.ContainsFunc(m.calls, func(c *call) bool {
+		return slices.ContainsFunc(c.items, func(it item) bool { return it.h == h })
+	})
+}
+
+func (m *member) checkFarewell(f engine.Farewell) {
+	w := m.w
+	for _, name := range f.Partitions {
+		h := m.held[name.Partition]
+		if h.farewell {
+			w.failf("%v is told twice that %v has gone", m, name)
+		}
+		h.farewell = true
+		if f.Handover != nil && m.running(h) && w.now < h.leftAt+w.plot.DrainTimeout {
+			w.failf("OnRevoked for %v came before its call had ended", name)
+		}
+	}
+}
+
+func (m *member) checkCancelled(ps []*partition) {
+	for _, c := range m.calls {
+		if slices.ContainsFunc(c.items, func(it item) bool { return slices.Contains(ps, it.p) }) && !ended(c.ctx) {
+			m.w.failf("the call for %v goes on after its partition has gone", c.items)
+		}
+	}
+}
+
+// checkHandovers checks each partition that the engine has just given up.
+func (m *member) checkHandovers() {
+	w, plot := m.w, &m.w.plot
+	for i, h := range m.held {
+		if h == nil || h.ended || h.leftAt < 0 {
+			continue
+		}
+		p, took := w.parts[i], w.now-h.leftAt
+		if took > plot.DrainTimeout+plot.CommitTimeout {
+			w.failf("%v has been handing over %v for %v", m, p.name, took)
+		}
+		if m.eng.Holds([]listener.TopicPartition{p.name}) {
+			continue
+		}
+		h.end()
+		m.checkCancelled([]*partition{p})
+		if h.pass == nil {
+			continue
+		}
+		if took < plot.DrainTimeout && (m.running(h) || h.pass.unacked&^h.pass.finished != 0) {
+			w.failf("%v gave up %v without waiting for its calls and acks", m, p.name)
+		}
+		owed := h.pass.finished
+		if !plot.Marks { // only the finished run at the start can be committed
+			owed &= below(int64(bits.TrailingZeros64(uint64(h.wanted &^ (h.pass.skipped | h.pass.finished)))))
+		}
+		straddles := plot.Sink == engine.Transaction && plot.Batch && plot.Ordering != engine.ByPartition
+		if m.lastFault < h.leftAt && !m.evicted && !straddles && owed&^covered(p.committed, p.metadata) != 0 {
+			w.failf("%v gave up %v cleanly, but finished records are uncommitted: %b", m, p.name, owed)
+		}
+	}
+}
+
+func (w *world) checkEnd() {
+	for _, p := range w.parts {
+		done := p.finished
+		if w.plot.Sink != engine.Kafka {
+			done = p.effects()
+		}
+		if lost := p.wanted() &^ done &^ p.excused; lost != 0 {
+			w.failf("%v lost the offsets %b", p.name, lost)
+		}
+	}
+}

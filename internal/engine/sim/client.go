@@ -1,0 +1,234 @@
+package sim
+
+import (
+	"errors"
+	"time"
+
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
+)
+
+type noticeKind uint8
+
+const (
+	assigned noticeKind = iota
+	revoked
+	lost
+)
+
+type notice struct {
+	kind  noticeKind
+	parts []*partition
+}
+
+// poller is the simulated client's poll loop. To keep histories short it
+// sleeps when a poll finds nothing, until something happens.
+type poller struct {
+	notice    *notice // a rebalance to be served by the next poll, or being served
+	awake     bool
+	stale     bool // something has happened since the last empty poll
+	holding   bool
+	heldSince time.Duration
+}
+
+func (m *member) tell(kind noticeKind, ps []*partition) {
+	m.notice = &notice{kind, ps}
+	m.wakePoller()
+}
+
+func (m *member) wakePoller() {
+	if !m.awake {
+		m.awake = true
+		m.after(m.w.upTo(pick(m.w, ms, 20*ms)), m.turn)
+	}
+}
+
+func (m *member) turn() {
+	w := m.w
+	plan := m.eng.Plan(w.now)
+	for _, name := range plan.Pause {
+		m.held[name.Partition].paused = true
+	}
+	for _, to := range plan.Seek {
+		if h := m.held[to.Partition]; w.fault(10) {
+			m.eng.SeekFailed(to.TopicPartition)
+		} else {
+			h.position, h.toldEnd = max(to.Offset, 0), -1
+		}
+	}
+	for _, name := range plan.Resume {
+		m.held[name.Partition].paused = false
+	}
+	if plan.Hold != 0 {
+		if !m.holding {
+			m.holding, m.heldSince = true, w.now
+		} else if w.now-m.heldSince > 200*ms {
+			w.failf("%v has not polled for %v", m, w.now-m.heldSince)
+		}
+		m.after(plan.Hold-w.now, m.turn)
+		return
+	}
+	m.holding = false
+	if m.notice != nil {
+		m.serve(*m.notice)
+		return
+	}
+	arrived := m.fetch()
+	if arrived == nil {
+		m.awake, m.stale = false, plan.Seek != nil
+		return
+	}
+	m.after(w.upTo(ms), func() { // a seek, a pause or a stop can come in between
+		m.eng.Polled(arrived, w.now)
+		m.checkMemory()
+		m.after(0, m.turn)
+	})
+}
+
+func (m *member) fetch() (arrived []engine.Arrival) {
+	w := m.w
+	first := w.rng.IntN(len(w.parts))
+	for i := range w.parts {
+		p := w.parts[(first+i)%len(w.parts)]
+		h := m.held[p.name.Partition]
+		if h == nil || h.paused {
+			continue
+		}
+		m.eng.Bounds(p.name, 0, p.end)
+		records, bytes := m.eng.Room(p.name)
+		for h.position < p.end {
+			offset := h.position
+			h.position++
+			r := p.records[offset]
+			if r == nil {
+				continue
+			}
+			arrived = append(arrived, engine.Arrival{
+				Message: driver.Message{TopicPartition: p.name, Offset: offset, Epoch: int32(offset / 8), Value: payload},
+				Lane:    r.key, PassOver: r.fate == foreign, Due: r.due,
+			})
+			if records, bytes = records-1, bytes-len(payload); records <= 0 || bytes <= 0 || len(arrived) >= w.plot.MaxPoll {
+				return arrived
+			}
+		}
+		if h.position == p.end && h.toldEnd != p.end {
+			h.toldEnd = p.end
+			arrived = append(arrived, engine.Arrival{Message: driver.Message{TopicPartition: p.name, Offset: p.end, Epoch: driver.None}, End: true})
+		}
+	}
+	return arrived
+}
+
+var payload = []byte("0123456789")
+
+// serve is the rebalance callback. The client rejoins only once it has
+// returned and no plain commit is outstanding.
+func (m *member) serve(n notice) {
+	w := m.w
+	if n.kind == lost {
+		n.parts = m.holdings()
+	}
+	ns := names(n.parts)
+	w.logf("%v %s %v", m, [...]string{"is assigned", "revokes", "loses"}[n.kind], ns)
+	unassign := func() {
+		for _, p := range n.parts {
+			m.held[p.name.Partition] = nil
+		}
+		m.after(0, m.turn)
+	}
+	settled := func() bool { return !m.committing || w.plot.Sink == engine.Transaction }
+	switch n.kind {
+	case assigned:
+		for _, p := range n.parts {
+			m.held[p.name.Partition] = newHolding(p, m.eng.Stopping())
+		}
+		m.eng.Assign(ns, w.now)
+		late := w.now + 40*ms
+		m.after(40*ms, func() {})
+		m.when(func() bool { return !m.eng.Preparing(ns) || w.now >= late }, func() {
+			for _, at := range m.eng.Starts(ns) {
+				m.held[at.Partition].position = max(at.Offset, 0)
+			}
+			m.served()
+			m.after(0, m.turn)
+		})
+	case revoked:
+		m.leaving(n.parts)
+		m.eng.Revoke(ns, w.now)
+		m.when(func() bool { return !m.eng.Holds(ns) && settled() }, func() {
+			unassign()
+			w.release(m, n.parts)
+			m.served()
+		})
+	case lost:
+		for _, p := range n.parts {
+			m.held[p.name.Partition].end()
+		}
+		m.eng.Lose(ns, w.now)
+		m.checkCancelled(n.parts)
+		m.when(settled, func() {
+			unassign()
+			m.evicted = false
+			w.release(m, nil)
+			m.served()
+		})
+	}
+}
+
+func (m *member) served() {
+	m.notice = nil
+	m.w.after(0, m.w.rebalance)
+}
+
+var errInjected = errors.New("injected")
+
+// commit sends the commit that is ready. It reaches the broker some time
+// later, if at all, and the answer may be later still, or lost.
+func (m *member) commit(generation int) {
+	w := m.w
+	c := m.eng.TakeCommit()
+	if c == nil {
+		m.committing = false
+		return
+	}
+	if w.trace != nil {
+		w.logf("%v commits %+v with %d records", m, c.Offsets, len(c.Records))
+	}
+	m.checkCommit(c)
+	held := m.held
+	there, back := w.upTo(2*ms), w.upTo(2*ms)
+	var err error
+	apply := true
+	if w.fault(w.plot.commitFault) {
+		m.lastFault = engine.Never
+		switch w.rng.IntN(4) {
+		case 0:
+			there = w.upTo(700 * ms)
+		case 1:
+			back = w.upTo(700 * ms)
+		case 2: // a transaction's outcome is always learnt
+			err, apply = errInjected, w.plot.Sink != engine.Transaction
+		default:
+			err, apply = &driver.Error{Class: pick(w, driver.Retriable, driver.Rebalancing, driver.Rejected), Err: errInjected}, false
+		}
+	}
+	w.after(there, func() { // a crash does not call it back
+		var refusal engine.Outcome
+		if m.evicted || w.plot.Sink == engine.Transaction && generation != m.generation {
+			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errors.New("fenced")}, engine.Never
+		} else if i := w.firstRefused(c); apply && i >= 0 {
+			err = &driver.RefusedError{Index: i, Err: errInjected}
+			refusal, m.lastFault = engine.Outcome{Verdict: pick(w, engine.Failure, engine.Permanent), Err: err}, engine.Never
+		} else if apply {
+			w.accept(c, held)
+		}
+		m.after(back, func() {
+			if m.committing = false; m.lastFault == engine.Never {
+				m.lastFault = w.now
+			}
+			w.logf("%v's commit returns %v", m, err)
+			m.answered(c, held, err)
+			m.eng.Committed(err, refusal, w.now)
+		})
+	})
+}

@@ -1,0 +1,271 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/listener"
+)
+
+// A member owns an engine, as package member does, but with events in place of goroutines.
+type member struct {
+	w    *world
+	id   int
+	eng  *engine.Engine
+	dead bool
+
+	evicted    bool // the coordinator has dropped it
+	generation int
+	timerAt    time.Duration
+	waits      []func() bool // tried after each event, until true
+	notes      int
+	pauses     engine.Pauses
+	stoppedAt  time.Duration // when the stop began, or -1
+
+	held       [3]*holding // what the client has been assigned
+	calls      []*call
+	committing bool
+	lastFault  time.Duration // of its commits, or -1
+	poller
+}
+
+func (m *member) String() string { return "m" + strconv.Itoa(m.id) }
+
+func (w *world) join() {
+	w.born++
+	m := &member{w: w, id: w.born, timerAt: engine.Never, stoppedAt: -1, lastFault: -1}
+	cfg := w.plot.Config
+	cfg.NewSource = func(*engine.Reading) delivery.Source { return nil }
+	m.eng = engine.New(cfg)
+	w.members = append(w.members, m)
+	w.logf("%v joins", m)
+	w.after(w.upTo(10*ms), w.rebalance)
+}
+
+// after schedules an event of m's, which a crash cancels.
+func (m *member) after(d time.Duration, event func()) {
+	m.w.after(d, func() {
+		if !m.dead {
+			event()
+			m.pump()
+		}
+	})
+}
+
+// when runs then, as an event of its own, once holds is true.
+func (m *member) when(holds func() bool, then func()) {
+	m.waits = append(m.waits, func() bool {
+		ok := holds()
+		if ok {
+			m.after(0, then)
+		}
+		return ok
+	})
+}
+
+// pump carries out what the engine has decided.
+func (m *member) pump() {
+	if m.dead {
+		return
+	}
+	w := m.w
+	for c := m.eng.Next(w.now); c != nil; c = m.eng.Next(w.now) {
+		m.start(c)
+	}
+	for _, f := range m.eng.Effects() {
+		m.carryOut(f)
+	}
+	m.checkHandovers()
+	if m.eng.CommitReady() && !m.committing {
+		m.committing = true
+		generation := m.generation
+		m.after(w.upTo(ms), func() { m.commit(generation) })
+	}
+	if at := m.eng.Deadline(); at < m.timerAt {
+		m.timerAt = at
+		m.after(max(at-w.now, 0), func() {
+			if m.timerAt == at {
+				m.timerAt = engine.Never
+			}
+		})
+	}
+	if m.eng.Stopping() && m.stoppedAt < 0 {
+		m.stoppedAt = w.now
+		m.leaving(m.holdings())
+		m.when(m.eng.Stopped, m.leave)
+	}
+	m.waits = slices.DeleteFunc(m.waits, func(try func() bool) bool { return try() })
+	if m.stale {
+		m.wakePoller()
+	}
+	m.stale = true
+}
+
+func (m *member) carryOut(f engine.Effect) {
+	w := m.w
+	switch f := f.(type) {
+	case engine.Locate:
+		m.after(w.upTo(pick(w, 3*ms, 3*ms, 80*ms)), func() { m.locate(f.Queries) })
+	case engine.Greet:
+		m.after(w.upTo(pick(w, ms, ms, 80*ms)), func() {
+			if w.fault(10) {
+				m.seek()
+			}
+			m.eng.Greeted(f.Partitions, w.now)
+		})
+	case engine.Farewell:
+		m.checkFarewell(f)
+		if f.Handover != nil {
+			m.after(w.upTo(pick(w, ms, ms, 400*ms)), func() { m.eng.Farewelled(f.Handover) })
+		}
+	case engine.Report:
+		m.after(w.upTo(2*ms), func() { m.eng.Reported(w.now) })
+	case engine.Note:
+		m.notes++
+		if w.trace != nil {
+			w.logf("%v note %d %v@%d: %v", m, f.Kind, f.TopicPartition, f.Offset, f.Err)
+		}
+	}
+}
+
+func (m *member) locate(qs []engine.Query) {
+	w := m.w
+	var ls []engine.Location
+	for _, q := range qs {
+		if q.Partition.Context().Err() != nil {
+			continue
+		}
+		p, h := w.parts[q.Partition.Partition], m.held[q.Partition.Partition]
+		l := engine.Location{Query: q, Committed: driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata}, Start: p.committed}
+		if q.Seek != driver.None {
+			l.Start = q.Seek
+		}
+		if w.plot.Sink == engine.Store {
+			if !p.hasRow || q.Seek != driver.None {
+				p.hasRow, p.row = true, l.Start
+			}
+			w.seq++
+			l.Start, l.Owner = p.row, strconv.Itoa(w.seq)
+			p.rowOwner = l.Owner
+		}
+		w.logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
+		h.ctx = q.Partition.Context()
+		if h.acked != nil && h.acked.Offset != p.committed {
+			h.acked = nil // an evicted member has just learnt of another's commit
+		}
+		if q.Seek == h.seek {
+			h.begin(l.Start, p, q.Seek == driver.None && l.Start == p.committed)
+		}
+		ls = append(ls, l)
+	}
+	m.eng.Located(ls, w.now)
+}
+
+func (m *member) holdings() (ps []*partition) {
+	for i, h := range m.held {
+		if h != nil {
+			ps = append(ps, m.w.parts[i])
+		}
+	}
+	return ps
+}
+
+func names(ps []*partition) (ns []listener.TopicPartition) {
+	for _, p := range ps {
+		ns = append(ns, p.name)
+	}
+	return ns
+}
+
+func (m *member) unsettled() bool {
+	return m.committing || slices.ContainsFunc(m.held[:], func(h *holding) bool {
+		return h != nil && h.sought && (h.pass == nil || h.wanted&^h.pass.settled() != 0)
+	})
+}
+
+func (m *member) stop() {
+	m.w.logf("%v stops", m)
+	m.eng.Stop(m.w.now)
+}
+
+// leave closes the client, which waits for the commit under way.
+func (m *member) leave() {
+	w := m.w
+	if took := w.now - m.stoppedAt; took > w.plot.DrainTimeout+w.plot.CommitTimeout {
+		w.failf("%v took %v to stop", m, took)
+	}
+	w.logf("%v has stopped: %v", m, m.eng.Err())
+	m.when(func() bool { return !m.committing }, func() { m.die(0) })
+}
+
+func (m *member) crash() {
+	m.w.logf("%v crashes", m)
+	m.die(m.w.upTo(100 * ms))
+}
+
+func (m *member) die(noticed time.Duration) {
+	w := m.w
+	m.dead = true
+	w.members = slices.DeleteFunc(w.members, func(v *member) bool { return v == m })
+	w.after(noticed, func() {
+		m.evicted = true
+		w.release(m, w.parts)
+	})
+	if len(w.members) == 0 && !w.ending {
+		w.join()
+	}
+}
+
+// evict drops a member from the group. It goes on working until it is told.
+func (m *member) evict() {
+	w := m.w
+	if m.evicted {
+		return
+	}
+	w.logf("%v is evicted", m)
+	m.evicted, m.lastFault = true, w.now
+	w.release(m, w.parts)
+	m.after(w.upTo(150*ms), func() {
+		m.when(func() bool { return m.notice == nil }, func() { m.tell(lost, nil) })
+	})
+}
+
+func (m *member) togglePause() {
+	ps := engine.Pauses{All: m.w.chance(30), Partitions: map[listener.TopicPartition]bool{}}
+	ps.Partitions[pick(m.w, m.w.parts...).name] = m.w.chance(60)
+	m.pause(ps)
+}
+
+func (m *member) pause(ps engine.Pauses) {
+	m.w.logf("%v pauses %v", m, ps)
+	m.pauses = ps
+	m.eng.SetPauses(ps)
+}
+
+func (m *member) seek() {
+	w := m.w
+	p := pick(w, w.parts...)
+	if !w.plot.seeks || !m.eng.Owns(p.name) {
+		return
+	}
+	to, h := w.rng.Int64N(p.end+1), m.held[p.name.Partition]
+	w.logf("%v seeks %v to %d", m, p.name, to)
+	p.excused |= below(to)
+	p.sought, h.sought = true, true
+	if h.pass != nil && w.plot.Sink != engine.Store {
+		h.begin(to, p, false)
+	} else {
+		h.pass, h.seek = nil, to
+	}
+	m.eng.Seek([]driver.Offset{{TopicPartition: p.name, Offset: to}}, w.now)
+}
+
+// stealRow is a member that was frozen between its assignment and its claim.
+func (m *member) stealRow() { pick(m.w, m.w.parts...).rowOwner = "zombie" }
+
+func ended(ctx context.Context) bool { return ctx.Err() != nil }

@@ -1,0 +1,83 @@
+// Package letter turns a failed record into the one that is sent on, to a
+// retry topic or a dead-letter topic. It stands apart from package headers
+// because it needs package listener, which itself reads headers.
+package letter
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/failure/headers"
+	"github.com/harken/harken/listener"
+)
+
+// DeadSuffix turns the name of a topic into that of its dead-letter topic.
+const DeadSuffix = "-dlt"
+
+// Dead returns the dead letter for r, which failed in group with err. An empty
+// topic means the source topic's own dead-letter topic.
+func Dead(r *listener.Record, err error, group, topic string, now time.Time) delivery.Outgoing {
+	f := failure(r, err, group)
+	if chainOf(r).Retries {
+		f.Retry = retry(r, now)
+	}
+	return outgoing(r, cmp.Or(topic, sourceTopic(r)+DeadSuffix), f, headers.Bare)
+}
+
+// Retry returns the record that takes r to the retry topic with the given
+// suffix. However large it is, it keeps the headers that say whose it is and
+// when it is due.
+func Retry(r *listener.Record, err error, group, suffix string, due time.Time) delivery.Outgoing {
+	f := failure(r, err, group)
+	f.Retry = retry(r, due)
+	return outgoing(r, sourceTopic(r)+suffix, f, headers.Minimal)
+}
+
+// Forwards returns how often r has been forwarded. Headers count only on a
+// retry topic, and cannot claim fewer forwards than it takes to get there.
+func Forwards(r *listener.Record) int {
+	c := chainOf(r)
+	if c.SourceTopic == "" {
+		return 0
+	}
+	return max(headers.Forwards(r.Headers), c.Hops)
+}
+
+func chainOf(r *listener.Record) delivery.Chain {
+	if s := delivery.TicketOf(r).Source; s != nil {
+		return s.Chain()
+	}
+	return delivery.Chain{}
+}
+
+func sourceTopic(r *listener.Record) string { return cmp.Or(chainOf(r).SourceTopic, r.Topic) }
+
+func retry(r *listener.Record, due time.Time) *headers.Retry {
+	return &headers.Retry{Forwards: Forwards(r) + 1, Deliveries: r.Attempt, Due: due}
+}
+
+func failure(r *listener.Record, err error, group string) headers.Failure {
+	return headers.Failure{
+		At:            headers.Origin{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp},
+		LogAppendTime: delivery.TicketOf(r).LogAppendTime,
+		SourceTopic:   chainOf(r).SourceTopic,
+		Group:         group,
+		Exception:     describe(err),
+	}
+}
+
+func outgoing(r *listener.Record, topic string, f headers.Failure, leanest headers.Detail) delivery.Outgoing {
+	out := delivery.Outgoing{
+		Topic:           topic,
+		Partition:       r.Partition,
+		PartitionIsHint: true,
+		Key:             r.Key,
+		Value:           r.Value,
+		Headers:         headers.Encode(r.Headers, f, headers.Full),
+	}
+	for d := headers.Short; d <= leanest; d++ {
+		out.Leaner = append(out.Leaner, headers.Encode(r.Headers, f, d))
+	}
+	return out
+}

@@ -1,0 +1,64 @@
+package topics_test
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/failure/topics"
+)
+
+func set(t *testing.T, pattern string) topics.Set {
+	t.Helper()
+	re, err := topics.Compile(pattern)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return topics.Set{Pattern: re, Suffixes: []string{"-retry-1000", "-dlt"}}
+}
+
+func TestSwallows(t *testing.T) {
+	for pattern, want := range map[string]bool{
+		`orders.*`: true, `^orders\..+$`: true, `a|b-[a-z-]+`: true, `orders(-dlt)?`: true, `(?i)EU-\S+`: true, `[\w-]+`: true,
+		`orders\.[a-z]+`: false, `orders-\d+`: false, `.*-events`: false, `orders-(eu|us)`: false, `orders-[a-z]+`: false,
+	} {
+		if got := set(t, pattern).Swallows(); (got != "") != want {
+			t.Errorf("Swallows(%s) = %q; want a topic: %v", pattern, got, want)
+		}
+	}
+}
+
+type cluster struct {
+	driver.Cluster
+	topics map[string]int
+}
+
+func (c cluster) Topics(context.Context, ...string) (map[string]int, error) {
+	return maps.Clone(c.topics), nil
+}
+
+func (c cluster) CreateTopic(_ context.Context, name string, partitions int) error {
+	c.topics[name] = partitions
+	return nil
+}
+
+func TestResolveLeavesOutOwnTopicsAndCreatesTheMissing(t *testing.T) {
+	s, c := set(t, `.*a.*`), cluster{topics: map[string]int{"a": 3, "a-dlt": 1, "ab": 5, "b": 1, "__transaction_state": 9}}
+	c.topics["a-retry-1000"] = 3
+	if got, err := s.Resolve(t.Context(), c); err == nil || !strings.Contains(err.Error(), `"ab-dlt"`) || !slices.Equal(got, []string{"a"}) {
+		t.Fatalf("without Create: %v, %v", got, err)
+	}
+	s.Create = true
+	for range 2 {
+		got, err := s.Resolve(t.Context(), c)
+		if err != nil || !slices.Equal(got, []string{"a", "ab"}) {
+			t.Fatalf("Resolve = %v, %v", got, err)
+		}
+	}
+	if len(c.topics) != 8 || c.topics["ab-dlt"] != 5 || c.topics["a-retry-1000"] != 3 || c.topics["a-dlt"] != 1 {
+		t.Errorf("topics: %v", c.topics)
+	}
+}
