@@ -26,6 +26,9 @@ type OffsetStore = offsetstore.Store
 // An OAuthToken is a SASL/OAUTHBEARER credential.
 type OAuthToken = producer.OAuthToken
 
+// A Driver is the Kafka client library that a container runs on.
+type Driver = producer.Driver
+
 // Config describes a container. Brokers, Group, the topics and one handler are
 // required; every other field has a default when it is zero. [New] copies it.
 //
@@ -134,6 +137,8 @@ type Config struct {
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
 
+	// Driver is the Kafka client library. Zero means librdkafka.
+	Driver Driver
 	// Properties are librdkafka settings for TLS, SASL and tuning. Java's names
 	// are translated; package properties loads them from a file. They may also
 	// supply Brokers, Group, MaxPollRecords and TransactionalID, and

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/member"
 )
@@ -70,7 +69,7 @@ func (c *ListenerContainer) advance(from, to State) bool {
 
 func (c *ListenerContainer) run(ctx context.Context) error {
 	s := &c.settings
-	sender := rdkafka.NewSender(s.client(s.Properties))
+	sender := s.driver.NewSender(s.client(s.Properties))
 	stopDeadline := sync.OnceValue(s.stopDeadline) // fixed when the stop begins
 	defer func() { waitUntil(stopDeadline(), sender.Close) }()
 	members, sources, err := s.start(ctx, sender)

@@ -1,7 +1,6 @@
 package container
 
 import (
-	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
@@ -20,7 +19,6 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		Group:          s.Group,
 		OriginGroup:    s.Group,
 		Level:          level,
-		QuietJoin:      strings.EqualFold(s.Properties["group.protocol"], "consumer"),
 		Handler:        s.Handler,
 		BatchHandler:   s.BatchHandler,
 		HandlerTimeout: s.HandlerTimeout,

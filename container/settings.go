@@ -12,8 +12,9 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/builtin"
 	"github.com/harken/harken/internal/driver/props"
-	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/failure/topics"
 	"github.com/harken/harken/internal/member"
@@ -22,6 +23,7 @@ import (
 // settings is a Config that has been checked and has its defaults filled in.
 type settings struct {
 	Config
+	driver driver.Driver
 	topics topics.Set
 	levels []retrytopic.Level
 	reset  string // auto.offset.reset
@@ -43,7 +45,7 @@ func (p *problems) add(errs []error) {
 }
 
 func resolve(c Config) (settings, error) {
-	s := settings{Config: c}
+	s := settings{Config: c, driver: builtin.Or(&c.Driver)}
 	s.Brokers, s.Topics = slices.Clone(c.Brokers), slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	s.ErrorHandler.RetryTopics.Delays = slices.Clone(c.ErrorHandler.RetryTopics.Delays)
 	s.Logger = cmp.Or(c.Logger, slog.Default())
@@ -113,7 +115,7 @@ func (s *settings) takeProperties(p *problems) []string {
 		ignored = append(ignored, "auto.commit.interval.ms")
 	}
 	s.Properties, s.reset = ps, ps["auto.offset.reset"]
-	p.add(rdkafka.Check(ps))
+	p.add(s.driver.Check(ps))
 	return ignored
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
-	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/member"
 )
 
@@ -74,7 +73,7 @@ func (s *settings) connect(ctx context.Context, mc *member.Config, i int) (err e
 	if mc.Level != nil {
 		delete(ps, "auto.offset.reset")
 	}
-	consumer, err := rdkafka.NewConsumer(s.client(ps), mc.Group)
+	consumer, err := s.driver.NewConsumer(s.client(ps), mc.Group)
 	if err != nil {
 		return err
 	}
@@ -86,7 +85,7 @@ func (s *settings) connect(ctx context.Context, mc *member.Config, i int) (err e
 	if instance == "" {
 		instance = rand.Text()
 	}
-	mc.Transactions = rdkafka.NewTransactor(s.client(ps), s.TransactionalID+"-"+mc.Group+"-"+instance)
+	mc.Transactions = s.driver.NewTransactor(s.client(ps), s.TransactionalID+"-"+mc.Group+"-"+instance)
 	if err := within(ctx, max(s.StartTimeout, leastInitTimeout), mc.Transactions.Init); err != nil {
 		return fmt.Errorf("starting transactions: %w", err)
 	}
@@ -104,7 +103,7 @@ func disconnect(mc *member.Config) {
 		mc.Transactions.Close()
 	}
 	if mc.Consumer != nil {
-		_ = mc.Consumer.Close() // it never joined, and the error that matters is the start's
+		_ = mc.Consumer.Close(context.Background()) // it never joined, and the error that matters is the start's
 	}
 }
 

@@ -21,8 +21,8 @@ import (
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/builtin"
 	"github.com/harken/harken/internal/driver/props"
-	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 )
@@ -35,6 +35,8 @@ var ErrClosed = errors.New("producer: closed")
 type Config struct {
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string
+	// Driver is the Kafka client library. Zero means libd.
+	Driver Driver
 	// Properties are librdkafka settings for TLS, SASL and tuning; Java's names
 	// are translated. Those that only a consumer has are passed over, so one
 	// map can serve a container too.
@@ -51,6 +53,13 @@ type Config struct {
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
 }
+
+// A Driver is a Kafka client library. The zero value is the default one.
+type Driver struct {
+	slot //nolint:unused // reached through driver.In
+}
+
+type slot = driver.Slot //nolint:unused // embedded in Driver
 
 // An OAuthToken is a SASL/OAUTHBEARER credential. Value and Expiry are required,
 // so the zero value fails the login. It is read on another goroutine: do not
@@ -74,8 +83,9 @@ type Producer struct {
 // New returns a producer, or every mistake in c. It does no I/O: the first
 // Send connects.
 func New(c Config) (*Producer, error) {
+	d := builtin.Or(&c.Driver)
 	properties, ignored, errs := props.Translate(c.Properties)
-	errs = append(errs, rdkafka.Check(properties)...)
+	errs = append(errs, d.Check(properties)...)
 	if len(c.Brokers) == 0 {
 		errs = append(errs, errors.New(`Config.Brokers is empty; name at least one, such as "localhost:9092"`))
 	}
@@ -105,7 +115,7 @@ func New(c Config) (*Producer, error) {
 		}
 	}
 	p := &Producer{
-		kafka:     rdkafka.NewSender(s),
+		kafka:     d.NewSender(s),
 		telemetry: telemetry.New(telemetry.Config{TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, Propagator: c.Propagator}),
 	}
 	p.sender = p.telemetry.Sender(p.kafka)

@@ -28,6 +28,18 @@ type Outgoing struct {
 	// Leaner lists ever smaller replacements for Headers. They are tried in
 	// turn when the record is refused for its size.
 	Leaner [][]Header
+
+	// Receipt is filled in by the driver.
+	Receipt Receipt
+}
+
+// A Receipt says what became of one record. The zero value means that it was
+// not sent, or that its fate is unknown.
+type Receipt struct {
+	Written   bool
+	Partition int32 // where it was written
+	Offset    int64
+	Err       error // why this very record was refused
 }
 
 // A Sender takes what a handler or recoverer sends. Without transactions Send

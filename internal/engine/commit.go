@@ -240,7 +240,7 @@ func (e *Engine) commitFailed(c *Commit, err error, refusal Outcome, now Time) {
 		err = fmt.Errorf("the broker refused the commit metadata for its size; have CommitMetadata "+
 			"return at most offset.metadata.max.bytes (%d by default): %w", marks.MaxBytes, err)
 		fallthrough
-	case driver.Fatal:
+	default:
 		e.answer(cs.built+1, err, now)
 		e.Abort(fmt.Errorf("committing offsets: %w", err), now)
 	}

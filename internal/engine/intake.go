@@ -15,7 +15,6 @@ const leastHold = 50 * time.Millisecond
 // An Arrival is one thing that was polled, with what its key and headers say.
 type Arrival struct {
 	driver.Message
-	End bool // not a record: the partition has been read up to Offset
 
 	Lane       uint64 // the hash of its key, under ByKey
 	PassOver   bool   // it is meant for another group

@@ -30,8 +30,8 @@ func (c *endless) Subscribe(_ []string, r driver.Rebalancer) error { c.rebalance
 func (c *endless) Pause([]listener.TopicPartition) error           { c.paused = true; return nil }
 func (c *endless) Resume([]listener.TopicPartition) error          { c.paused = false; return nil }
 func (*endless) Bounds(listener.TopicPartition) (int64, int64)     { return 0, 1 << 40 }
-func (*endless) Commit([]driver.Offset) error                      { return nil }
-func (*endless) Close() error                                      { return nil }
+func (*endless) Commit(context.Context, []driver.Offset) error     { return nil }
+func (*endless) Close(context.Context) error                       { return nil }
 
 func (*endless) OffsetsAt(context.Context, int64, []listener.TopicPartition) ([]int64, error) {
 	return []int64{1 << 40}, nil
@@ -41,19 +41,20 @@ func (*endless) Committed(context.Context, []listener.TopicPartition) ([]driver.
 	return []driver.Offset{{TopicPartition: partition}}, nil
 }
 
-func (c *endless) Poll(timeout time.Duration, m *driver.Message) (driver.Event, error) {
+func (c *endless) Poll(ctx context.Context, into *driver.Batch) error {
 	if r := c.rebalancer; r != nil {
 		c.rebalancer = nil
 		r.Assigned([]listener.TopicPartition{partition})
-		return driver.Nothing, nil
+		return nil
 	}
 	if c.paused {
-		time.Sleep(timeout)
-		return driver.Nothing, nil
+		<-ctx.Done()
+		return nil
 	}
-	m.TopicPartition, m.Offset, m.Value = partition, c.next, value
-	c.next++
-	return driver.Record, nil
+	for more := true; more; c.next++ {
+		more = into.Add(&driver.Message{TopicPartition: partition, Offset: c.next, Value: value})
+	}
+	return nil
 }
 
 // BenchmarkRecord is for profiling what a member adds to its client's cost.

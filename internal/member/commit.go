@@ -70,7 +70,7 @@ func (m *Member) addMetadata(offsets []driver.Offset) error {
 		return nil
 	})
 	if err != nil {
-		return &driver.Error{Class: driver.Fatal, Err: fmt.Errorf("CommitMetadata: %w", err)}
+		return &driver.Error{Class: driver.Misconfigured, Err: fmt.Errorf("CommitMetadata: %w", err)}
 	}
 	return nil
 }
@@ -79,7 +79,7 @@ func (m *Member) send(c *engine.Commit, membership driver.Membership) (err error
 	span := m.cfg.Telemetry.StartCommit(m.background, c.Offsets)
 	defer func() { span.End(err) }()
 	if m.cfg.Transactions == nil {
-		return m.cfg.Consumer.Commit(c.Offsets)
+		return m.cfg.Consumer.Commit(m.background, c.Offsets)
 	}
 	return m.cfg.Transactions.Transact(m.background, driver.Transaction{Records: c.Records, Offsets: c.Offsets, Membership: membership})
 }

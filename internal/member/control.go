@@ -20,7 +20,7 @@ func (m *Member) Subscribe(sources []string) {
 			topics[i] += m.cfg.Level.Suffix
 		}
 	}
-	m.do(func(now engine.Time) { m.topics, m.health.subscribed, m.health.joining = topics, true, now })
+	m.do(func(engine.Time) { m.topics, m.health.subscribed = topics, true })
 }
 
 // Cluster returns the member's connection to the brokers.

@@ -33,7 +33,7 @@ func (m *Member) locate(qs []engine.Query) {
 			return
 		case len(qs) == 0:
 			return
-		case driver.ClassOf(err) == driver.Fatal:
+		case driver.ClassOf(err).EndsClient():
 			m.Fail(fmt.Errorf("finding where to start reading: %w", err))
 			return
 		case len(qs) > 1:
@@ -114,5 +114,5 @@ func (m *Member) claim(l *engine.Location) error {
 	if err == nil || ctx.Err() != nil || is[*listener.NackError](err) || errors.Is(err, offsetstore.ErrStale) {
 		return err
 	}
-	return &driver.Error{Class: driver.Fatal, Err: fmt.Errorf("claiming %v in the offset store: %w", claim.TopicPartition, err)}
+	return &driver.Error{Class: driver.Misconfigured, Err: fmt.Errorf("claiming %v in the offset store: %w", claim.TopicPartition, err)}
 }

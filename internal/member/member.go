@@ -46,7 +46,6 @@ type Config struct {
 	Group       string            // the one that this member joins
 	OriginGroup string            // the container's
 	Level       *retrytopic.Level // nil unless it reads retry topics
-	QuietJoin   bool              // the client does not announce an assignment that is empty
 	Latest      bool              // a partition without a commit starts at its end
 
 	Handler        listener.Handler

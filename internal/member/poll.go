@@ -1,11 +1,11 @@
 package member
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/harken/harken/internal/driver"
@@ -30,20 +30,16 @@ var laneSeed = maphash.MakeSeed()
 type poller struct {
 	m       *Member
 	arrived []engine.Arrival // since the engine was last fed
-	rooms   map[listener.TopicPartition]room
+	batch   driver.Batch
 	strays  []listener.TopicPartition // assigned during the stop
 	records slab                      // for OrderKey
 
 	failedSeeks int
 }
 
-// room is what is left of a partition's share in this poll.
-type room struct{ records, bytes int }
-
 func (p *poller) run() {
 	m := p.m
 	defer p.close()
-	p.rooms = map[listener.TopicPartition]room{}
 	replan := func() bool { return m.eng.Replan() || m.eng.Stopped() }
 	for {
 		m.lock()
@@ -65,7 +61,7 @@ func (p *poller) run() {
 }
 
 func (p *poller) close() {
-	if err := p.m.cfg.Consumer.Close(); err != nil && p.m.Err() == nil {
+	if err := p.m.cfg.Consumer.Close(context.Background()); err != nil && p.m.Err() == nil {
 		p.m.log.Warn("leaving the group failed", "error", err)
 	}
 }
@@ -100,7 +96,7 @@ func (p *poller) seek(to driver.Offset) error {
 		return nil
 	}
 	m.do(func(engine.Time) { m.eng.SeekFailed(to.TopicPartition) })
-	if driver.ClassOf(err) == driver.Fatal {
+	if driver.ClassOf(err).EndsClient() {
 		return fmt.Errorf("seeking %v: %w", to, err)
 	}
 	if p.failedSeeks++; p.failedSeeks%seeksPerLine == 0 {
@@ -111,53 +107,34 @@ func (p *poller) seek(to driver.Offset) error {
 
 // fail ends the member. It drains and commits first, unless the client is dead.
 func (p *poller) fail(err error) {
-	var dead interface{ IsFatal() bool }
-	if errors.As(err, &dead) && dead.IsFatal() {
+	if class := driver.ClassOf(err); class == driver.ClientFailed || class == driver.Fenced {
 		p.m.do(func(now engine.Time) { p.m.eng.Abort(err, now) })
 		return
 	}
 	p.m.Fail(err)
 }
 
-// poll waits for a first record, takes the rest of one poll without waiting,
-// and gives the engine all of them at once.
 func (p *poller) poll(timeout time.Duration) {
-	defer p.feed()
 	m := p.m
-	var current listener.TopicPartition
-	var left room
-	for n := 0; n < m.cfg.Engine.MaxPoll; timeout = 0 {
-		p.arrived = slices.Grow(p.arrived, 1)
-		a := &p.arrived[:len(p.arrived)+1][len(p.arrived)] // filled in place; feed has cleared it
-		event, err := m.cfg.Consumer.Poll(timeout, &a.Message)
-		if err != nil {
-			p.feed()
-			p.pollFailed(err)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout-time.Millisecond)
+	defer cancel()
+	p.batch.MaxRecords, p.batch.RoomOf = m.cfg.Engine.MaxPoll, p.roomOf
+	err := m.cfg.Consumer.Poll(ctx, &p.batch)
+	for _, msg := range p.batch.Messages {
+		p.arrived = append(p.arrived, engine.Arrival{Message: msg})
+		if !msg.End {
+			p.inspect(&p.arrived[len(p.arrived)-1])
 		}
-		if event == driver.Nothing {
-			return
-		}
-		if a.TopicPartition != current {
-			if current.Topic != "" {
-				p.rooms[current] = left
-			}
-			current, left = a.TopicPartition, p.roomOf(a.TopicPartition)
-		}
-		if a.End = event == driver.End; !a.End {
-			p.inspect(a)
-			n++
-			left.records--
-			left.bytes -= engine.Size(&a.Message)
-		}
-		p.arrived = p.arrived[:len(p.arrived)+1]
-		if left.records <= 0 || left.bytes <= 0 {
-			return
-		}
+	}
+	p.batch.Reset()
+	p.feed()
+	if err != nil {
+		p.pollFailed(err)
 	}
 }
 
 func (p *poller) pollFailed(err error) {
-	if driver.ClassOf(err) == driver.Fatal {
+	if driver.ClassOf(err).EndsClient() {
 		p.fail(err)
 		return
 	}
@@ -167,16 +144,13 @@ func (p *poller) pollFailed(err error) {
 
 // roomOf also brings the engine's view of the partition's bounds up to date,
 // once in each poll.
-func (p *poller) roomOf(name listener.TopicPartition) room {
-	r, ok := p.rooms[name]
-	if !ok {
-		m := p.m
-		first, end := m.cfg.Consumer.Bounds(name)
-		m.mu.Lock() // what this may decide can wait for the feed
-		m.eng.Bounds(name, first, end)
-		r.records, r.bytes = m.eng.Room(name)
-		m.mu.Unlock()
-	}
+func (p *poller) roomOf(name listener.TopicPartition) (r driver.Room) {
+	m := p.m
+	first, end := m.cfg.Consumer.Bounds(name)
+	m.mu.Lock() // what this may decide can wait for the feed
+	m.eng.Bounds(name, first, end)
+	r.Records, r.Bytes = m.eng.Room(name)
+	m.mu.Unlock()
 	return r
 }
 
@@ -206,7 +180,6 @@ func (p *poller) inspect(a *engine.Arrival) {
 }
 
 func (p *poller) feed() {
-	clear(p.rooms)
 	if len(p.arrived) == 0 {
 		return
 	}
@@ -234,7 +207,7 @@ func (p *poller) rebalance(kind telemetry.Rebalance, text string, ps []listener.
 		m.log.Log(m.background, level, text, "partitions", fmt.Sprint(ps))
 	}
 	m.do(func(now engine.Time) {
-		m.health.joined, m.health.joining = kind != telemetry.Lost, now
+		m.health.joined = kind != telemetry.Lost
 		event(ps, now)
 	})
 }

@@ -14,7 +14,6 @@ const (
 	watchInterval = time.Second
 	pingAfter     = 3 * time.Second // without word from a broker
 	watchTimeout  = 4 * time.Second
-	quietJoin     = 2 * time.Second  // after which a member that reaches its brokers is taken to have joined
 	stallMargin   = 30 * time.Second // beyond what a revoke may take inside a poll
 )
 
@@ -22,7 +21,6 @@ const (
 type health struct {
 	polled      engine.Time
 	heard       engine.Time // from a broker
-	joining     engine.Time // since when
 	subscribed  bool
 	joined      bool
 	unreachable error
@@ -45,16 +43,6 @@ func (m *Member) watch() {
 		m.cfg.Telemetry.Refresh()
 		m.log.flush(false)
 		m.askBrokers(suspect)
-		if m.cfg.QuietJoin {
-			m.do(m.assumeJoined)
-		}
-	}
-}
-
-func (m *Member) assumeJoined(now engine.Time) {
-	if h := &m.health; h.subscribed && !h.joined && h.unreachable == nil && now-h.joining >= quietJoin {
-		h.joined = true
-		m.eng.Assign(nil, now)
 	}
 }
 

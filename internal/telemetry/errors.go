@@ -24,7 +24,6 @@ var classNames = map[driver.Class]string{
 	driver.Rebalancing: "kafka.rebalancing",
 	driver.Rejected:    "kafka.rejected",
 	driver.TooLarge:    "kafka.too_large",
-	driver.Fatal:       "kafka.fatal",
 }
 
 // errorType returns the value of error.type for err. It is never empty.
@@ -41,7 +40,10 @@ func errorType(err error) string {
 	case errors.Is(err, context.Canceled):
 		return "canceled"
 	}
-	if e, ok := errors.AsType[*driver.Error](err); ok && classNames[e.Class] != "" {
+	if e, ok := errors.AsType[*driver.Error](err); ok {
+		if e.Class.EndsClient() {
+			return "kafka.fatal"
+		}
 		return classNames[e.Class]
 	}
 	return cleanText(semconv.ErrorType(unmarked(err)).Value.AsString())

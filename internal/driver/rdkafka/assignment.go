@@ -20,6 +20,7 @@ func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 		c.letGo()
 		return nil
 	}
+	c.rebalanced, c.ordered, c.joining = true, time.Now(), time.Time{}
 	incremental := c.raw.GetRebalanceProtocol() == "COOPERATIVE"
 	if incremental {
 		c.realign()
@@ -32,7 +33,7 @@ func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 		err = c.revoke(e.Partitions, incremental)
 	}
 	if err != nil && c.fatal == nil {
-		c.fatal = withClass(driver.Fatal, describe("change the assignment", err))
+		c.fatal = driver.WithClass(driver.ClientFailed, describe("change the assignment", err))
 	}
 	return nil
 }
@@ -93,9 +94,11 @@ func (c *consumer) revoke(taken []kafka.TopicPartition, incremental bool) error 
 	case len(taken) == 0:
 	case c.raw.AssignmentLost():
 		c.rebalancer.Lost(partitionsIn(taken))
+		c.joining = time.Now()
 	default:
 		c.rebalancer.Revoked(partitionsIn(taken))
 	}
+	c.batch.Remove(partitionsIn(taken))
 	for _, p := range partitionsIn(taken) {
 		delete(c.paused, p)
 		c.guards.stop(p)
@@ -118,6 +121,7 @@ func (c *consumer) Pause(ps []listener.TopicPartition) error {
 	if c.closed {
 		return errClosed
 	}
+	c.ordered = time.Now()
 	return describe("pause", c.raw.Pause(c.mark(ps, true)))
 }
 

@@ -1,6 +1,7 @@
 package rdkafka_test
 
 import (
+	"context"
 	"crypto/rand"
 	"log/slog"
 	"testing"
@@ -22,7 +23,7 @@ func BenchmarkTransact(b *testing.B) {
 	s := driver.Settings{Brokers: broker.Addrs(), Logger: slog.New(slog.DiscardHandler)}
 	conn, err := rdkafka.Dial(b.Context(), s, group)
 	expect.NoError(b, err)
-	defer func() { expect.NoError(b, conn.Close()) }()
+	defer func() { expect.NoError(b, conn.Close(context.Background())) }()
 	records := make([]delivery.Outgoing, 500)
 	for i := range records {
 		records[i] = delivery.Outgoing{Topic: topic, Partition: int32(i % 4), Value: make([]byte, 100)}

@@ -1,6 +1,7 @@
 package rdkafka
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -100,7 +101,7 @@ func TestOneMapServesEveryClient(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_ = c.Close()
+	_ = c.Close(context.Background())
 	for _, id := range []string{"", "x"} {
 		p, err := newProducer(s, id)
 		if err != nil {
@@ -129,7 +130,7 @@ func TestRefusedLoginIsFatalOnlyIfItLasts(t *testing.T) {
 	want(refused, driver.Rejected)
 	c.refused = c.refused.Add(-loginGrace)
 	want(cut, driver.Retriable)
-	want(refused, driver.Fatal)
+	want(refused, driver.Misconfigured)
 }
 
 func TestSieve(t *testing.T) {

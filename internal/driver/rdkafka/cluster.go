@@ -2,10 +2,13 @@ package rdkafka
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/driver"
 )
 
 func (c *consumer) Ping(ctx context.Context) error {
@@ -35,6 +38,44 @@ func (c *consumer) Topics(ctx context.Context, names ...string) (map[string]int,
 		}
 	}
 	return counts, nil
+}
+
+func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[string]driver.Topic, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	result, err := ask(ctx, c.link, "describe topics", func(ms int) (kafka.DescribeTopicsResult, error) {
+		admin, err := kafka.NewAdminClientFromConsumer(c.raw)
+		if err != nil {
+			return kafka.DescribeTopicsResult{}, err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(c.life, cancel)()
+		return admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(names), kafka.SetAdminRequestTimeout(time.Duration(ms)*time.Millisecond))
+	})
+	if err != nil {
+		return nil, err
+	}
+	topics := map[string]driver.Topic{}
+	for _, d := range result.TopicDescriptions {
+		switch d.Error.Code() {
+		case kafka.ErrUnknownTopicOrPart:
+		case kafka.ErrNoError:
+			t := driver.Topic{Partitions: len(d.Partitions)}
+			binary.BigEndian.PutUint64(t.ID[:], uint64(d.TopicID.GetMostSignificantBits()))
+			binary.BigEndian.PutUint64(t.ID[8:], uint64(d.TopicID.GetLeastSignificantBits()))
+			for _, p := range d.Partitions {
+				if p.Leader == nil || p.Leader.ID < 0 {
+					t.Leaderless = append(t.Leaderless, int32(p.Partition))
+				}
+			}
+			topics[d.Name] = t
+		default:
+			topics[d.Name] = driver.Topic{Err: describe(fmt.Sprintf("describe topic %q", d.Name), d.Error)}
+		}
+	}
+	return topics, nil
 }
 
 // partitionCount asks a broker about a topic, which also brings the client's

@@ -3,6 +3,7 @@ package rdkafka
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -22,7 +23,8 @@ type consumer struct {
 	group string
 	// forgets is whether Close alone would not leave the group, if the member
 	// has no partitions. The next rebalance would wait out its session.
-	forgets bool
+	forgets       bool
+	joinsSilently bool // see announceJoin
 
 	// The rest belongs to the goroutine that polls.
 	rebalancer driver.Rebalancer
@@ -31,6 +33,10 @@ type consumer struct {
 	troubled   bool // an error has come since the last record
 	fatal      error
 	closed     bool
+	batch      *driver.Batch // of the Poll under way
+	rebalanced bool          // during that Poll
+	ordered    time.Time     // the last pause, seek or rebalance
+	joining    time.Time     // since when an assignment is awaited, or zero
 }
 
 // NewConsumer returns a member of group that has not yet subscribed.
@@ -50,14 +56,15 @@ func newConsumer(s driver.Settings, group string) (*consumer, error) {
 	}
 	return &consumer{
 		link: l, raw: raw, group: group,
-		forgets: config["partition.assignment.strategy"] == "cooperative-sticky" && config["group.instance.id"] == nil,
-		paused:  map[listener.TopicPartition]bool{},
+		forgets:       config["partition.assignment.strategy"] == "cooperative-sticky" && config["group.instance.id"] == nil,
+		joinsSilently: strings.EqualFold(s.Properties["group.protocol"], "consumer"),
+		paused:        map[listener.TopicPartition]bool{},
 	}, nil
 }
 
 func (c *consumer) Connect(ctx context.Context) error {
 	return c.connect(ctx, func() error {
-		if _, err := c.Poll(2*time.Millisecond, new(driver.Message)); driver.ClassOf(err) == driver.Fatal {
+		if _, err := c.pollOne(2*time.Millisecond, new(driver.Message)); driver.ClassOf(err).EndsClient() {
 			return err
 		}
 		return nil
@@ -68,51 +75,91 @@ func (c *consumer) Subscribe(topics []string, r driver.Rebalancer) error {
 	if c.closed {
 		return errClosed
 	}
-	c.rebalancer = r
+	c.rebalancer, c.joining = r, time.Now()
 	if len(topics) == 0 {
 		return describe("unsubscribe", c.raw.Unsubscribe())
 	}
 	return describe("subscribe", c.raw.SubscribeTopics(topics, c.rebalance))
 }
 
-func (c *consumer) Poll(timeout time.Duration, m *driver.Message) (driver.Event, error) {
+func (c *consumer) Poll(ctx context.Context, into *driver.Batch) error {
+	c.batch, c.rebalanced = into, false
+	defer func() { c.batch = nil }()
+	var m driver.Message
+	for wait := c.pollStep(); ; {
+		got, err := c.pollOne(wait, &m)
+		switch {
+		case got && into.Add(&m) && !c.rebalanced:
+			wait = 0
+		case got, err != nil, c.rebalanced, len(into.Messages) > 0, ctx.Err() != nil, c.announceJoin():
+			return err
+		default:
+			wait = c.pollStep()
+		}
+	}
+}
+
+// pollStep returns how long to stay in librdkafka's poll, which cannot be
+// interrupted, before looking at the context again. The step is short soon
+// after a pause or a seek, when the caller is likely to have another order.
+func (c *consumer) pollStep() time.Duration {
+	return min(max(time.Since(c.ordered)/20, 5*time.Millisecond), 50*time.Millisecond)
+}
+
+// silentJoin is how long a member that reaches its brokers waits for its first
+// assignment under group.protocol=consumer before it counts as joined.
+const silentJoin = 2 * time.Second
+
+// announceJoin reports an empty assignment to the Rebalancer, which librdkafka
+// does not do under group.protocol=consumer, and says whether it did.
+func (c *consumer) announceJoin() bool {
+	if !c.joinsSilently || c.joining.IsZero() || c.troubled && c.unreachable() || time.Since(c.joining) < silentJoin {
+		return false
+	}
+	c.joining = time.Time{}
+	c.rebalancer.Assigned(nil)
+	return true
+}
+
+// pollOne waits for one event, and reports whether it filled in m.
+func (c *consumer) pollOne(timeout time.Duration, m *driver.Message) (bool, error) {
 	if c.closed {
-		return driver.Nothing, errClosed
+		return false, errClosed
 	}
 	event := c.raw.Poll(millis(timeout))
 	if c.fatal != nil {
 		// Records may have been skipped, so no later one may be seen.
-		return driver.Nothing, c.fatal
+		return false, c.fatal
 	}
 	switch e := event.(type) {
 	case *kafka.Message:
 		if e.TopicPartition.Error != nil {
-			return driver.Nothing, c.failed(e.TopicPartition.Error)
+			return false, c.failed(e.TopicPartition.Error)
 		}
 		p, offset, epoch := partitionIn(e.TopicPartition), int64(e.TopicPartition.Offset), epochIn(e.TopicPartition.LeaderEpoch)
 		if c.strayed(p, offset, epoch) {
-			return driver.Nothing, nil
+			return false, nil
 		}
 		if c.troubled {
 			c.troubled = false
 			c.noteContact()
 		}
-		m.TopicPartition, m.Offset, m.Epoch = p, offset, epoch
+		m.TopicPartition, m.Offset, m.Epoch, m.End = p, offset, epoch, false
 		m.Timestamp, m.LogAppendTime = e.Timestamp, e.TimestampType == kafka.TimestampLogAppendTime
 		m.Key, m.Value, m.Headers = e.Key, e.Value, headersIn(e.Headers)
-		return driver.Record, nil
+		return true, nil
 	case kafka.PartitionEOF:
 		p := partitionIn(kafka.TopicPartition(e))
 		c.guards.of(p).pass(int64(e.Offset), driver.None)
 		// librdkafka does not say which leader wrote the last record.
-		*m = driver.Message{TopicPartition: p, Offset: int64(e.Offset), Epoch: driver.None}
-		return driver.End, nil
+		*m = driver.Message{TopicPartition: p, Offset: int64(e.Offset), Epoch: driver.None, End: true}
+		return true, nil
 	case kafka.Error:
-		return driver.Nothing, c.failed(e)
+		return false, c.failed(e)
 	case kafka.OAuthBearerTokenRefresh:
 		c.tokenWanted()
 	}
-	return driver.Nothing, nil
+	return false, nil
 }
 
 // failed classifies an error that a poll found.
@@ -120,24 +167,37 @@ func (c *consumer) failed(err error) error {
 	e, _ := errors.AsType[kafka.Error](err)
 	c.troubled = true
 	err = describe("", err)
-	if c.noteFailure(e, true) >= loginGrace || endsMember(e) {
-		c.fatal = withClass(driver.Fatal, err)
+	class := classInPoll(e)
+	if c.noteFailure(e, true) >= loginGrace {
+		class = driver.Misconfigured
+	}
+	if class.EndsClient() {
+		c.fatal = driver.WithClass(class, err)
 		return c.fatal
 	}
 	return err
 }
 
-func (c *consumer) Close() error {
+func (c *consumer) Close(ctx context.Context) error {
 	if !c.shut() {
 		return errClosed
 	}
 	c.closed = true
-	var err error
-	c.release(func() {
-		if c.forgets && len(c.paused) == 0 {
-			_ = c.raw.Unsubscribe() // it fails only if the member is out of the group already
-		}
-		err = c.raw.Close()
-	})
-	return describe("leave the group", err)
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		c.release(func() {
+			if c.forgets && len(c.paused) == 0 {
+				_ = c.raw.Unsubscribe() // it fails only if the member is out of the group already
+			}
+			err = c.raw.Close()
+		})
+		done <- describe("leave the group", err)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return describe("leave the group", ctx.Err())
+	}
 }

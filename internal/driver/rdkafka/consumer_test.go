@@ -63,12 +63,12 @@ func TestCommit(t *testing.T) {
 	f.fill(0, 5)
 	m := f.join(kafkatest.Eager, map[string]string{"enable.auto.commit": "true", "auto.commit.interval.ms": "1"})
 	m.read(5)
-	expect.NoError(t, m.Commit(nil))
+	expect.NoError(t, m.Commit(f.ctx, nil))
 	if got := f.Commits(f.group); len(got) != 0 {
 		t.Fatalf("commits that nobody asked for: %v", got)
 	}
 	o := driver.Offset{TopicPartition: f.partition(0), Offset: 3, Epoch: m.last.Epoch, Metadata: "marks"}
-	expect.NoError(t, m.Commit([]driver.Offset{o}))
+	expect.NoError(t, m.Commit(f.ctx, []driver.Offset{o}))
 	got, err := m.Committed(f.ctx, []listener.TopicPartition{f.partition(1), f.partition(0)})
 	expect.NoError(t, err)
 	if want := []driver.Offset{f.at(1, driver.None), o}; !slices.Equal(got, want) {
@@ -80,7 +80,7 @@ func TestCommit(t *testing.T) {
 		kafkatest.RebalanceInProgress:      driver.Rebalancing,
 	} {
 		fault := f.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: code})
-		wantError(t, m.Commit([]driver.Offset{o}), class, kafka.ErrorCode(code))
+		wantError(t, m.Commit(f.ctx, []driver.Offset{o}), class, kafka.ErrorCode(code))
 		fault.Clear()
 	}
 }
@@ -104,8 +104,8 @@ func TestFencedMemberEndsAndCloses(t *testing.T) {
 	m := f.join(kafkatest.Eager, static)
 	m.awaitOwned(1)
 	f.join(kafkatest.Eager, static).awaitOwned(1)
-	wantError(t, m.awaitFatal(), driver.Fatal, kafka.ErrFencedInstanceID, "give each process its own")
-	_ = m.Close() // it must return, with an error or without
+	wantError(t, m.awaitFatal(), driver.Fenced, kafka.ErrFencedInstanceID, "give each process its own")
+	_ = m.Close(context.Background()) // it must return, with an error or without
 }
 
 func TestCloseWaitsForCallsAndRefusesLaterOnes(t *testing.T) {
@@ -114,16 +114,16 @@ func TestCloseWaitsForCallsAndRefusesLaterOnes(t *testing.T) {
 	m.awaitOwned(1)
 	slow := f.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Delay: 300 * time.Millisecond})
 	committed := make(chan error, 1)
-	go func() { committed <- m.Commit([]driver.Offset{f.at(0, 0)}) }()
+	go func() { committed <- m.Commit(f.ctx, []driver.Offset{f.at(0, 0)}) }()
 	slow.Wait(1)
-	expect.NoError(t, m.Close())
+	expect.NoError(t, m.Close(context.Background()))
 	expect.NoError(t, <-committed)
 	if m.revoked+m.lost != 0 {
 		t.Error("Close called the Rebalancer")
 	}
 	_, membership := m.Membership()
-	for i, err := range []error{m.poll(), m.Ping(f.ctx), m.Commit(nil), m.Pause(f.only(0)), m.Seek(f.at(0, 0)), membership, m.Close()} {
-		if driver.ClassOf(err) != driver.Fatal {
+	for i, err := range []error{m.poll(), m.Ping(f.ctx), m.Commit(f.ctx, nil), m.Pause(f.only(0)), m.Seek(f.at(0, 0)), membership, m.Close(context.Background())} {
+		if !driver.ClassOf(err).EndsClient() {
 			t.Errorf("call %d after Close: %v", i, err)
 		}
 	}
@@ -198,7 +198,7 @@ func TestDial(t *testing.T) {
 	f := newFixture(t, 1)
 	conn, err := rdkafka.Dial(f.ctx, settings(t, f.addrs, kafkatest.Eager, nil), f.group)
 	expect.NoError(t, err)
-	defer func() { expect.NoError(t, conn.Close()) }()
+	defer func() { expect.NoError(t, conn.Close(context.Background())) }()
 	results, err := conn.Admin.DeleteTopics(f.ctx, []string{f.topic + "-absent"})
 	expect.NoError(t, err)
 	wantError(t, conn.Explain(results[0].Error), driver.Rejected, kafka.ErrUnknownTopicOrPart, "create it")

@@ -32,7 +32,7 @@ func Dial(ctx context.Context, s driver.Settings, group string) (*Conn, error) {
 	}
 	// A broker that refuses the group has answered, and the group is not joined.
 	if err != nil && codeOf(err) != kafka.ErrGroupAuthorizationFailed {
-		_ = c.Close() // it has joined nothing
+		_ = c.Close(context.Background()) // it has joined nothing
 		return nil, err
 	}
 	return &Conn{Consumer: c, Raw: c.raw, Admin: admin, link: c.link}, nil

@@ -13,7 +13,7 @@ import (
 	"github.com/harken/harken/internal/failure/topics"
 )
 
-var errClosed = &driver.Error{Class: driver.Fatal, Err: kafka.NewError(kafka.ErrDestroy, "the Kafka client is closed", false)}
+var errClosed = &driver.Error{Class: driver.ClientFailed, Err: kafka.NewError(kafka.ErrDestroy, "the Kafka client is closed", false)}
 
 // An explained error has a text of ours over the error that it wraps.
 type explained struct {
@@ -47,37 +47,43 @@ func describe(doing string, err error) error {
 	if advice := cure(e); advice != "" {
 		text += "; " + advice
 	}
-	return &driver.Error{Class: classOf(e), Err: &explained{text, err}}
+	return &driver.Error{Class: classOf(e), Code: protocolCode(e), Err: &explained{text, err}}
 }
 
-// withClass returns err with another class.
-func withClass(class driver.Class, err error) error {
-	return &driver.Error{Class: class, Err: err}
+// protocolCode returns the broker's code in e, or the one that a code of
+// librdkafka's own stands for.
+func protocolCode(e kafka.Error) driver.Code {
+	switch code := e.Code(); code {
+	case kafka.ErrUnknownTopic:
+		return driver.UnknownTopicOrPartition
+	case kafka.ErrFenced:
+		return driver.ProducerFenced
+	case kafka.ErrAutoOffsetReset, kafka.ErrLogTruncation:
+		return driver.OffsetOutOfRange
+	default:
+		return driver.Code(max(code, 0))
+	}
 }
 
 func classOf(e kafka.Error) driver.Class {
+	if class := protocolCode(e).Class(); class.EndsClient() {
+		return class
+	}
 	if e.IsFatal() {
-		return driver.Fatal
+		return driver.ClientFailed
 	}
 	switch e.Code() {
-	case kafka.ErrFatal, kafka.ErrFenced, kafka.ErrProducerFenced, kafka.ErrFencedInstanceID, kafka.ErrUnreleasedInstanceID,
-		kafka.ErrAutoOffsetReset, kafka.ErrLogTruncation, kafka.ErrDestroy, kafka.ErrTransactionalIDAuthorizationFailed:
-		return driver.Fatal
-	case kafka.ErrRebalanceInProgress, kafka.ErrIllegalGeneration, kafka.ErrStaleMemberEpoch:
-		return driver.Rebalancing
-	case kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge, kafka.ErrOffsetMetadataTooLarge, kafka.ErrInvalidCommitOffsetSize:
-		return driver.TooLarge
-	case kafka.ErrUnknownMemberID, kafka.ErrFencedMemberEpoch, kafka.ErrAssignmentLost, kafka.ErrGroupIDNotFound,
-		kafka.ErrTopicAuthorizationFailed, kafka.ErrGroupAuthorizationFailed, kafka.ErrClusterAuthorizationFailed,
-		kafka.ErrUnknownTopic, kafka.ErrUnknownPartition, kafka.ErrUnknownTopicOrPart, kafka.ErrUnknownTopicID, kafka.ErrTopicException,
-		kafka.ErrInvalidRecord, kafka.ErrInvalidTimestamp, kafka.ErrInvalidArg, kafka.ErrPolicyViolation,
-		kafka.ErrInvalidPartitions, kafka.ErrInvalidReplicationFactor, kafka.ErrInvalidConfig, kafka.ErrUnsupportedFeature:
+	case kafka.ErrFatal, kafka.ErrDestroy:
+		return driver.ClientFailed
+	case kafka.ErrAutoOffsetReset, kafka.ErrLogTruncation:
+		return driver.Misconfigured
+	case kafka.ErrAssignmentLost, kafka.ErrUnknownPartition, kafka.ErrInvalidArg, kafka.ErrUnsupportedFeature:
 		return driver.Rejected
 	}
 	if refusedLogin(e) {
 		return driver.Rejected
 	}
-	return driver.Retriable
+	return protocolCode(e).Class()
 }
 
 // librdkafka gives one code to failures of several kinds, so the functions
@@ -129,15 +135,15 @@ func skipsRecords(e kafka.Error) bool {
 		mentions(e, "Decompression (codec", "failed CRC")
 }
 
-// endsMember reports whether an error that came from a poll leaves the member
-// with nothing to wait for.
-func endsMember(e kafka.Error) bool {
-	switch e.Code() {
-	case kafka.ErrTopicAuthorizationFailed, kafka.ErrGroupAuthorizationFailed, kafka.ErrInvalidGroupID,
-		kafka.ErrInvalidSessionTimeout, kafka.ErrInconsistentGroupProtocol, kafka.ErrUnsupportedAssignor:
-		return true
+// classInPoll returns the class of an error that came from a poll.
+func classInPoll(e kafka.Error) driver.Class {
+	switch {
+	case skipsRecords(e):
+		return driver.Unreadable
+	case e.Code() == kafka.ErrTopicAuthorizationFailed, e.Code() == kafka.ErrGroupAuthorizationFailed:
+		return driver.Misconfigured
 	}
-	return classOf(e) == driver.Fatal || skipsRecords(e)
+	return classOf(e)
 }
 
 // droppedAtOnce matches how a broker treats a client that did not log in.
@@ -167,40 +173,10 @@ func cure(e kafka.Error) string {
 		return "the broker is unreachable: check its address, that it is running, and its advertised.listeners"
 	case skipsRecords(e):
 		return "these records cannot be read, and going on would lose them: repair them, or move the group's offset past them"
-	}
-	switch e.Code() {
-	case kafka.ErrTopicAuthorizationFailed:
-		return "grant this principal Describe on the topic, with Read to consume it, Write to send to it or Create to create it"
-	case kafka.ErrGroupAuthorizationFailed:
-		return "grant this principal Read on the group"
-	case kafka.ErrTransactionalIDAuthorizationFailed:
-		return "grant this principal Write on the transactional id's prefix"
-	case kafka.ErrClusterAuthorizationFailed:
-		return "grant this principal Write on the topics that it sends to, or IdempotentWrite on the cluster"
-	case kafka.ErrUnknownTopic, kafka.ErrUnknownTopicOrPart:
-		return "the topic does not exist: create it, or check its name"
-	case kafka.ErrUnknownPartition:
+	case e.Code() == kafka.ErrUnknownPartition:
 		return "the topic has no such partition, or has just been deleted: name one that exists"
-	case kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge:
-		return "the record is too large: raise the topic's max.message.bytes (and the properties message.max.bytes and buffer.memory, if set), or send less"
-	case kafka.ErrOffsetMetadataTooLarge:
-		return "keep commit metadata within the broker's offset.metadata.max.bytes"
-	case kafka.ErrInvalidRecord:
-		return "check the record against the topic's rules; a compacted topic needs a key"
-	case kafka.ErrFencedInstanceID, kafka.ErrUnreleasedInstanceID:
-		return "another member has the same group.instance.id: give each process its own. A session that timed out during a commit has the same effect, and a restart cures that"
-	case kafka.ErrFenced, kafka.ErrProducerFenced:
-		return "another producer took this transactional id, or a transaction outlived transaction.timeout.ms"
-	case kafka.ErrAutoOffsetReset, kafka.ErrLogTruncation:
-		return "auto.offset.reset=error forbids reading elsewhere: reset the group's offset, or remove the property"
-	case kafka.ErrInvalidSessionTimeout:
-		return "set session.timeout.ms between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"
-	case kafka.ErrInconsistentGroupProtocol:
-		return "set partition.assignment.strategy to one that the group's other members have"
-	case kafka.ErrInvalidTransactionTimeout:
-		return "keep transaction.timeout.ms within the broker's transaction.max.timeout.ms"
 	}
-	return ""
+	return protocolCode(e).Cure()
 }
 
 // printable keeps what a broker said from steering a terminal or forging a line.

@@ -145,7 +145,7 @@ type member struct {
 func (f *fixture) consumer(p kafkatest.Protocol, extra map[string]string) driver.Consumer {
 	c, err := rdkafka.NewConsumer(settings(f.t, f.addrs, p, extra), f.group)
 	expect.NoError(f.t, err)
-	f.t.Cleanup(func() { _ = c.Close() })
+	f.t.Cleanup(func() { _ = c.Close(context.Background()) })
 	expect.NoError(f.t, c.Connect(f.ctx))
 	return c
 }
@@ -186,20 +186,23 @@ func (m *member) poll() error {
 	if m.f.ctx.Err() != nil {
 		t.Fatalf("gave up waiting; next offsets %v, ends %v", m.next, m.ends)
 	}
-	var got driver.Message
-	event, err := m.Poll(2*time.Millisecond, &got)
-	switch event {
-	case driver.Record:
+	ctx, cancel := context.WithTimeout(m.f.ctx, 2*time.Millisecond)
+	defer cancel()
+	batch := driver.Batch{MaxRecords: 1}
+	err := m.Poll(ctx, &batch)
+	for _, got := range batch.Messages {
+		if got.End {
+			m.ends[got.Partition] = got.Offset
+			continue
+		}
 		if want, owned := m.next[got.Partition]; !owned || got.Offset != want {
 			t.Fatalf("partition %d gave offset %d; want %d (owned: %t)", got.Partition, got.Offset, want, owned)
 		}
 		m.next[got.Partition]++
 		m.polled++
 		m.last = got
-	case driver.End:
-		m.ends[got.Partition] = got.Offset
 	}
-	if driver.ClassOf(err) != driver.Fatal {
+	if !driver.ClassOf(err).EndsClient() {
 		return nil
 	}
 	return err

@@ -59,7 +59,7 @@ func open[H handle](s driver.Settings, config kafka.ConfigMap, create func(*kafk
 	config["log.thread.name"] = false
 	h, err := create(&config)
 	if err != nil {
-		return nil, h, withClass(driver.Fatal, describe("the properties do not make a Kafka client", err))
+		return nil, h, driver.WithClass(driver.Misconfigured, describe("the properties do not make a Kafka client", err))
 	}
 	l.handle = h
 	l.life, l.end = context.WithCancel(context.Background())
@@ -103,6 +103,11 @@ func (l *link) release(free func()) {
 // detach runs a call that cannot be interrupted, and stops waiting for it when
 // ctx ends or the link is shut. The call must touch nothing of its caller's.
 func detach[T any](ctx context.Context, l *link, call func() (T, error)) (T, error) {
+	return detachUntil(ctx, l, l.life.Done(), call)
+}
+
+// detachUntil is detach with another sign that the link is shut, or none.
+func detachUntil[T any](ctx context.Context, l *link, shut <-chan struct{}, call func() (T, error)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -125,7 +130,7 @@ func detach[T any](ctx context.Context, l *link, call func() (T, error)) (T, err
 		return r.value, r.err
 	case <-ctx.Done():
 		return zero, ctx.Err()
-	case <-l.life.Done():
+	case <-shut:
 		return zero, errClosed
 	}
 }
@@ -206,7 +211,14 @@ func (l *link) gaveUp(doing string, cause, last error) error {
 	if reason == nil {
 		reason = kafka.NewError(kafka.ErrTimedOut, "no answer from "+l.brokers, false)
 	}
-	return withClass(driver.Retriable, fmt.Errorf("%s: %w: %w", doing, cause, describe("", reason)))
+	return driver.WithClass(driver.Retriable, fmt.Errorf("%s: %w: %w", doing, cause, describe("", reason)))
+}
+
+// unreachable reports whether a connection has failed since a broker last answered.
+func (l *link) unreachable() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failure != nil || l.refusal != nil
 }
 
 // noteContact records that a broker has answered.
@@ -267,7 +279,7 @@ func (l *link) connect(ctx context.Context, serve func() error) error {
 		refusal := l.refusal
 		l.mu.Unlock()
 		if refusal != nil {
-			return withClass(driver.Fatal, describe(doing, refusal))
+			return driver.WithClass(driver.Misconfigured, describe(doing, refusal))
 		}
 	}
 }

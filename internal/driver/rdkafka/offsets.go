@@ -101,15 +101,15 @@ func (c *consumer) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicP
 	return offsets, nil
 }
 
-func (c *consumer) Commit(offsets []driver.Offset) error {
-	if !c.enter() {
-		return errClosed
-	}
-	defer c.leave()
-	if len(offsets) == 0 {
-		return nil
-	}
-	if err := firstError(c.raw.CommitOffsets(offsetsOut(offsets))); err != nil {
+func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
+	out := offsetsOut(offsets)
+	answers, err := detachUntil(ctx, c.link, nil, func() ([]kafka.TopicPartition, error) {
+		if len(out) == 0 {
+			return nil, nil
+		}
+		return c.raw.CommitOffsets(out)
+	})
+	if err := firstError(answers, err); err != nil {
 		return describe("commit", err)
 	}
 	c.noteContact()

@@ -1,6 +1,7 @@
 package rdkafka_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"testing"
 
@@ -110,7 +111,7 @@ func TestPositionsSurviveRebalances(t *testing.T) {
 		for range 2 {
 			other := f.join(p, nil)
 			m.await(func() bool { meddle(); return len(m.next) == 2 && len(other.next) == 2 }, other)
-			expect.NoError(t, other.Close())
+			expect.NoError(t, other.Close(context.Background()))
 			m.await(func() bool { meddle(); return len(m.next) == partitions })
 		}
 		for n := range int32(partitions) {
@@ -158,9 +159,9 @@ func TestOffsetOutOfRange(t *testing.T) {
 	m.seek(0, 500)
 	m.next[0] = 10
 	m.read(10)
-	expect.NoError(t, m.Close())
+	expect.NoError(t, m.Close(context.Background()))
 
 	m = f.join(kafkatest.Eager, map[string]string{"auto.offset.reset": "error"})
 	m.start[0] = 3
-	wantError(t, m.awaitFatal(), driver.Fatal, kafka.ErrAutoOffsetReset, "reset the group's offset")
+	wantError(t, m.awaitFatal(), driver.Misconfigured, kafka.ErrAutoOffsetReset, "reset the group's offset")
 }

@@ -72,7 +72,9 @@ func (p *producer) serveEvents() {
 
 // die makes every later call fail, and returns the first reason why.
 func (p *producer) die(err error) error {
-	err = withClass(driver.Fatal, err)
+	if !driver.ClassOf(err).EndsClient() {
+		err = driver.WithClass(driver.ClientFailed, err)
+	}
 	p.fatal.CompareAndSwap(nil, &err)
 	return *p.fatal.Load()
 }

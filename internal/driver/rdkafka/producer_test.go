@@ -201,7 +201,7 @@ func TestSendEndsWithItsContextOrClose(t *testing.T) {
 		t.Error(err)
 	}
 	p.Close()
-	wantError(t, <-closed, driver.Fatal, kafka.ErrDestroy)
+	wantError(t, <-closed, driver.Misconfigured, kafka.ErrDestroy)
 }
 
 // It does not run in parallel, since it counts the process's threads.
@@ -333,10 +333,10 @@ func TestTransactWhoseContextEnds(t *testing.T) {
 		expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
 	}
 	f.wantValues("kept", "kept")
-	if err := interrupt(kafkatest.OnEndTransaction); driver.ClassOf(err) != driver.Fatal {
+	if err := interrupt(kafkatest.OnEndTransaction); !driver.ClassOf(err).EndsClient() {
 		t.Fatalf("during the commit: %v", err)
 	}
-	if err := p.Transact(f.ctx, driver.Transaction{}); driver.ClassOf(err) != driver.Fatal {
+	if err := p.Transact(f.ctx, driver.Transaction{}); !driver.ClassOf(err).EndsClient() {
 		t.Fatalf("afterwards: %v", err)
 	}
 }
@@ -345,6 +345,6 @@ func TestFencedProducerIsFatal(t *testing.T) {
 	f, m, old := pipeline(t)
 	expect.NoError(t, old.Transact(f.ctx, m.transaction(1, f.out("a"))))
 	f.transactor()
-	wantError(t, old.Transact(f.ctx, m.transaction(2, f.out("b"))), driver.Fatal, kafka.ErrFenced, "another producer")
+	wantError(t, old.Transact(f.ctx, m.transaction(2, f.out("b"))), driver.Fenced, kafka.ErrFenced, "another producer")
 	f.wantValues("a")
 }

@@ -28,7 +28,7 @@ func TestOversizedMetadataIsTooLarge(t *testing.T) {
 	m.awaitOwned(1)
 	o := f.at(0, 0)
 	o.Metadata = strings.Repeat("x", 5000)
-	wantError(t, m.Commit([]driver.Offset{o}), driver.TooLarge, kafka.ErrOffsetMetadataTooLarge, "offset.metadata.max.bytes")
+	wantError(t, m.Commit(f.ctx, []driver.Offset{o}), driver.TooLarge, kafka.ErrOffsetMetadataTooLarge, "offset.metadata.max.bytes")
 }
 
 func TestKeylessRecordOfCompactedTopicIsNamed(t *testing.T) {

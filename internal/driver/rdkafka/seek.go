@@ -2,6 +2,7 @@ package rdkafka
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -53,6 +54,7 @@ func (c *consumer) Seek(to driver.Offset) error {
 	if c.closed {
 		return errClosed
 	}
+	c.ordered = time.Now()
 	if err := firstError(c.raw.SeekPartitions([]kafka.TopicPartition{offsetOut(to)})); err != nil {
 		return describe(fmt.Sprintf("seek to offset %d", to.Offset), err)
 	}

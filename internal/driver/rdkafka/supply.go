@@ -89,7 +89,7 @@ func (s *sender) Send(ctx context.Context, ms []delivery.Outgoing) error {
 		return err
 	}
 	err = p.send(ctx, ms)
-	if driver.ClassOf(err) == driver.Fatal {
+	if driver.ClassOf(err).EndsClient() {
 		s.retire(p)
 	}
 	return err
@@ -140,7 +140,7 @@ func (t *transactor) Transact(ctx context.Context, tx driver.Transaction) error 
 	t.retire(t.started)
 	t.stuck = append(slices.DeleteFunc(t.stuck, (*producer).isFreed), t.started)
 	if len(t.stuck) > mostStuck {
-		return withClass(driver.Fatal, fmt.Errorf(
+		return driver.WithClass(driver.ClientFailed, fmt.Errorf(
 			"more than %d producers have been replaced and still wait for the group's coordinator; restart once the cluster is healthy", mostStuck))
 	}
 	return err

@@ -72,7 +72,7 @@ func (p *producer) transact(ctx context.Context, t driver.Transaction) error {
 		return &driver.RefusedError{Index: i, Err: err}
 	}
 	if _, ok := t.Membership.(membership); !ok && len(t.Offsets) > 0 {
-		return withClass(driver.Fatal, errors.New("a transaction's offsets need the Membership of a consumer"))
+		return driver.WithClass(driver.ClientFailed, errors.New("a transaction's offsets need the Membership of a consumer"))
 	}
 	q := inquiry{records: t.Records}
 	for gap := false; ; {
@@ -97,7 +97,7 @@ func (p *producer) transact(ctx context.Context, t driver.Transaction) error {
 		switch stop := p.settle(ctx); {
 		case errors.Is(stop, errSpent):
 			return fmt.Errorf("%w; %w", err, stop)
-		case driver.ClassOf(stop) == driver.Fatal:
+		case driver.ClassOf(stop).EndsClient():
 			return stop
 		}
 		// A refused batch leaves a gap in the sequence numbers, which librdkafka
@@ -208,7 +208,7 @@ func (p *producer) fill(ctx context.Context, t driver.Transaction, q *inquiry) (
 		if cause != nil {
 			err := p.explain("commit offsets in a transaction", cause)
 			if codeOf(cause) == kafka.ErrFencedInstanceID {
-				err = withClass(driver.Rejected, err) // it ends the consumer, not the producer
+				err = driver.WithClass(driver.Rejected, err) // it ends the consumer, not the producer
 			}
 			return false, err
 		}
@@ -264,7 +264,7 @@ func (p *producer) blame(q *inquiry, from int, fates []fate, cause error) (again
 	}
 	v := q.judge(from, fates, cause)
 	err = p.explain(sending(&q.records[v.index]), v.err)
-	if v.guilty && driver.ClassOf(err) != driver.Fatal {
+	if v.guilty && !driver.ClassOf(err).EndsClient() {
 		err = &driver.RefusedError{Index: v.index, Err: err}
 	}
 	return v.again, err

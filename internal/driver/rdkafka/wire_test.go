@@ -121,7 +121,7 @@ func TestForbiddenGroupIsFatal(t *testing.T) {
 		answer.ErrorCode = kerr.GroupAuthorizationFailed.Code
 		return answer, nil, true
 	})
-	wantError(t, f.join(kafkatest.Eager, nil).awaitFatal(), driver.Fatal, kafka.ErrGroupAuthorizationFailed, "Read on the group")
+	wantError(t, f.join(kafkatest.Eager, nil).awaitFatal(), driver.Misconfigured, kafka.ErrGroupAuthorizationFailed, "Read on the group")
 }
 
 // Without the right to write, the broker refuses to add the partition to the
@@ -240,7 +240,7 @@ func TestProducersThatCannotBeFreedAreLimited(t *testing.T) {
 			}
 		}
 	})
-	expect.Equal(t, "class", driver.ClassOf(err), driver.Fatal)
+	expect.Equal(t, "class", driver.ClassOf(err), driver.Misconfigured)
 	expect.Error(t, err, "8 producers", "restart")
 	restore()
 	f.Outage()()
@@ -262,7 +262,7 @@ func TestCloseWithAnAssignmentWaiting(t *testing.T) {
 			m := f.join(kafkatest.Eager, map[string]string{"group.instance.id": "pod"})
 			testbed.Eventually(t, "the assignment", assigned.Load)
 			closed := make(chan error, 1)
-			go func() { closed <- m.Close() }()
+			go func() { closed <- m.Close(context.Background()) }()
 			expect.NoError(t, testbed.Receive(t, "Close", closed))
 		})
 	}
@@ -309,7 +309,7 @@ func TestTLSMistakes(t *testing.T) {
 	ssl := map[string]string{"security.protocol": "ssl"}
 	t.Run("untrusted", func(t *testing.T) {
 		s := settings(t, newCluster(t, secure).ListenAddrs(), kafkatest.Eager, ssl)
-		wantNoConnection(t, s, time.Minute, driver.Fatal, "not trusted", "ssl.ca.location")
+		wantNoConnection(t, s, time.Minute, driver.Misconfigured, "not trusted", "ssl.ca.location")
 	})
 	t.Run("plaintext to TLS", func(t *testing.T) {
 		s := settings(t, newCluster(t, secure).ListenAddrs(), kafkatest.Eager, nil)
@@ -326,7 +326,7 @@ func TestTLSMistakes(t *testing.T) {
 				_ = conn.Close()
 			}
 		}()
-		wantNoConnection(t, settings(t, []string{l.Addr().String()}, kafkatest.Eager, ssl), time.Minute, driver.Fatal, "does not speak TLS")
+		wantNoConnection(t, settings(t, []string{l.Addr().String()}, kafkatest.Eager, ssl), time.Minute, driver.Misconfigured, "does not speak TLS")
 	})
 }
 
@@ -357,7 +357,7 @@ func guarded(t *testing.T, extra map[string]string) (s driver.Settings, logins c
 
 func TestWrongPassword(t *testing.T) {
 	s, _ := guarded(t, map[string]string{"sasl.mechanism": "PLAIN", "sasl.username": "u", "sasl.password": "hunter2"})
-	wantNoConnection(t, s, time.Minute, driver.Fatal, "refused the login", "sasl.password")
+	wantNoConnection(t, s, time.Minute, driver.Misconfigured, "refused the login", "sasl.password")
 }
 
 func TestTokensAreUsedAndRenewedWithoutPolling(t *testing.T) {
@@ -369,7 +369,7 @@ func TestTokensAreUsedAndRenewedWithoutPolling(t *testing.T) {
 	}
 	conn, err := rdkafka.Dial(patience(t), s, "g")
 	expect.NoError(t, err)
-	defer func() { expect.NoError(t, conn.Close()) }()
+	defer func() { expect.NoError(t, conn.Close(context.Background())) }()
 	if login := <-logins; !strings.Contains(login, "Bearer sesame") || !strings.Contains(login, "cluster=c1") {
 		t.Errorf("logged in with %q", login)
 	}
@@ -379,19 +379,19 @@ func TestTokensAreUsedAndRenewedWithoutPolling(t *testing.T) {
 
 func TestTokenFailures(t *testing.T) {
 	s, _ := guarded(t, map[string]string{"sasl.mechanism": "OAUTHBEARER"})
-	wantNoConnection(t, s, time.Minute, driver.Fatal, "neither OAuthToken")
+	wantNoConnection(t, s, time.Minute, driver.Misconfigured, "neither OAuthToken")
 
 	down := errors.New("the issuer is down")
 	s.Token = func(context.Context) (driver.Token, error) { return driver.Token{}, down }
-	for _, err := range wantNoConnection(t, s, time.Minute, driver.Fatal, down.Error()) {
+	for _, err := range wantNoConnection(t, s, time.Minute, driver.Misconfigured, down.Error()) {
 		if !errors.Is(err, down) {
 			t.Errorf("%v does not wrap the function's error", err)
 		}
 	}
 	s.Token = func(context.Context) (driver.Token, error) { panic("oops") }
-	wantNoConnection(t, s, time.Minute, driver.Fatal, "panicked")
+	wantNoConnection(t, s, time.Minute, driver.Misconfigured, "panicked")
 	s.Token = func(context.Context) (driver.Token, error) {
 		return driver.Token{Value: "hunter2\x01", Expiry: time.Now().Add(time.Hour)}, nil
 	}
-	wantNoConnection(t, s, time.Minute, driver.Fatal, "cannot be used")
+	wantNoConnection(t, s, time.Minute, driver.Misconfigured, "cannot be used")
 }

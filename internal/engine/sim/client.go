@@ -113,7 +113,7 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 		}
 		if h.position == p.end && h.toldEnd != p.end {
 			h.toldEnd = p.end
-			arrived = append(arrived, engine.Arrival{Message: driver.Message{TopicPartition: p.name, Offset: p.end, Epoch: driver.None}, End: true})
+			arrived = append(arrived, engine.Arrival{Message: driver.Message{TopicPartition: p.name, Offset: p.end, Epoch: driver.None, End: true}})
 		}
 	}
 	return arrived

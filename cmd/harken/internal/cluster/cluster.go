@@ -76,7 +76,7 @@ func (c *Cluster) Send(ctx context.Context, records []delivery.Outgoing) error {
 // Close frees the connection.
 func (c *Cluster) Close() {
 	c.sender.Close()
-	_ = c.conn.Close() // it has no group to leave and nothing to commit
+	_ = c.conn.Close(context.Background()) // it has no group to leave and nothing to commit
 }
 
 // ask calls request until it is answered, for up to the timeout. librdkafka's
