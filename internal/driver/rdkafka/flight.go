@@ -22,6 +22,7 @@ var errUnsent = errors.New("the record was not sent")
 type fate struct {
 	err       error
 	partition int32
+	offset    int64
 }
 
 // A flight is a run of records that are handed to librdkafka together.
@@ -61,7 +62,7 @@ func (p *producer) launch(ctx context.Context, ms []delivery.Outgoing) (*flight,
 			case code == kafka.ErrUnknownPartition && m.PartitionIsHint && record.TopicPartition.Partition != kafka.PartitionAny:
 				record.TopicPartition.Partition = kafka.PartitionAny
 			default:
-				f.fates[i], f.failed = fate{err, m.Partition}, true
+				f.fates[i], f.failed = fate{err: err, partition: m.Partition}, true
 				return f, nil
 			}
 			err = p.raw.Produce(&record, f.reports)
@@ -120,7 +121,7 @@ func (p *producer) land(ctx context.Context, f *flight, stop func(error) bool) e
 		}
 		report := event.(*kafka.Message)
 		err = report.TopicPartition.Error
-		*report.Opaque.(*fate) = fate{err, report.TopicPartition.Partition}
+		*report.Opaque.(*fate) = fate{err, report.TopicPartition.Partition, int64(report.TopicPartition.Offset)}
 		if err != nil {
 			f.failed = true
 			if stop(err) {
@@ -132,6 +133,18 @@ func (p *producer) land(ctx context.Context, f *flight, stop func(error) bool) e
 		p.noteContact()
 	}
 	return nil
+}
+
+// setReceipts tells each record of f what is known of it.
+func (f *flight) setReceipts() {
+	for i, fate := range f.fates {
+		switch m := &f.records[i]; {
+		case fate.err == nil:
+			m.Receipt = delivery.Receipt{Written: true, Partition: fate.partition, Offset: fate.offset}
+		case misaddressed(codeOf(fate.err)), len(f.fates) == 1 && batchRefused(codeOf(fate.err)):
+			m.Receipt = delivery.Receipt{Err: describe(sending(m), fate.err)}
+		}
+	}
 }
 
 // misaddressed reports whether a record was refused for where it was going.

@@ -90,6 +90,7 @@ func (p *producer) fly(ctx context.Context, ms []delivery.Outgoing, weight int64
 	if err == nil {
 		hinted := ms[len(ms)-1].PartitionIsHint
 		err = p.land(ctx, f, func(err error) bool { return !batchRefused(codeOf(err)) && !hinted })
+		f.setReceipts()
 	}
 	if err != nil {
 		return nil, p.explain(sending(&ms[0]), err)

@@ -74,7 +74,7 @@ func (p *producer) transact(ctx context.Context, t driver.Transaction) error {
 	if _, ok := t.Membership.(membership); !ok && len(t.Offsets) > 0 {
 		return driver.WithClass(driver.ClientFailed, errors.New("a transaction's offsets need the Membership of a consumer"))
 	}
-	q := inquiry{records: t.Records}
+	q := inquiry{records: slices.Clone(t.Records)}
 	for gap := false; ; {
 		if err := p.begin(ctx); err != nil {
 			return err
@@ -83,6 +83,9 @@ func (p *producer) transact(ctx context.Context, t driver.Transaction) error {
 		filled := err == nil
 		if filled {
 			if err = p.commit(ctx); err == nil {
+				for i := range t.Records {
+					t.Records[i].Receipt = q.records[i].Receipt
+				}
 				return nil
 			}
 		}
@@ -212,6 +215,7 @@ func (p *producer) fill(ctx context.Context, t driver.Transaction, q *inquiry) (
 			}
 			return false, err
 		}
+		f.setReceipts()
 		if last {
 			return false, nil
 		}
@@ -299,7 +303,7 @@ func (q *inquiry) flightEnd(from int) int {
 // librdkafka's reason for failing the transaction, if it has one.
 func (q *inquiry) judge(from int, fates []fate, cause error) verdict {
 	if q.alone == nil {
-		q.records, q.alone = slices.Clone(q.records), make([]bool, len(q.records))
+		q.alone = make([]bool, len(q.records))
 	}
 	var v verdict
 	topics := map[string]bool{}
