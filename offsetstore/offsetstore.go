@@ -26,6 +26,9 @@ type Claim struct {
 	// Owner is a random token of at most 64 ASCII characters, new for each
 	// assignment.
 	Owner string
+	// TopicID tells the topic from an earlier one of the same name. It is the
+	// id as Kafka's tools print it, 22 ASCII characters, or empty if unknown.
+	TopicID string
 }
 
 // String returns the partition, group and owner, as in `orders-3 of "billing", owner x`.
@@ -33,13 +36,18 @@ func (c Claim) String() string {
 	return fmt.Sprintf("%v of %q, owner %s", c.TopicPartition, c.Group, c.Owner)
 }
 
-// A Store holds one row for each group and partition: an owner, and the next
-// offset to read, which is -1 while there is none. Its methods are called from
-// many goroutines at once. It will gain none; anything new will be an optional
-// interface beside it.
+// A Store holds one row for each group and partition: an owner, the topic's
+// id, and the next offset to read, which is -1 while there is none. Its methods
+// are called from many goroutines at once. It will gain none; anything new will
+// be an optional interface beside it.
 type Store interface {
 	// Claim makes c.Owner the row's owner and returns the row's offset, in one
 	// atomic step. A missing row is created with the offset initial.
+	//
+	// A row that was kept for another topic id belongs to an earlier topic of
+	// that name. In the same step, Claim resets its offset to 0 and gives it
+	// c.TopicID. A row without an id adopts c.TopicID and keeps its offset. An
+	// empty c.TopicID changes neither the row's id nor its offset.
 	//
 	// An error that wraps [listener.Nack] is an outage, and Claim is called
 	// again. Any other ends the container.
