@@ -10,7 +10,7 @@ import (
 //
 // One goroutine, the poller, calls Connect, Subscribe, the methods of [Fetcher]
 // and Close, one at a time. Any goroutine may call the other methods, also
-// while the poller is in a call.
+// while the poller is in a call. A consumer uses Subscribe or Assign, never both.
 type Consumer interface {
 	// Connect waits until a broker answers. A refused login or an untrusted
 	// certificate is returned at once. When ctx ends first, the error gives the
@@ -24,17 +24,30 @@ type Consumer interface {
 	Fetcher
 	Group
 	Cluster
+	GroupAdmin
 }
 
 // A Fetcher delivers the records of the assigned partitions.
 //
-// Each partition has a position, which [Rebalancer.Assigned] sets and Seek
-// changes. Whatever pauses, resumes and rebalances of other partitions come
+// Each partition has a position, which [Rebalancer.Assigned] or Assign sets and
+// Seek changes. Whatever pauses, resumes and rebalances of other partitions come
 // between, Poll delivers every record from that position on, once and in order.
 // It goes back only when the broker's log no longer reaches the position, and
 // then to the earliest record or to where the log was truncated. Records of
 // aborted transactions are left out, unless isolation.level says otherwise.
+//
+// A topic may be deleted and created again under its name. If a position has a
+// TopicID, Poll never delivers a record or an End of another topic under it. It
+// holds that partition back, and once it meets the new topic it returns a
+// Retriable error whose Topic is set. A Seek without a TopicID keeps the id that
+// the position had.
 type Fetcher interface {
+	// Assign adds partitions to those that are read, without joining the group.
+	// They must not be assigned already, and start unpaused. An Offset of None is
+	// the earliest record. Commit works as long as the group has no members.
+	Assign(starts []Offset) error
+	// Unassign stops reading partitions that Assign added, and ignores others.
+	Unassign(ps []listener.TopicPartition) error
 	// Poll waits until it has a message, the assignment has changed, an error
 	// has come or ctx has ended; the end of ctx is no error. It adds to the empty
 	// batch what has been fetched already, until the batch is full.
@@ -43,6 +56,10 @@ type Fetcher interface {
 	// not paused. The batch counts even if there is an error. An error whose
 	// class does not end the client is only news: the driver goes on trying.
 	// After any other, no further record is delivered.
+	//
+	// A topic that may not be read gives a Rejected error whose Topic is set. It
+	// is tried again, and the other topics go on. Checksums are checked unless
+	// check.crcs is false, and a batch that fails the check is Unreadable.
 	Poll(ctx context.Context, into *Batch) error
 	// Pause stops fetching and delivering ps. What was fetched ahead may be
 	// thrown away. Partitions that are not assigned are ignored, as in Resume.
@@ -70,7 +87,9 @@ type Group interface {
 	// Commit stores offsets with their epochs and metadata. Unless ctx has
 	// ended, it returns only once the request can no longer be sent again, so a
 	// later commit is never overtaken by it. If the broker stored some offsets
-	// and refused others, the error is a [*CommitError].
+	// and refused others, the error is a [*CommitError]. A partition of a deleted
+	// topic neither fails nor delays the others. Metadata of more than
+	// [MaxMetadata] bytes is refused as TooLarge without being sent.
 	Commit(ctx context.Context, offsets []Offset) error
 	// Membership captures the member's generation, with which the broker fences
 	// a transaction of a member that has lost its partitions.

@@ -24,7 +24,9 @@ type Driver interface {
 	// Check returns every mistake in properties that can be found without
 	// reaching a broker.
 	Check(properties map[string]string) []error
-	// NewConsumer returns a consumer for group that has not yet joined it.
+	// NewConsumer returns a consumer for group that has not yet joined it. If
+	// group is "", the consumer needs no right to any group, and the methods of
+	// [Group] must not be called.
 	NewConsumer(s Settings, group string) (Consumer, error)
 	// NewSender returns a producer without transactions.
 	NewSender(s Settings) Sender

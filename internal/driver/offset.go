@@ -11,6 +11,9 @@ import (
 // None stands for an offset or a leader epoch that is absent or unknown.
 const None = -1
 
+// MaxMetadata is the longest string, in bytes, that Kafka's protocol can carry.
+const MaxMetadata = 32767
+
 // An Offset is a position in a partition: the next offset to read.
 type Offset struct {
 	listener.TopicPartition

@@ -117,6 +117,40 @@ func partitionsIn(ps []kafka.TopicPartition) []listener.TopicPartition {
 	return in
 }
 
+func (c *consumer) Assign(starts []driver.Offset) error {
+	if c.closed {
+		return errClosed
+	}
+	for _, start := range starts {
+		if err := checkTopic(start.Topic); err != nil {
+			return describe("assign", err)
+		}
+	}
+	c.ordered = time.Now()
+	given := offsetsOut(starts)
+	_ = c.raw.Resume(given)
+	if err := c.raw.IncrementalAssign(given); err != nil {
+		return describe("assign", err)
+	}
+	for _, start := range starts {
+		c.guards.start(start)
+		c.paused[start.TopicPartition] = false
+	}
+	return nil
+}
+
+func (c *consumer) Unassign(ps []listener.TopicPartition) error {
+	if c.closed {
+		return errClosed
+	}
+	taken := c.mark(ps, false)
+	for _, p := range ps {
+		delete(c.paused, p)
+		c.guards.stop(p)
+	}
+	return describe("unassign", c.raw.IncrementalUnassign(taken))
+}
+
 func (c *consumer) Pause(ps []listener.TopicPartition) error {
 	if c.closed {
 		return errClosed

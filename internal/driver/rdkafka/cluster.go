@@ -9,6 +9,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/listener"
 )
 
 func (c *consumer) Ping(ctx context.Context) error {
@@ -44,15 +45,8 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 	if len(names) == 0 {
 		return nil, nil
 	}
-	result, err := ask(ctx, c.link, "describe topics", func(ms int) (kafka.DescribeTopicsResult, error) {
-		admin, err := kafka.NewAdminClientFromConsumer(c.raw)
-		if err != nil {
-			return kafka.DescribeTopicsResult{}, err
-		}
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(c.life, cancel)()
-		return admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(names), kafka.SetAdminRequestTimeout(time.Duration(ms)*time.Millisecond))
+	result, err := askAdmin(ctx, c, "describe topics", func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (kafka.DescribeTopicsResult, error) {
+		return c.admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(names), timeout)
 	})
 	if err != nil {
 		return nil, err
@@ -97,26 +91,17 @@ func (l *link) partitionCount(ctx context.Context, name string) (int, error) {
 	})
 }
 
-func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int) error {
+func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int, config map[string]string) error {
 	doing := fmt.Sprintf("create topic %q", name)
 	// Looking first needs no right to create.
 	if n, err := c.partitionCount(ctx, name); n > 0 || err != nil {
 		return err
 	}
-	_, err := ask(ctx, c.link, doing, func(int) (struct{}, error) {
-		admin, err := kafka.NewAdminClientFromConsumer(c.raw)
-		if err != nil {
-			return struct{}{}, err
-		}
-		// Unlike the other queries, this one can be interrupted.
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(c.life, cancel)()
-		results, err := admin.CreateTopics(ctx, []kafka.TopicSpecification{{Topic: name, NumPartitions: partitions}})
+	_, err := askAdmin(ctx, c, doing, func(ctx context.Context, _ kafka.AdminOptionRequestTimeout) (struct{}, error) {
+		// Creating many partitions may take longer than one try at a query.
+		results, err := c.admin.CreateTopics(ctx, []kafka.TopicSpecification{{Topic: name, NumPartitions: partitions, Config: config}})
 		for _, r := range results {
-			if code := r.Error.Code(); code != kafka.ErrNoError && code != kafka.ErrTopicAlreadyExists {
-				err = r.Error
-			}
+			err = errorUnless(r.Error, kafka.ErrTopicAlreadyExists)
 		}
 		return struct{}{}, err
 	})
@@ -130,4 +115,48 @@ func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int)
 		}
 	}
 	return err
+}
+
+func (c *consumer) TopicConfig(ctx context.Context, name string) (map[string]string, error) {
+	doing := fmt.Sprintf("read the settings of topic %q", name)
+	if err := checkTopic(name); err != nil {
+		return nil, describe(doing, err)
+	}
+	return askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (map[string]string, error) {
+		results, err := c.admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: name}}, timeout)
+		config := map[string]string{}
+		for _, r := range results {
+			err = errorUnless(r.Error)
+			for key, entry := range r.Config {
+				config[key] = entry.Value
+			}
+		}
+		return config, err
+	})
+}
+
+func (c *consumer) HighWatermarks(ctx context.Context, ps []listener.TopicPartition) ([]int64, error) {
+	answers, err := c.look(ctx, "look up high watermarks", func(ps []kafka.TopicPartition, ms int) ([]kafka.TopicPartition, error) {
+		ctx, cancel := c.untilClosed(ctx)
+		defer cancel()
+		request := make(map[kafka.TopicPartition]kafka.OffsetSpec, len(ps))
+		for _, p := range ps {
+			request[p] = kafka.LatestOffsetSpec
+		}
+		result, err := c.admin.ListOffsets(ctx, request, requestTimeout(ms), kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadUncommitted))
+		var answers []kafka.TopicPartition
+		for p, info := range result.ResultInfos {
+			p.Offset, p.Error = info.Offset, errorUnless(info.Error)
+			answers = append(answers, p)
+		}
+		if err == nil && len(answers) < len(ps) {
+			err = kafka.NewError(kafka.ErrOffsetNotAvailable, "", false)
+		}
+		return answers, err
+	}, ps, kafka.OffsetInvalid)
+	ends := make([]int64, len(answers))
+	for i, a := range answers {
+		ends[i] = int64(a.Offset)
+	}
+	return ends, err
 }

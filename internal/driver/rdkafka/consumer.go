@@ -1,6 +1,7 @@
 package rdkafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -20,6 +21,7 @@ const loginGrace = time.Minute
 type consumer struct {
 	*link
 	raw   *kafka.Consumer
+	admin *kafka.AdminClient // shares raw's connections
 	group string
 	// forgets is whether Close alone would not leave the group, if the member
 	// has no partitions. The next rebalance would wait out its session.
@@ -49,13 +51,16 @@ func NewConsumer(s driver.Settings, group string) (driver.Consumer, error) {
 }
 
 func newConsumer(s driver.Settings, group string) (*consumer, error) {
-	config := ConsumerConfig(s, group)
+	// librdkafka reads nothing without a group, and looks up its coordinator even
+	// if it is never joined. The one in the properties is the likeliest to be allowed.
+	config := ConsumerConfig(s, cmp.Or(group, s.Properties["group.id"], "harken"))
 	l, raw, err := open(s, config, kafka.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
+	admin, _ := kafka.NewAdminClientFromConsumer(raw) // it fails only on a closed consumer
 	return &consumer{
-		link: l, raw: raw, group: group,
+		link: l, raw: raw, admin: admin, group: group,
 		forgets:       config["partition.assignment.strategy"] == "cooperative-sticky" && config["group.instance.id"] == nil,
 		joinsSilently: strings.EqualFold(s.Properties["group.protocol"], "consumer"),
 		paused:        map[listener.TopicPartition]bool{},
@@ -165,6 +170,9 @@ func (c *consumer) pollOne(timeout time.Duration, m *driver.Message) (bool, erro
 // failed classifies an error that a poll found.
 func (c *consumer) failed(err error) error {
 	e, _ := errors.AsType[kafka.Error](err)
+	if c.group == "" && e.Code() == kafka.ErrGroupAuthorizationFailed {
+		return nil
+	}
 	c.troubled = true
 	err = describe("", err)
 	class := classInPoll(e)

@@ -145,8 +145,8 @@ func TestTopics(t *testing.T) {
 		}
 	}
 	check(map[string]int{f.topic: 3})
-	expect.NoError(t, c.CreateTopic(f.ctx, made, 2))
-	expect.NoError(t, c.CreateTopic(f.ctx, made, 5))
+	expect.NoError(t, c.CreateTopic(f.ctx, made, 2, nil))
+	expect.NoError(t, c.CreateTopic(f.ctx, made, 5, nil))
 	check(map[string]int{f.topic: 3, made: 2})
 	_, err := c.Topics(f.ctx, "no spaces")
 	wantError(t, err, driver.Rejected, kafka.ErrTopicException, "not a topic name")
@@ -178,7 +178,7 @@ func TestQueriesEndWithTheirContext(t *testing.T) {
 	restore := f.Outage()
 	for name, call := range map[string]func(context.Context) error{
 		"Ping":        c.Ping,
-		"CreateTopic": func(ctx context.Context) error { return c.CreateTopic(ctx, "new", 1) },
+		"CreateTopic": func(ctx context.Context) error { return c.CreateTopic(ctx, "new", 1, nil) },
 		"Topics":      func(ctx context.Context) error { _, err := c.Topics(ctx); return err },
 		"Committed":   func(ctx context.Context) error { _, err := c.Committed(ctx, f.only(0)); return err },
 		"OffsetsAt":   func(ctx context.Context) error { _, err := c.OffsetsAt(ctx, driver.Latest, f.only(0)); return err },

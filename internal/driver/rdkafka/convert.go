@@ -45,6 +45,14 @@ func partitionsOut(ps []listener.TopicPartition, offset kafka.Offset) []kafka.To
 	return out
 }
 
+func offsetIn(p kafka.TopicPartition) driver.Offset {
+	o := driver.Offset{TopicPartition: partitionIn(p), Offset: max(int64(p.Offset), driver.None), Epoch: epochIn(p.LeaderEpoch)}
+	if p.Metadata != nil {
+		o.Metadata = *p.Metadata
+	}
+	return o
+}
+
 // offsetOut converts o. None becomes the earliest offset.
 func offsetOut(o driver.Offset) kafka.TopicPartition {
 	p := kafka.TopicPartition{Topic: &o.Topic, Partition: o.Partition, Offset: kafka.OffsetBeginning}

@@ -38,7 +38,7 @@ func (c *consumer) look(ctx context.Context, doing string, call lookup, ps []lis
 			return nil, describe(doing, err)
 		}
 		if _, ok := found[p]; !ok {
-			found[p] = kafka.TopicPartition{}
+			found[p] = kafka.TopicPartition{Topic: &p.Topic, Partition: p.Partition, Offset: kafka.OffsetInvalid}
 			distinct = append(distinct, p)
 		}
 	}
@@ -67,10 +67,7 @@ func (c *consumer) Committed(ctx context.Context, ps []listener.TopicPartition) 
 	}
 	offsets := make([]driver.Offset, len(ps))
 	for i, a := range answers {
-		offsets[i] = driver.Offset{TopicPartition: ps[i], Offset: max(int64(a.Offset), driver.None), Epoch: epochIn(a.LeaderEpoch)}
-		if a.Metadata != nil {
-			offsets[i].Metadata = *a.Metadata
-		}
+		offsets[i] = offsetIn(a)
 	}
 	return offsets, nil
 }

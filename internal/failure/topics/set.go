@@ -54,7 +54,7 @@ func (s Set) Resolve(ctx context.Context, c driver.Cluster) ([]string, error) {
 		if !s.Create {
 			errs = append(errs, fmt.Errorf("topic %q, which ErrorHandler writes to, does not exist; "+
 				"create it with %s, or set CreateTopics", name, partitions(wanted[name])))
-		} else if err := c.CreateTopic(ctx, name, wanted[name]); err != nil {
+		} else if err := c.CreateTopic(ctx, name, wanted[name], nil); err != nil {
 			errs = append(errs, fmt.Errorf("creating topic %q: %w", name, err))
 		} else {
 			delete(wanted, name)

@@ -40,7 +40,7 @@ func (c cluster) Topics(context.Context, ...string) (map[string]int, error) {
 	return maps.Clone(c.topics), nil
 }
 
-func (c cluster) CreateTopic(_ context.Context, name string, partitions int) error {
+func (c cluster) CreateTopic(_ context.Context, name string, partitions int, _ map[string]string) error {
 	c.topics[name] = partitions
 	return nil
 }
