@@ -12,16 +12,17 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
 )
 
 // BenchmarkTransact compares transactions of 500 records and one offset with
 // the same on the bare binding.
 func BenchmarkTransact(b *testing.B) {
-	broker, topic, group := newBroker(b), "t-"+rand.Text(), "g-"+rand.Text()
+	broker, topic, group := testbed.New(b), "t-"+rand.Text(), "g-"+rand.Text()
 	broker.CreateTopic(topic, 4)
 	defer broker.DeleteTopic(topic)
 	s := driver.Settings{Brokers: broker.Addrs(), Logger: slog.New(slog.DiscardHandler)}
-	conn, err := rdkafka.Dial(b.Context(), s, group)
+	conn, err := rdkafka.Driver{}.NewConsumer(s, group)
 	expect.NoError(b, err)
 	defer func() { expect.NoError(b, conn.Close(context.Background())) }()
 	records := make([]delivery.Outgoing, 500)
@@ -54,7 +55,7 @@ func BenchmarkTransact(b *testing.B) {
 			}
 		}()
 		expect.NoError(b, p.InitTransactions(b.Context()))
-		metadata, err := conn.Raw.GetConsumerGroupMetadata()
+		metadata, err := kafka.NewTestConsumerGroupMetadata(group)
 		expect.NoError(b, err)
 		transact := func() {
 			expect.NoError(b, p.BeginTransaction())

@@ -54,7 +54,7 @@ func describe(doing string, err error) error {
 // librdkafka's own stands for.
 func protocolCode(e kafka.Error) driver.Code {
 	switch code := e.Code(); code {
-	case kafka.ErrUnknownTopic:
+	case kafka.ErrUnknownTopic, kafka.ErrUnknownPartition:
 		return driver.UnknownTopicOrPartition
 	case kafka.ErrFenced:
 		return driver.ProducerFenced

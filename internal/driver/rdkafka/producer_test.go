@@ -2,124 +2,45 @@ package rdkafka_test
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/drivertest"
 	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 
-// eachWay runs a test with a producer that sends, and with one that transacts.
-func eachWay(t *testing.T, partitions int, configs []string, test func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error)) {
-	t.Parallel()
-	t.Run("send", func(t *testing.T) {
-		f := newFixture(t, partitions, configs...)
-		p := f.sender(nil)
-		test(t, f, func(ms ...delivery.Outgoing) error { return p.Send(f.ctx, ms) })
-	})
-	t.Run("transact", func(t *testing.T) {
-		f := newFixture(t, partitions, configs...)
-		p := f.transactor()
-		test(t, f, func(ms ...delivery.Outgoing) error { return p.Transact(f.ctx, driver.Transaction{Records: ms}) })
-	})
-}
-
-func padding(n int) []delivery.Header { return []delivery.Header{{Key: "pad", Value: make([]byte, n)}} }
-
-func TestKeysLandWhereJavaPutsThem(t *testing.T) {
-	f := newFixture(t, 7)
-	var ms []delivery.Outgoing
-	var java []kafkatest.Record
-	for i := range 30 {
-		m := f.out("")
-		m.Key = []byte(strings.Repeat("k", i))
-		ms, java = append(ms, m), append(java, kafkatest.Record{Partition: kafkatest.ByKey, Key: m.Key})
-	}
-	expect.NoError(t, f.sender(nil).Send(f.ctx, ms))
-	f.Produce(f.topic, java...)
-	home := map[string]int32{}
-	for _, r := range f.WaitRecords(f.topic, 60) {
-		if p, ok := home[string(r.Key)]; ok && p != r.Partition {
-			t.Errorf("key %q is in partitions %d and %d", r.Key, p, r.Partition)
-		}
-		home[string(r.Key)] = r.Partition
-	}
-}
-
 func TestFullQueueWaitsAndKeepsOrder(t *testing.T) {
-	f := newFixture(t, 1)
+	f := drivertest.NewFixture(t, rdkafka.Driver{}, 1)
 	var ms []delivery.Outgoing
 	var want []string
 	for i := range 200 {
-		ms, want = append(ms, f.out(strconv.Itoa(i))), append(want, strconv.Itoa(i))
+		ms, want = append(ms, f.Out(strconv.Itoa(i))), append(want, strconv.Itoa(i))
 	}
 	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, DropAnswer: true, Times: 1})
-	expect.NoError(t, f.sender(map[string]string{"queue.buffering.max.messages": "10"}).Send(f.ctx, ms))
-	f.wantValues(want...)
+	expect.NoError(t, f.Sender(map[string]string{"queue.buffering.max.messages": "10"}).Send(f.Ctx, ms))
+	f.WantValues(want...)
 }
 
 func TestARecordThatNoQueueHoldsIsRefused(t *testing.T) {
-	f := newFixture(t, 1)
-	p := f.sender(map[string]string{"queue.buffering.max.kbytes": "256"})
-	wantError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(strings.Repeat("x", 300_000))}), driver.TooLarge, kafka.ErrMsgSizeTooLarge, "buffer.memory")
-	expect.NoError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(strings.Repeat("x", 250_000))}))
-}
-
-func TestBrokerDecidesWhatIsTooLarge(t *testing.T) {
-	eachWay(t, 1, []string{"max.message.bytes=3000000"}, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
-		big := strings.Repeat("x", 2_000_000)
-		wantError(t, write(f.out(big+big)), driver.TooLarge, kafka.ErrMsgSizeTooLarge, f.topic, "max.message.bytes")
-		expect.NoError(t, write(f.out(big)))
-		f.wantValues(big)
-	})
-}
-
-func TestOnlyTheRecordAtFaultLosesHeaders(t *testing.T) {
-	eachWay(t, 1, []string{"max.message.bytes=2000"}, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
-		a, b, c, d := f.out("a"), f.out("b"), f.out("c"), f.out("d")
-		a.Headers = padding(1200)
-		b.Headers, b.Leaner = padding(1200), [][]delivery.Header{nil}
-		c.Headers, c.Leaner = padding(5000), [][]delivery.Header{padding(3000), padding(1000), nil}
-		d.Headers = padding(1)
-		expect.NoError(t, write(a, b, c, d))
-		f.wantValues("a", "b", "c", "d")
-		for i, r := range f.Read(f.topic) {
-			if want := []int{1200, 1200, 1000, 1}[i]; len(r.Headers) != 1 || len(r.Headers[0].Value) != want {
-				t.Errorf("record %d lacks its header of %d bytes", i, want)
-			}
-		}
-	})
-}
-
-func TestOneSendIsNotBlamedForAnother(t *testing.T) {
-	f := newFixture(t, 1, "max.message.bytes=2000")
-	p := f.sender(map[string]string{"linger.ms": "30"})
-	var wg sync.WaitGroup
-	for _, size := range []int{900, 900, 5000, 900} {
-		wg.Go(func() {
-			err := p.Send(f.ctx, []delivery.Outgoing{f.out(strings.Repeat("x", size))})
-			if size == 900 && err != nil || size == 5000 && driver.ClassOf(err) != driver.TooLarge {
-				t.Errorf("%d bytes: %v", size, err)
-			}
-		})
-	}
-	wg.Wait()
-	x := strings.Repeat("x", 900)
-	f.wantValues(x, x, x)
+	f := drivertest.NewFixture(t, rdkafka.Driver{}, 1)
+	p := f.Sender(map[string]string{"queue.buffering.max.kbytes": "256"})
+	drivertest.WantError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(strings.Repeat("x", 300_000))}), driver.TooLarge, driver.MessageTooLarge, "buffer.memory")
+	expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(strings.Repeat("x", 250_000))}))
 }
 
 // The first two records fill a batch that is too large for the topic, and the
@@ -132,76 +53,12 @@ func TestARecordThatOvertakesARefusedBatch(t *testing.T) {
 		"2000":  {a, b, "c"},      // and its cure
 	} {
 		t.Run("batch.size="+batchSize, func(t *testing.T) {
-			f := newFixture(t, 1, "max.message.bytes=2000")
-			p := f.sender(map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
-			expect.NoError(t, p.Send(f.ctx, []delivery.Outgoing{f.out(a), f.out(b), f.out("c")}))
-			f.wantValues(want...)
+			f := drivertest.NewFixture(t, rdkafka.Driver{}, 1, "max.message.bytes=2000")
+			p := f.Sender(map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
+			expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(a), f.Out(b), f.Out("c")}))
+			f.WantValues(want...)
 		})
 	}
-}
-
-func TestPartitionHint(t *testing.T) {
-	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
-		m := f.out("a")
-		m.Partition, m.PartitionIsHint = 1, true
-		expect.NoError(t, write(m, f.out("b"))) // before the topic's metadata is known
-		expect.NoError(t, write(m, f.out("b"))) // and after
-		f.wantValues("a", "b", "a", "b")
-		m.PartitionIsHint = false
-		wantError(t, write(m), driver.Rejected, kafka.ErrUnknownPartition, "partition 1")
-		f.AddPartitions(f.topic, 1)
-		expect.NoError(t, write(m))
-	})
-}
-
-func TestMissingTopic(t *testing.T) {
-	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
-		m := f.out("a")
-		for _, m.Topic = range []string{"", "a b", strings.Repeat("t", 600)} {
-			wantError(t, write(m), driver.Rejected, kafka.ErrTopicException)
-		}
-		m.Topic = "absent-" + rand.Text()
-		for range 2 {
-			if err := write(m); driver.ClassOf(err) != driver.Rejected || !strings.Contains(err.Error(), m.Topic) || !strings.Contains(err.Error(), "create it") {
-				t.Fatal(err)
-			}
-		}
-		f.CreateTopic(m.Topic, 1)
-		defer f.DeleteTopic(m.Topic)
-		expect.NoError(t, write(m))
-	})
-}
-
-func TestATopicThatIsDeletedInUse(t *testing.T) {
-	eachWay(t, 1, nil, func(t *testing.T, f *fixture, write func(...delivery.Outgoing) error) {
-		m := f.out("a")
-		m.Topic += "-doomed"
-		f.CreateTopic(m.Topic, 1)
-		expect.NoError(t, write(m))
-		f.DeleteTopic(m.Topic)
-		err := write(m)
-		expect.Error(t, err, m.Topic)
-		expect.Equal(t, "class of "+fmt.Sprint(err), driver.ClassOf(err), driver.Rejected)
-		expect.NoError(t, write(f.out("kept")))
-		f.wantValues("kept")
-	})
-}
-
-func TestSendEndsWithItsContextOrClose(t *testing.T) {
-	f := newFixture(t, 1)
-	p := f.sender(nil)
-	held := f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Hold: true})
-	ctx, cancel := context.WithCancel(f.ctx)
-	cancelled, closed := make(chan error), make(chan error)
-	go func() { cancelled <- p.Send(ctx, []delivery.Outgoing{f.out("a")}) }()
-	go func() { closed <- p.Send(f.ctx, []delivery.Outgoing{f.out("b")}) }()
-	held.Wait(1)
-	cancel()
-	if err := <-cancelled; !errors.Is(err, context.Canceled) {
-		t.Error(err)
-	}
-	p.Close()
-	wantError(t, <-closed, driver.Misconfigured, kafka.ErrDestroy)
 }
 
 // It does not run in parallel, since it counts the process's threads.
@@ -210,7 +67,7 @@ func TestSendsThatWaitOutAnOutageShareThreads(t *testing.T) {
 	b := testbed.InProcess(t)
 	out := []delivery.Outgoing{{Topic: b.Topic(1), Partition: delivery.AnyPartition}}
 	for _, connected := range []bool{false, true} {
-		p := rdkafka.NewSender(settings(t, b.Addrs(), kafkatest.Eager, nil))
+		p := rdkafka.NewSender(drivertest.Settings(t, b.Addrs(), kafkatest.Eager, nil))
 		if connected {
 			expect.NoError(t, p.Send(t.Context(), out))
 		}
@@ -232,119 +89,93 @@ func TestSendsThatWaitOutAnOutageShareThreads(t *testing.T) {
 	}
 }
 
-// transaction returns one that moves partition 0 to offset.
-func (m *member) transaction(offset int64, records ...delivery.Outgoing) driver.Transaction {
-	membership, err := m.Membership()
-	expect.NoError(m.f.t, err)
-	return driver.Transaction{Records: records, Offsets: []driver.Offset{m.f.at(0, offset)}, Membership: membership}
+func TestAnExpiredProducerIDIsReplaced(t *testing.T) {
+	c, f := drivertest.NewKfakeFixture(t, rdkafka.Driver{})
+	p, m := f.Transactor(nil), f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	var expired atomic.Bool
+	expired.Store(true)
+	c.ControlKey(kmsg.InitProducerID.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		expired.Store(false)
+		return nil, nil, false
+	})
+	c.ControlKey(kmsg.AddOffsetsToTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		answer := r.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
+		answer.ErrorCode = kerr.InvalidProducerIDMapping.Code
+		return answer, nil, expired.Load()
+	})
+	drivertest.WantError(t, p.Transact(f.Ctx, m.Transaction(1)), driver.Retriable, driver.Code(kerr.InvalidProducerIDMapping.Code), "new producer")
+	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1)))
+	f.WaitCommit(f.Group, f.Topic, 0, 1)
 }
 
-// pipeline returns a member that owns an empty topic, and a producer.
-func pipeline(t *testing.T, configs ...string) (*fixture, *member, driver.Transactor) {
-	f := newFixture(t, 1, configs...)
-	p := f.transactor()
-	m := f.join(kafkatest.Eager, map[string]string{"session.timeout.ms": "30000"})
-	m.awaitOwned(1)
-	return f, m, p
+func loseCoordinator(c *kfake.Cluster, group string) (restore func()) {
+	var back atomic.Bool
+	c.ControlKey(kmsg.FindCoordinator.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		answer := r.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		answer.ErrorCode, answer.NodeID = kerr.CoordinatorNotAvailable.Code, -1
+		return answer, nil, !back.Load() && r.(*kmsg.FindCoordinatorRequest).CoordinatorKey == group
+	})
+	return func() { back.Store(true) }
 }
 
-func TestTransact(t *testing.T) {
-	f, m, p := pipeline(t)
-	expect.NoError(t, p.Transact(f.ctx, driver.Transaction{}))
-	expect.NoError(t, p.Transact(f.ctx, m.transaction(1)))
-	f.WaitCommit(f.group, f.topic, 0, 1)
-	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, DropAnswer: true, Times: 1})
-	expect.NoError(t, p.Transact(f.ctx, m.transaction(2, f.out("a"), f.out("b"))))
-	got, err := m.Committed(f.ctx, f.only(0))
-	if expect.NoError(t, err); got[0].Offset != 2 {
-		t.Errorf("committed %d; want 2", got[0].Offset)
-	}
-	f.wantValues("a", "b")
+// After three refusals librdkafka stops looking for the group's coordinator.
+func TestAProducerThatWaitsForNoCoordinatorIsReplaced(t *testing.T) {
+	c, f := drivertest.NewKfakeFixture(t, rdkafka.Driver{})
+	m := f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	f.Brokers = f.Addrs() // the proxy's
+	var p driver.Transactor
+	awaitFreed := testbed.Track(t, func() { p = f.Transactor(map[string]string{"transaction.timeout.ms": "5000"}) })
+	restore := loseCoordinator(c, f.Group)
+	err := p.Transact(f.Ctx, m.Transaction(9, f.Out("aborted")))
+	expect.Error(t, err, "new producer")
+	expect.Equal(t, "class", driver.ClassOf(err), driver.Retriable)
+	restore()
+	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
+	f.WantValues("kept")
+	expect.Equal(t, "the commit", f.WaitCommit(f.Group, f.Topic, 0, 1).Offset, 1)
+
+	f.Outage()() // a new connection ends the first producer's wait
+	awaitFreed()
 }
 
-func TestFencedOffsetsAbortTheTransaction(t *testing.T) {
-	f, m, p := pipeline(t)
-	for code, class := range map[kafkatest.ErrorCode]driver.Class{
-		kafkatest.IllegalGeneration: driver.Rebalancing,
-		kafkatest.UnknownMemberID:   driver.Rejected,
-		kafkatest.FencedInstanceID:  driver.Rejected,
-		// It is the topic being read that is forbidden, so no record is to blame.
-		kafkatest.TopicAuthorizationFailed: driver.Rejected,
-	} {
-		fault := f.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: code})
-		err := p.Transact(f.ctx, m.transaction(9, f.out("aborted")))
-		wantError(t, err, class, kafka.ErrorCode(code), "commit offsets in a transaction")
-		if _, blamed := errors.AsType[*driver.RefusedError](err); blamed {
-			t.Errorf("a record was blamed for %v", err)
+func TestAReplacementDoesNotFenceTheHolderOfItsID(t *testing.T) {
+	c, f := drivertest.NewKfakeFixture(t, rdkafka.Driver{})
+	old, m := f.Transactor(nil), f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	c.ControlKey(kmsg.AddOffsetsToTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		answer := r.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
+		answer.ErrorCode = kerr.InvalidProducerIDMapping.Code
+		return answer, nil, true
+	})
+	expect.Error(t, old.Transact(f.Ctx, m.Transaction(1)), "new producer")
+	heir := f.Transactor(nil)
+	expect.NoError(t, old.Init(f.Ctx))
+	expect.NoError(t, heir.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
+	f.WantValues("kept")
+}
+
+func TestProducersThatCannotBeFreedAreLimited(t *testing.T) {
+	c, f := drivertest.NewKfakeFixture(t, rdkafka.Driver{})
+	m := f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	f.Brokers = f.Addrs() // the proxy's
+	restore := loseCoordinator(c, f.Group)
+	var err error
+	awaitFreed := testbed.Track(t, func() {
+		p := f.Transactor(map[string]string{"transaction.timeout.ms": "2000"})
+		for range 30 {
+			if err = p.Transact(f.Ctx, m.Transaction(1)); driver.ClassOf(err) != driver.Retriable {
+				break
+			}
 		}
-		fault.Clear()
-	}
-	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
-	f.wantValues("kept")
-}
-
-func TestAnAbortThatFailsIsRepeated(t *testing.T) {
-	f, m, p := pipeline(t)
-	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: kafkatest.RequestTimedOut, Times: 3}) // the commit, and two aborts
-	wantError(t, p.Transact(f.ctx, m.transaction(9, f.out("aborted"))), driver.Retriable, kafka.ErrRequestTimedOut)
-	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
-	f.wantValues("kept")
-}
-
-func TestTransactNamesTheRefusedRecord(t *testing.T) {
-	f, m, p := pipeline(t, "max.message.bytes=2000")
-	large, astray := f.out(strings.Repeat("x", 5000)), f.out("x")
-	astray.Partition = 4
-	for _, bad := range []delivery.Outgoing{astray, large, astray} {
-		wantRefused(t, p.Transact(f.ctx, m.transaction(9, f.out("a"), f.out("b"), bad, f.out("c"))), 2)
-	}
-	other := f.out("x")
-	other.Topic += "-forbidden"
-	f.CreateTopic(other.Topic, 1)
-	defer f.DeleteTopic(other.Topic)
-	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Topic: other.Topic, Code: kafkatest.TopicAuthorizationFailed})
-	err := p.Transact(f.ctx, m.transaction(9, f.out("a"), other))
-	wantError(t, err, driver.Rejected, kafka.ErrTopicAuthorizationFailed, other.Topic)
-	wantRefused(t, err, 1)
-
-	expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
-	f.wantValues("kept")
-	if got := f.WaitCommit(f.group, f.topic, 0, 1); got.Offset != 1 {
-		t.Errorf("committed %d; want 1", got.Offset)
-	}
-}
-
-func TestTransactWhoseContextEnds(t *testing.T) {
-	f, m, p := pipeline(t)
-	interrupt := func(on kafkatest.Request) error {
-		held := f.Inject(kafkatest.Fault{On: on, Hold: true})
-		defer held.Clear()
-		ctx, cancel := context.WithCancel(f.ctx)
-		done, tx := make(chan error), m.transaction(9, f.out("interrupted"))
-		go func() { done <- p.Transact(ctx, tx) }()
-		held.Wait(1)
-		cancel()
-		return <-done
-	}
-	for _, on := range []kafkatest.Request{kafkatest.OnProduce, kafkatest.OnCommit} {
-		if err := interrupt(on); !errors.Is(err, context.Canceled) || driver.ClassOf(err) != driver.Retriable {
-			t.Fatalf("before the commit: %v", err)
-		}
-		expect.NoError(t, p.Transact(f.ctx, m.transaction(1, f.out("kept"))))
-	}
-	f.wantValues("kept", "kept")
-	if err := interrupt(kafkatest.OnEndTransaction); !driver.ClassOf(err).EndsClient() {
-		t.Fatalf("during the commit: %v", err)
-	}
-	if err := p.Transact(f.ctx, driver.Transaction{}); !driver.ClassOf(err).EndsClient() {
-		t.Fatalf("afterwards: %v", err)
-	}
-}
-
-func TestFencedProducerIsFatal(t *testing.T) {
-	f, m, old := pipeline(t)
-	expect.NoError(t, old.Transact(f.ctx, m.transaction(1, f.out("a"))))
-	f.transactor()
-	wantError(t, old.Transact(f.ctx, m.transaction(2, f.out("b"))), driver.Fenced, kafka.ErrFenced, "another producer")
-	f.wantValues("a")
+	})
+	expect.Equal(t, "class", driver.ClassOf(err), driver.ClientFailed)
+	expect.Error(t, err, "8 producers", "restart")
+	restore()
+	f.Outage()()
+	awaitFreed()
 }
