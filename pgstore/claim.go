@@ -23,9 +23,13 @@ func (s *Store) Claim(ctx context.Context, c offsetstore.Claim, initial int64) (
 	if err := s.check(); err != nil {
 		return 0, err
 	}
-	offset, err := s.offsetOnceFree(ctx,
-		query{s.sql.claim, []any{c.Group, c.Topic, c.Partition, c.Owner, initial}},
-		query{s.sql.evictAny, []any{c.Group, c.Topic, c.Partition}})
+	args := []any{c.Group, c.Topic, c.Partition, c.Owner, initial, c.TopicID}
+	evict := query{s.sql.evictAny, args[:3]}
+	offset, err := s.offsetOnceFree(ctx, query{s.sql.claim, args}, evict)
+	if sqlState(err) == undefinedColumn {
+		s.warnOfNoTopicIDs(ctx, err)
+		offset, err = s.offsetOnceFree(ctx, query{s.sql.claimByName, args[:5]}, evict)
+	}
 	if err == nil {
 		return offset, nil
 	}
@@ -47,7 +51,7 @@ type query struct {
 func (s *Store) offsetOnceFree(ctx context.Context, lock, evict query) (int64, error) {
 	for try := 1; ; try++ {
 		var offset int64
-		err := s.briefly(ctx, lock, func(r pgx.Row) error { return r.Scan(&offset) })
+		err := s.briefly(ctx, rowWait, lock, func(r pgx.Row) error { return r.Scan(&offset) })
 		state := sqlState(err)
 		switch {
 		case state == serializationFailure && try < lockTries:
@@ -57,7 +61,7 @@ func (s *Store) offsetOnceFree(ctx context.Context, lock, evict query) (int64, e
 		case try == lockTries:
 			return 0, fmt.Errorf("%w: %w", errHeld, err)
 		}
-		err = s.briefly(ctx, evict, nil)
+		err = s.briefly(ctx, rowWait, evict, nil)
 		if sqlState(err) == insufficientPrivilege {
 			return 0, fmt.Errorf("%w, and this role may not end it (end it by hand, or grant pg_signal_backend): %w", errHeld, err)
 		} else if err != nil {
@@ -68,9 +72,9 @@ func (s *Store) offsetOnceFree(ctx context.Context, lock, evict query) (int64, e
 
 // briefly runs q with a limit on waits for locks. The whole transaction goes
 // out in one write, so the server ends it even if this process freezes.
-func (s *Store) briefly(ctx context.Context, q query, scan func(pgx.Row) error) error {
+func (s *Store) briefly(ctx context.Context, limit string, q query, scan func(pgx.Row) error) error {
 	var b pgx.Batch
-	b.Queue(limitLockWait)
+	b.Queue(limitLockWait, limit)
 	if queued := b.Queue(q.sql, q.args...); scan != nil {
 		queued.QueryRow(scan)
 	}

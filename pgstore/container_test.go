@@ -376,7 +376,7 @@ func TestACommitThatCannotBeSettledIsNotRepeated(t *testing.T) {
 
 func TestTheDatabaseCrashesUnderLoad(t *testing.T) {
 	t.Parallel()
-	d, restart := newServer(t)
+	d, server := newServer(t)
 	s := serviceOn(t, d, 3)
 	for p := range int32(3) {
 		s.kafka.Fill(s.topic, p, 150)
@@ -396,7 +396,7 @@ func TestTheDatabaseCrashesUnderLoad(t *testing.T) {
 	})
 	s.start()
 	testbed.Receive(t, "a call is in its transaction", reached)
-	restart()
+	server.restart()
 	close(crashed)
 	s.awaitRows(150, 150, 150)
 	s.wantWrites(ids(3, 0, 150))

@@ -49,29 +49,42 @@ func newDatabaseAt(t testing.TB, url string) *database {
 	return d
 }
 
-// newServer starts a server that the test may restart.
-func newServer(t *testing.T) (d *database, restart func()) {
+// A server is a PostgreSQL of one test's own.
+type server struct {
+	t     *testing.T
+	dir   string
+	admin *pgxpool.Pool
+}
+
+func newServer(t *testing.T) (*database, *server) {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "pgstore") // the server's user cannot enter t.TempDir
 	expect.NoError(t, err)
-	script := func(verb string) string {
-		var stderr strings.Builder
-		cmd := exec.Command("../scripts/postgres", verb, dir)
-		cmd.Stderr = &stderr
-		out, err := cmd.Output()
-		if err != nil {
-			t.Fatalf("scripts/postgres %s: %v: %s", verb, err, &stderr)
-		}
-		return strings.TrimSpace(string(out))
-	}
 	t.Cleanup(func() { expect.NoError(t, os.RemoveAll(dir)) })
-	url := script("start")
-	t.Cleanup(func() { script("stop") })
-	d = newDatabaseAt(t, url)
-	return d, func() {
-		script("restart")
-		d.admin.Reset()
+	s := &server{t: t, dir: dir}
+	url := s.script("start")
+	t.Cleanup(func() { s.script("stop") })
+	d := newDatabaseAt(t, url)
+	s.admin = d.admin
+	return d, s
+}
+
+func (s *server) crash() { s.script("crash") }
+
+func (s *server) restart() {
+	s.script("restart")
+	s.admin.Reset()
+}
+
+func (s *server) script(verb string) string {
+	var stderr strings.Builder
+	cmd := exec.Command("../scripts/postgres", verb, s.dir)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		s.t.Fatalf("scripts/postgres %s: %v: %s", verb, err, &stderr)
 	}
+	return strings.TrimSpace(string(out))
 }
 
 func uniqueName() string { return "t_" + strings.ToLower(rand.Text()) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -15,6 +16,7 @@ import (
 // The SQLSTATE codes that this package acts on.
 const (
 	protocolViolation     = "08P01"
+	notNullViolation      = "23502"
 	readOnlyTransaction   = "25006"
 	idleTooLong           = "25P03"
 	transactionTooLong    = "25P04"
@@ -22,6 +24,7 @@ const (
 	serializationFailure  = "40001"
 	deadlockDetected      = "40P01"
 	insufficientPrivilege = "42501"
+	undefinedColumn       = "42703"
 	undefinedTable        = "42P01"
 	duplicateTable        = "42P07"
 	limitExceeded         = "53400"
@@ -51,11 +54,32 @@ func isOutage(err error) bool {
 		return is[*pgconn.ConnectError](err) && (isTransport(err) || demoted)
 	case serializationFailure, deadlockDetected, readOnlyTransaction:
 		return true
-	case protocolViolation, limitExceeded: // one statement can cause these every time
+	case protocolViolation:
+		return isPoolerOutage(err)
+	case limitExceeded: // one statement can cause it every time
 		return false
 	default: // connection exception, insufficient resources, shutdown
 		return strings.HasPrefix(state, "08") || strings.HasPrefix(state, "53") || strings.HasPrefix(state, "57P")
 	}
+}
+
+// poolerRefusals are parts of those messages of PgBouncer that waiting would not
+// cure: a login that it or the server refuses, and a handler that breaks its
+// limits.
+var poolerRefusals = []string{
+	"authentication failed", "login rejected", "wrong password type", "pg_hba.conf", "permission denied", "not permitted",
+	"no such user", "no such database", "does not exist", "unsupported", " required", "not allowed",
+	"query timeout", "query_timeout", "transaction timeout",
+}
+
+// isPoolerOutage reports whether a protocol violation is a pooler's word that it
+// has no server to offer. PgBouncer gives every error that code. Only
+// PostgreSQL's own errors name a routine, and one statement can cause those
+// every time.
+func isPoolerOutage(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && e.Routine == "" &&
+		!slices.ContainsFunc(poolerRefusals, func(part string) bool { return strings.Contains(e.Message, part) })
 }
 
 // isTransport reports whether err is a broken connection. In a handler's error

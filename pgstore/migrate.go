@@ -4,12 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// version is the layout of the table that this package reads and writes.
+// version changes only when earlier releases could no longer use the table.
+// They refuse any other, so a column that they can ignore leaves it as it is.
 const version = 1
+
+// topicIDColumn is empty where the id is unknown.
+const topicIDColumn = `topic_id text not null default ''`
+
+// tableWait is how long a change to the table waits for the running calls. New
+// calls wait behind it.
+const tableWait = "3s"
 
 // migrationLock is the key of the advisory lock that pods take in turn. It
 // spells "harken".
@@ -24,11 +33,18 @@ const migrationLock int64 = 0x6861726b656e
 //		next_offset bigint      not null,
 //		owner       text        not null,
 //		updated_at  timestamptz not null default now(),
+//		topic_id    text        not null default '',
 //		primary key (group_id, topic, partition)
 //	)
 //
 // The version is the one row of a second table, named as the first with
 // "_version" added. A version that this release does not know is refused.
+//
+// Migrate adds topic_id to a table that was made without it, and earlier
+// releases can go on using that table. If the role does not own the table, or
+// running calls hold it for three seconds, Migrate leaves the column for the
+// next time and warns through [slog.Default]. The Store works without it, but
+// cannot tell a topic from an earlier one of the same name.
 //
 // Any number of processes may call Migrate at once. When the tables are up to
 // date it only reads, and needs no right to create them.
@@ -48,6 +64,9 @@ func (s *Store) Migrate(ctx context.Context) error {
 		})
 	case err == nil:
 		err = checkVersion(found)
+	}
+	if err == nil {
+		err = s.addTopicIDs(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("pgstore: migrate %s: %w", s.sql.table, err)
@@ -78,6 +97,7 @@ func (s *Store) create(ctx context.Context, tx pgx.Tx) error {
 		next_offset bigint      not null,
 		owner       text        not null,
 		updated_at  timestamptz not null default now(),
+		` + topicIDColumn + `,
 		primary key (group_id, topic, partition)
 	) with (fillfactor = 50)`
 	if found != 0 {
@@ -94,6 +114,28 @@ func (s *Store) create(ctx context.Context, tx pgx.Tx) error {
 	}
 	_, err := tx.Exec(ctx, `insert into `+s.sql.versions+` values ($1)`, version)
 	return err
+}
+
+func (s *Store) addTopicIDs(ctx context.Context) error {
+	var present bool
+	err := s.pool.QueryRow(ctx, `select exists (select from pg_attribute where attrelid = $1::text::regclass and attname = 'topic_id')`,
+		s.sql.table).Scan(&present)
+	if err != nil || present {
+		return err
+	}
+	err = s.briefly(ctx, tableWait, query{sql: `alter table ` + s.sql.table + ` add column if not exists ` + topicIDColumn}, nil)
+	if refused(err) {
+		s.warnOfNoTopicIDs(ctx, err)
+		return nil
+	}
+	return err
+}
+
+func (s *Store) warnOfNoTopicIDs(ctx context.Context, cause error) {
+	s.warning.Do(func() {
+		slog.WarnContext(ctx, "pgstore: the table has no column topic_id, so a topic that is deleted and made again "+
+			"would be read from the old one's offsets: call Migrate as the table's owner", "table", s.sql.table, "error", cause)
+	})
 }
 
 func checkVersion(found int) error {

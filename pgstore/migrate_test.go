@@ -3,7 +3,6 @@
 package pgstore_test
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -99,10 +98,7 @@ func TestNamesStayText(t *testing.T) {
 }
 
 func TestVersion1IsStillRead(t *testing.T) {
-	sample, err := os.ReadFile("testdata/version1.sql")
-	expect.NoError(t, err)
-	d := newDatabase(t)
-	d.exec(string(sample))
+	d := fromSample(t, "version1.sql")
 	s := d.store()
 
 	c := owner("new")

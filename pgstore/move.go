@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -85,13 +84,16 @@ func (s *Store) transact(ctx context.Context, c offsetstore.Claim, from, to int6
 func (s *Store) begin(ctx context.Context, conn *pgx.Conn, c offsetstore.Claim, from, to int64) (tx pgx.Tx, moved bool, err error) {
 	var b pgx.Batch
 	b.BeginTx(pgx.TxOptions{CommitQuery: guardedCommit})
-	b.Queue(s.sql.move, c.Group, c.Topic, c.Partition, c.Owner, from, to).Exec(func(tag pgconn.CommandTag) error {
-		moved = tag.RowsAffected() == 1
-		return nil
-	})
+	b.Queue(shortenLockWait)
+	b.Queue(s.sql.move, c.Group, c.Topic, c.Partition, c.Owner, from, to).QueryRow(func(r pgx.Row) error { return r.Scan(&moved) })
+	b.Queue(restoreLockWait)
 	b.Queue(declareGuard)
 	results := conn.SendBatch(ctx, &b)
 	err = results.Close()
+	switch sqlState(err) {
+	case notNullViolation, lockNotAvailable, serializationFailure: // another session has changed the row, or is about to
+		return results.Tx(), false, nil
+	}
 	return results.Tx(), moved, err
 }
 

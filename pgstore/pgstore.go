@@ -12,7 +12,7 @@
 // These count as an outage and use no attempt, also when the handler is the one
 // to meet them: a connection that fails, a server that is shutting down,
 // read-only or out of connections, memory or disk, a serialization failure and a
-// deadlock. A timeout does not.
+// deadlock. So does PgBouncer's word that it has no server. A timeout does not.
 //
 // A process that freezes in mid-transaction keeps its locks. The partition's
 // next owner waits a second for it, then ends its session with
@@ -24,6 +24,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
@@ -45,6 +46,7 @@ type Store struct {
 	pool    *pgxpool.Pool
 	invalid error // what was wrong with the arguments of New
 	sql     statements
+	warning sync.Once // that the table keeps no topic ids
 }
 
 var _ offsetstore.Store = (*Store)(nil)

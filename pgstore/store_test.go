@@ -86,6 +86,17 @@ func TestAStaleOwnerNeverRunsItsHandler(t *testing.T) {
 		t.Errorf("by the earlier owner: got %v, want ErrStale", err)
 	}
 	d.want(0)
+
+	thaw := freeze(t, s, owner("b"), writing(1))
+	if err := s.Move(t.Context(), owner("a"), 0, 1, never); !errors.Is(err, offsetstore.ErrStale) {
+		t.Errorf("during a call of the next owner: got %v, want ErrStale", err)
+	}
+	expect.NoError(t, thaw())
+
+	d.exec("delete from harken_offsets")
+	if err := s.Move(t.Context(), owner("b"), 1, 2, never); !errors.Is(err, offsetstore.ErrStale) || len(d.offsets()) > 0 {
+		t.Errorf("without a row: got %v and the rows %v, want ErrStale and none", err, d.offsets())
+	}
 }
 
 // freeze starts a call that writes, and then stands still as under SIGSTOP.
@@ -306,6 +317,7 @@ func TestWhatCountsAsAnOutage(t *testing.T) {
 		}, true},
 
 		"session ended, stop asked for": {func(ctx context.Context) error { return errorhandler.Stop(run(ctx, die)) }, false},
+		"protocol violation":            {raise("08P01"), false},
 		"unique violation":              {raise("23505"), false},
 		"statement timeout":             {raise("57014"), false},
 		"handler timeout":               {slow, false},
@@ -356,6 +368,58 @@ func TestASerializationFailureAtCommitIsAnOutage(t *testing.T) {
 	wantNack(t, err)
 	if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != "40001" {
 		t.Errorf("got %v, want a serialization failure", err)
+	}
+}
+
+func TestPartitionsDoNotConflictUnderSerializable(t *testing.T) {
+	const partitions, rounds = 8, 100
+	d := newDatabase(t)
+	s := d.store(setting("default_transaction_isolation", "serializable"), func(c *pgxpool.Config) { c.MaxConns = partitions })
+	claims := make([]offsetstore.Claim, partitions)
+	for p := range claims {
+		claims[p] = owner("a")
+		claims[p].Partition = int32(p)
+		wantClaim(t, s, claims[p], 0, 0)
+	}
+	d.exec("vacuum analyze harken_offsets") // the planner now prefers to scan so small a table
+	// An old snapshot, such as a backup's, fills the pages, and updates then write to the index too.
+	backup, err := d.admin.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+	expect.NoError(t, err)
+	defer func() { expect.NoError(t, backup.Rollback(t.Context())) }()
+	_, err = backup.Exec(t.Context(), "select 1")
+	expect.NoError(t, err)
+
+	// Each call runs inside the one before it, so that all are open at once.
+	var move func(p int, from int64) error
+	move = func(p int, from int64) error {
+		if p == partitions {
+			return nil
+		}
+		return s.Move(t.Context(), claims[p], from, from+1, func(ctx context.Context) error {
+			return errors.Join(write(ctx, from), move(p+1, from))
+		})
+	}
+	for from := range int64(rounds) {
+		expect.NoError(t, move(0, from))
+	}
+	if got := len(d.writes()); got != partitions*rounds {
+		t.Errorf("%d writes, want %d", got, partitions*rounds)
+	}
+}
+
+func TestAHandlerHasItsOwnLockTimeout(t *testing.T) {
+	s := newDatabase(t).claimed(func(c *pgxpool.Config) {
+		c.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, "set lock_timeout = '7min'")
+			return err
+		}
+	})
+	var got string
+	expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, func(ctx context.Context) error {
+		return pgstore.Tx(ctx).QueryRow(ctx, "show lock_timeout").Scan(&got)
+	}))
+	if got != "7min" {
+		t.Errorf("lock_timeout is %s, want 7min", got)
 	}
 }
 
@@ -426,10 +490,10 @@ func TestACommitWithoutAnAnswer(t *testing.T) {
 }
 
 func TestACrashInMidCall(t *testing.T) {
-	d, restart := newServer(t)
+	d, server := newServer(t)
 	s := d.claimed()
 	thaw := freeze(t, s, owner("a"), writing(1))
-	restart()
+	server.restart()
 	wantNack(t, thaw())
 	expect.NoError(t, s.Move(t.Context(), owner("a"), 0, 1, writing(2)))
 	d.want(1, 2)
