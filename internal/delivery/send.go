@@ -31,6 +31,9 @@ type Outgoing struct {
 
 	// Receipt is filled in by the driver.
 	Receipt Receipt
+	// Done is set and called by package telemetry, for a record that is held for
+	// a transaction. Drivers ignore it.
+	Done func(Receipt, error)
 }
 
 // A Receipt says what became of one record. The zero value means that it was

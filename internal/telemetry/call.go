@@ -10,6 +10,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
@@ -28,6 +29,7 @@ func newOperation(name string, kind trace.SpanKind, attrs ...attribute.KeyValue)
 var (
 	process  = newOperation("process", trace.SpanKindConsumer, semconv.MessagingOperationTypeProcess)
 	send     = newOperation("send", trace.SpanKindProducer, semconv.MessagingOperationTypeSend)
+	relay    = newOperation("send", trace.SpanKindClient, semconv.MessagingOperationTypeSend) // no record carries its span
 	commit   = newOperation("commit", trace.SpanKindClient, semconv.MessagingOperationTypeSettle)
 	recovery = newOperation("recover", trace.SpanKindInternal)
 )
@@ -42,9 +44,9 @@ type Call struct {
 	topic     string // empty if there are several
 	start     time.Time
 
-	records []*listener.Record // of a process or recovery
-	anchor  trace.SpanContext  // where later work on untraced records hangs
-	sent    int                // of a send
+	records []*listener.Record  // of a process or recovery
+	anchor  trace.SpanContext   // where later work on untraced records hangs
+	held    []delivery.Outgoing // of a transaction
 }
 
 func (t *Telemetry) newCall(ctx context.Context, s *sinks, op *operation, topic string) Call {
@@ -63,7 +65,7 @@ func (c *Call) startSpan(parent context.Context, s *sinks, links []trace.Link, a
 		trace.WithSpanKind(c.operation.kind),
 		trace.WithTimestamp(c.start),
 		trace.WithLinks(links...),
-		trace.WithAttributes(slices.Concat(c.t.common, c.operation.attrs, attrs)...))
+		trace.WithAttributes(slices.Concat(c.t.common, c.t.client, c.operation.attrs, attrs)...))
 }
 
 // End ends the call with its outcome. It is called once.
@@ -72,10 +74,6 @@ func (c Call) End(err error) {
 		return
 	}
 	end := time.Now()
-	var errType string
-	if err != nil {
-		errType = errorType(err)
-	}
 	switch {
 	case c.operation == process && err != nil:
 		c.t.failed.add(c.records, c.anchor)
@@ -83,13 +81,13 @@ func (c Call) End(err error) {
 		c.t.failed.take(c.records[0])
 	}
 	if c.metrics != nil {
-		c.measure(end.Sub(c.start).Seconds(), errType)
+		c.measure(end.Sub(c.start).Seconds(), errorType(err))
+	}
+	if len(c.held) > 0 {
+		c.endHeld(err, end.Sub(c.start))
 	}
 	if c.span != nil {
-		if err != nil && c.span.IsRecording() {
-			recordError(c.span, err, errType, end)
-		}
-		c.span.End(trace.WithTimestamp(end))
+		endSpan(c.span, err, end)
 	}
 }
 
@@ -102,9 +100,6 @@ func (c *Call) measure(seconds float64, errType string) {
 	switch c.operation {
 	case process:
 		m.processDuration.Record(c.ctx, seconds, attrs)
-	case send:
-		m.operationDuration.Record(c.ctx, seconds, attrs)
-		m.sent.Add(c.ctx, int64(c.sent), attrs)
 	case commit:
 		m.operationDuration.Record(c.ctx, seconds, attrs)
 		if errType != "" {

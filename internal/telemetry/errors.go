@@ -26,9 +26,17 @@ var classNames = map[driver.Class]string{
 	driver.TooLarge:    "kafka.too_large",
 }
 
-// errorType returns the value of error.type for err. It is never empty.
+// An ownError is a result that this package gives a record.
+type ownError struct{ errorType, text string }
+
+func (e *ownError) Error() string     { return e.text }
+func (e *ownError) ErrorType() string { return e.errorType }
+
+// errorType returns the value of error.type for err. It is empty only for nil.
 func errorType(err error) string {
 	switch {
+	case err == nil:
+		return ""
 	case is[*listener.NackError](err):
 		return "nack"
 	case is[*listener.DecodeError](err):
@@ -68,13 +76,17 @@ func is[E error](err error) bool {
 	return ok
 }
 
-// recordError is span.RecordError with text that an exporter will take.
-func recordError(span trace.Span, err error, errType string, at time.Time) {
-	text := cleanText(err.Error())
-	span.SetAttributes(semconv.ErrorTypeKey.String(errType))
-	span.SetStatus(codes.Error, text)
-	span.AddEvent(semconv.ExceptionEventName, trace.WithTimestamp(at),
-		trace.WithAttributes(semconv.ExceptionType(errType), semconv.ExceptionMessage(text)))
+// endSpan ends a span with its outcome. Unlike span.RecordError, it records only
+// text that an exporter will take.
+func endSpan(span trace.Span, err error, at time.Time) {
+	if err != nil && span.IsRecording() {
+		errType, text := errorType(err), cleanText(err.Error())
+		span.SetAttributes(semconv.ErrorTypeKey.String(errType))
+		span.SetStatus(codes.Error, text)
+		span.AddEvent(semconv.ExceptionEventName, trace.WithTimestamp(at),
+			trace.WithAttributes(semconv.ExceptionType(errType), semconv.ExceptionMessage(text)))
+	}
+	span.End(trace.WithTimestamp(at))
 }
 
 // cleanText cuts s short and makes it valid UTF-8. One invalid string fails a

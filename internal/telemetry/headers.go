@@ -30,11 +30,12 @@ func (hs received) Keys() []string {
 // Set does nothing: a received record is never changed.
 func (received) Set(string, string) {}
 
-// injected collects the headers that a propagator writes.
+// injected lets a propagator write the headers of a record to be sent, or read
+// them. The last of a name wins.
 type injected []delivery.Header
 
 func (hs *injected) Get(key string) string {
-	for _, h := range *hs {
+	for _, h := range slices.Backward(*hs) {
 		if h.Key == key {
 			return string(h.Value)
 		}

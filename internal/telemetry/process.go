@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -72,10 +73,11 @@ func (t *Telemetry) StartRecovery(ctx context.Context, r *listener.Record) (cont
 // producer sent none, that is the trace in which it first failed.
 func (c *Call) startRecordSpan(s *sinks, r *listener.Record) {
 	parent := s.carrierFormat().Extract(withoutSpan(c.ctx), received(r.Headers))
-	if !trace.SpanContextFromContext(parent).IsValid() {
-		if c.anchor = c.t.failed.anchorOf(r); c.anchor.IsValid() {
-			parent = trace.ContextWithSpanContext(parent, c.anchor)
-		}
+	var links []trace.Link
+	if producer := trace.SpanContextFromContext(parent); producer.IsValid() {
+		links = []trace.Link{{SpanContext: producer}} // the conventions ask for it, parent or not
+	} else if c.anchor = c.t.failed.anchorOf(r); c.anchor.IsValid() {
+		parent = trace.ContextWithSpanContext(parent, c.anchor)
 	}
 	attrs := []attribute.KeyValue{
 		partitionID(r.Partition),
@@ -85,18 +87,22 @@ func (c *Call) startRecordSpan(s *sinks, r *listener.Record) {
 	if r.Value == nil {
 		attrs = append(attrs, semconv.KafkaMessageTombstone(true))
 	}
-	c.startSpan(parent, s, nil, attrs...)
+	c.startSpan(parent, s, links, attrs...)
+}
+
+// spanIn returns the span that a record's headers name, or an invalid one.
+func (s *sinks) spanIn(headers propagation.TextMapCarrier) trace.SpanContext {
+	return trace.SpanContextFromContext(s.carrierFormat().Extract(context.Background(), headers))
 }
 
 // linksTo returns links to the spans that produced rs.
 func (s *sinks) linksTo(rs []*listener.Record) []trace.Link {
 	var links []trace.Link
-	format := s.carrierFormat()
 	for _, r := range rs {
 		if len(r.Headers) == 0 {
 			continue
 		}
-		producer := trace.SpanContextFromContext(format.Extract(context.Background(), received(r.Headers)))
+		producer := s.spanIn(received(r.Headers))
 		if !producer.IsValid() {
 			continue
 		}

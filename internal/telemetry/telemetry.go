@@ -4,7 +4,10 @@
 package telemetry
 
 import (
+	"net/url"
 	"reflect"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +28,11 @@ type Config struct {
 	Propagator     propagation.TextMapPropagator
 	// Group is the consumer group, or empty for a producer.
 	Group string
+	// Brokers are the client's bootstrap addresses. The first stands for the
+	// cluster, since one operation may involve any number of brokers.
+	Brokers []string
+	// ClientID is the client.id that the brokers see.
+	ClientID string
 }
 
 // A Telemetry reports on one consumer group or one producer. Any goroutine may
@@ -32,6 +40,7 @@ type Config struct {
 type Telemetry struct {
 	config Config
 	common []attribute.KeyValue // on every span and measurement
+	client []attribute.KeyValue // on every span
 	sinks  atomic.Pointer[sinks]
 	failed failedRecords
 
@@ -59,8 +68,32 @@ func New(c Config) *Telemetry {
 	if c.Group != "" {
 		t.common = append(t.common, semconv.MessagingConsumerGroupName(cleanText(c.Group)))
 	}
+	if len(c.Brokers) > 0 {
+		t.common = append(t.common, serverAttributes(c.Brokers[0])...)
+	}
+	if c.ClientID != "" {
+		t.client = append(t.client, semconv.MessagingClientID(cleanText(c.ClientID)))
+	}
 	t.Refresh()
 	return t
+}
+
+// serverAttributes describes the first address of a list such as
+// "SSL://a:9093,b:9093". Only a host and a port get through.
+func serverAttributes(list string) []attribute.KeyValue {
+	address, _, _ := strings.Cut(list, ",")
+	if _, rest, ok := strings.Cut(address, "://"); ok {
+		address = rest
+	}
+	u, err := url.Parse("//" + strings.TrimSpace(address))
+	if err != nil || u.Hostname() == "" {
+		return nil
+	}
+	attrs := []attribute.KeyValue{semconv.ServerAddress(cleanText(u.Hostname()))}
+	if port, err := strconv.Atoi(u.Port()); err == nil {
+		attrs = append(attrs, semconv.ServerPort(port))
+	}
+	return attrs
 }
 
 // Active reports whether spans or metrics go anywhere. It is one atomic load.

@@ -146,6 +146,7 @@ func TestARecordsSpanContinuesItsTrace(t *testing.T) {
 	span := sdk.Spans("process orders")[0]
 	equal(t, "the context's span", trace.SpanContextFromContext(ctx), span.SpanContext())
 	equal(t, "parent", span.Parent().SpanID().String(), producerSpan)
+	equal(t, "link", span.Links()[0].SpanContext.SpanID().String(), producerSpan)
 	equal(t, "kind", span.SpanKind(), trace.SpanKindConsumer)
 	equal(t, "status", span.Status().Code, codes.Unset)
 	equal(t, "schema", span.InstrumentationScope().SchemaURL, "https://opentelemetry.io/schemas/1.45.0")
@@ -326,11 +327,12 @@ func TestSendsCarryTheirOwnSpan(t *testing.T) {
 		return headers("traceparent", traceparent, "a", "1", "tracestate", "old=1", "baggage", "b=2", "traceparent", traceparent)
 	}
 	shared := inherited()
+	ctx := sdk.Propagator.Extract(t.Context(), propagation.MapCarrier{"traceparent": traceparent}) // as in a handler
 	var sent []delivery.Outgoing
 	err := tel.Sender(senderFunc(func(ms []delivery.Outgoing) error {
 		sent = ms
 		return errDeclined
-	})).Send(t.Context(), []delivery.Outgoing{
+	})).Send(ctx, []delivery.Outgoing{
 		{Topic: "invoices", Headers: shared, Key: []byte("secret"), Value: []byte("secret")},
 		{Topic: "audit", Partition: 4, Headers: shared, Leaner: [][]delivery.Header{shared[:2]}},
 		{Topic: "invoices"},

@@ -1,0 +1,54 @@
+package telemetry_test
+
+import (
+	"testing"
+
+	"go.opentelemetry.io/otel/codes"
+
+	"github.com/harken/harken/internal/telemetry/telemetrytest"
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/listener"
+	"github.com/harken/harken/producer"
+)
+
+const sentMessages = "messaging.client.sent.messages"
+
+func (s *service) producer() *producer.Producer {
+	p, err := producer.New(producer.Config{
+		Brokers: s.config.Brokers, Logger: s.config.Logger, TracerProvider: s.Tracing, MeterProvider: s.Metering, Propagator: s.Propagator,
+	})
+	expect.NoError(s.t, err)
+	s.t.Cleanup(p.Close)
+	return p
+}
+
+func (s *service) attribute(span, key string) string {
+	s.t.Helper()
+	return telemetrytest.Map(s.only(span).Attributes())[key]
+}
+
+func TestOneRefusedTopicDoesNotFailTheOther(t *testing.T) {
+	t.Parallel()
+	s := newService(t, 1)
+	s.kafka.Fill(s.topic, 0, 3)
+	missing := s.kafka.Name()
+	expect.Error(t, s.producer().Send(t.Context(), listener.Message{Topic: s.topic}, listener.Message{Topic: missing}), missing)
+
+	expect.Equal(t, "status of the good send", s.only("send "+s.topic).Status().Code, codes.Unset)
+	expect.Equal(t, "its partition", s.attribute("send "+s.topic, "messaging.destination.partition.id"), "0")
+	expect.Equal(t, "its offset", s.attribute("send "+s.topic, "kafka.offset"), "3")
+	expect.Equal(t, "error of the other", s.attribute("send "+missing, "error.type"), "kafka.rejected")
+	expect.Equal(t, "sent", s.Sum(sentMessages, "messaging.destination.name="+s.topic, "error.type="), 1)
+	expect.Equal(t, "refused", s.Sum(sentMessages, "messaging.destination.name="+missing, "error.type=kafka.rejected"), 1)
+}
+
+func TestARelayKeepsTheOriginalTrace(t *testing.T) {
+	t.Parallel()
+	s := newService(t, 1)
+	r, upstream := s.tracedRecord()
+	expect.NoError(t, s.producer().Send(t.Context(), listener.Message{Topic: s.topic, Headers: r.Headers}))
+	s.finish(1)
+
+	expect.Equal(t, "parent of process", s.only("process "+s.topic).Parent().SpanID(), upstream.SpanID())
+	expect.Equal(t, "link of send", s.only("send " + s.topic).Links()[0].SpanContext.SpanID(), upstream.SpanID())
+}
