@@ -31,7 +31,7 @@ linters:
     depguard:
       rules:
         binding:
-          files: ["$all", "!$test", "!**/internal/driver/rdkafka/**", "!**/cmd/harken/**", "!**/bench/**"]
+          files: ["$all", "!$test", "!**/internal/driver/rdkafka/**", "!**/bench/**"]
           deny:
             - pkg: github.com/confluentinc/confluent-kafka-go
               desc: only internal/driver/rdkafka speaks to the binding

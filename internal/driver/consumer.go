@@ -13,8 +13,9 @@ import (
 // while the poller is in a call. A consumer uses Subscribe or Assign, never both.
 type Consumer interface {
 	// Connect waits until a broker answers. A refused login or an untrusted
-	// certificate is returned at once. When ctx ends first, the error gives the
-	// last reason why no broker was reached.
+	// certificate is returned at once. An address that hangs up is tried again,
+	// like the others. When ctx ends first, the error gives the last reason why
+	// no broker was reached.
 	Connect(ctx context.Context) error
 	// Close waits for a commit under way, leaves the group without calling the
 	// Rebalancer and frees the consumer. If ctx ends first, Close returns its

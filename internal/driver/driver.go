@@ -3,6 +3,7 @@
 //
 // The comments on these interfaces are the invariants that Harken's promises
 // rest on. Package drivertest checks them, and every driver must pass it.
+// Package shared holds the code that drivers have in common.
 //
 // These hold for every method:
 //

@@ -87,7 +87,7 @@ func (s suite) TestTLSMistakes(t *testing.T) {
 				_ = conn.Close()
 			}
 		}()
-		s.wantNoConnection(t, Settings(t, []string{l.Addr().String()}, kafkatest.Eager, ssl), time.Minute, driver.Misconfigured, "does not speak TLS")
+		s.wantNoConnection(t, Settings(t, []string{l.Addr().String()}, kafkatest.Eager, ssl), 2*time.Second, driver.Retriable, "does not speak TLS")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
 )
 
@@ -122,7 +123,7 @@ func (c *consumer) Assign(starts []driver.Offset) error {
 		return errClosed
 	}
 	for _, start := range starts {
-		if err := checkTopic(start.Topic); err != nil {
+		if err := shared.CheckTopic(start.Topic); err != nil {
 			return describe("assign", err)
 		}
 	}
@@ -180,7 +181,7 @@ func (c *consumer) wakeLeaders(ps []listener.TopicPartition) {
 	}
 	go func() {
 		defer c.leave()
-		_, _ = c.raw.OffsetsForTimes(partitionsOut(ps, kafka.OffsetEnd), millis(firstTry))
+		_, _ = c.raw.OffsetsForTimes(partitionsOut(ps, kafka.OffsetEnd), 4000)
 	}()
 }
 

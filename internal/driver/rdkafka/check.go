@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 // choices are the values of those properties for which librdkafka's own
@@ -70,15 +72,15 @@ func checkOne(name, value string) error {
 		switch {
 		case strings.HasPrefix(text, "No such configuration property"):
 			if near := nearest(name); near != "" {
-				return &explained{fmt.Sprintf("librdkafka has no such property; did you mean %q?", near), err}
+				return shared.WithText(fmt.Sprintf("librdkafka has no such property; did you mean %q?", near), err)
 			}
-			return &explained{"librdkafka has no such property; remove it, or look up its name in librdkafka's CONFIGURATION.md", err}
+			return shared.WithText("librdkafka has no such property; remove it, or look up its name in librdkafka's CONFIGURATION.md", err)
 		case choices[usual] != "":
-			return &explained{fmt.Sprintf("%q is not one of its values; use %s", value, choices[usual]), err}
+			return shared.WithText(fmt.Sprintf("%q is not one of its values; use %s", value, choices[usual]), err)
 		case isSecret(name) && value != "" && strings.Contains(text, value[:min(len(value), 8)]):
 			return errors.New("librdkafka refuses its value; see librdkafka's CONFIGURATION.md")
 		}
-		return &explained{printable(text) + "; see librdkafka's CONFIGURATION.md", err}
+		return shared.WithText(shared.Printable(text)+"; see librdkafka's CONFIGURATION.md", err)
 	}
 	return checkMeaning(usual, strings.TrimSpace(value))
 }
@@ -179,7 +181,7 @@ func nearest(name string) string {
 	}
 	name = strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(strings.TrimSpace(name)))
 	best, least := "", min(3, len(name)/3)+1
-	for _, known := range slices.Concat(shared, consumerOnly, producerOnly, slices.Sorted(maps.Keys(aliases))) {
+	for _, known := range slices.Concat(commonNames, consumerOnly, producerOnly, slices.Sorted(maps.Keys(aliases))) {
 		if d := distance(name, known); d < least {
 			best, least = known, d
 		}

@@ -3,15 +3,12 @@ package rdkafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 func TestCheckReportsEveryMistake(t *testing.T) {
@@ -69,7 +66,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add("harken.check.only", "")
 	f.Fuzz(func(t *testing.T, name, value string) {
 		for _, err := range Check(map[string]string{name: value}) {
-			if text := err.Error(); printable(text) != text || strings.Contains(text, "harken.check") && !strings.Contains(name+value, "harken.check") {
+			if text := err.Error(); shared.Printable(text) != text || strings.Contains(text, "harken.check") && !strings.Contains(name+value, "harken.check") {
 				t.Errorf("%q", text)
 			}
 		}
@@ -77,7 +74,7 @@ func FuzzCheck(f *testing.F) {
 }
 
 func TestListedNamesExist(t *testing.T) {
-	names := slices.Concat(shared, consumerOnly, producerOnly)
+	names := slices.Concat(commonNames, consumerOnly, producerOnly)
 	for alias := range aliases {
 		names = append(names, alias)
 	}
@@ -110,43 +107,6 @@ func TestOneMapServesEveryClient(t *testing.T) {
 		p.Close()
 		if m := producerConfig(s, id); m["linger.ms"] != "7" || m["group.protocol"] != nil {
 			t.Errorf("producer's configuration: %v", m)
-		}
-	}
-}
-
-func TestRefusedLoginIsFatalOnlyIfItLasts(t *testing.T) {
-	c := &consumer{link: &link{}}
-	refused := kafka.NewError(kafka.ErrAuthentication, "SASL authentication error: Invalid username or password", false)
-	cut := kafka.NewError(kafka.ErrAuthentication, "SaslAuthenticateRequest failed: Local: Broker transport failure", false)
-	want := func(e kafka.Error, class driver.Class) {
-		t.Helper()
-		if err := c.failed(e); driver.ClassOf(err) != class {
-			t.Errorf("%v: class %d; want %d", err, driver.ClassOf(err), class)
-		}
-	}
-	want(refused, driver.Rejected)
-	c.refused = c.refused.Add(-loginGrace)
-	c.noteContact()
-	want(refused, driver.Rejected)
-	c.refused = c.refused.Add(-loginGrace)
-	want(cut, driver.Retriable)
-	want(refused, driver.Misconfigured)
-}
-
-func TestSieve(t *testing.T) {
-	var s sieve
-	now, admitted := time.Now(), 0
-	for i := range 1000 {
-		if _, ok := s.admit(now, fmt.Sprintf("broker %d: refused (after %dms in state CONNECT)", i%2, i)); ok {
-			admitted++
-		}
-	}
-	if held, ok := s.admit(now.Add(logWindow), "broker 0: refused (after 1ms in state CONNECT)"); admitted != 2 || !ok || held != 998 {
-		t.Errorf("admitted %d, then %t with %d held; want 2, then true with 998", admitted, ok, held)
-	}
-	for i := range 1000 {
-		if _, ok := s.admit(now.Add(logWindow), fmt.Sprint("line ", i)); ok != (i < logLines-1) {
-			t.Fatalf("line %d admitted: %t", i, ok)
 		}
 	}
 }

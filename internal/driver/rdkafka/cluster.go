@@ -9,11 +9,12 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
 )
 
 func (c *consumer) Ping(ctx context.Context) error {
-	return c.ping(ctx, "reach Kafka at "+c.brokers)
+	return c.ping(ctx, "reach Kafka at "+c.connections.Brokers)
 }
 
 func (c *consumer) Topics(ctx context.Context, names ...string) (map[string]int, error) {
@@ -75,7 +76,7 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 // partitionCount asks a broker about a topic, which also brings the client's
 // own view of it up to date. A missing topic has no partitions.
 func (l *link) partitionCount(ctx context.Context, name string) (int, error) {
-	if err := checkTopic(name); err != nil {
+	if err := shared.CheckTopic(name); err != nil {
 		return 0, describe("", err)
 	}
 	return ask(ctx, l, fmt.Sprintf("look up topic %q", name), func(ms int) (int, error) {
@@ -119,7 +120,7 @@ func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int,
 
 func (c *consumer) TopicConfig(ctx context.Context, name string) (map[string]string, error) {
 	doing := fmt.Sprintf("read the settings of topic %q", name)
-	if err := checkTopic(name); err != nil {
+	if err := shared.CheckTopic(name); err != nil {
 		return nil, describe(doing, err)
 	}
 	return askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (map[string]string, error) {

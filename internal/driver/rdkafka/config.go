@@ -11,12 +11,14 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 // properties are librdkafka settings, each under one of its names.
 type properties map[string]string
 
 var commonDefaults = properties{
+	"client.id": shared.DefaultClientID(),
 	// Commits and dead letters are small requests that somebody waits for.
 	"socket.nagle.disable": "true",
 	// Finds connections that a firewall or load balancer has dropped.

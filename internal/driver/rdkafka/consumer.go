@@ -13,11 +13,6 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// loginGrace is how long logins may be refused, once one has worked, before
-// that is fatal. A broker that has just restarted refuses good credentials
-// until it has loaded them.
-const loginGrace = time.Minute
-
 type consumer struct {
 	*link
 	raw   *kafka.Consumer
@@ -118,7 +113,7 @@ const silentJoin = 2 * time.Second
 // announceJoin reports an empty assignment to the Rebalancer, which librdkafka
 // does not do under group.protocol=consumer, and says whether it did.
 func (c *consumer) announceJoin() bool {
-	if !c.joinsSilently || c.joining.IsZero() || c.troubled && c.unreachable() || time.Since(c.joining) < silentJoin {
+	if !c.joinsSilently || c.joining.IsZero() || c.troubled && c.connections.Failing() || time.Since(c.joining) < silentJoin {
 		return false
 	}
 	c.joining = time.Time{}
@@ -147,7 +142,7 @@ func (c *consumer) pollOne(timeout time.Duration, m *driver.Message) (bool, erro
 		}
 		if c.troubled {
 			c.troubled = false
-			c.noteContact()
+			c.connections.Answered()
 		}
 		m.TopicPartition, m.Offset, m.Epoch, m.End = p, offset, epoch, false
 		m.Timestamp, m.LogAppendTime = e.Timestamp, e.TimestampType == kafka.TimestampLogAppendTime
@@ -176,7 +171,7 @@ func (c *consumer) failed(err error) error {
 	c.troubled = true
 	err = describe("", err)
 	class := classInPoll(e)
-	if c.noteFailure(e, true) >= loginGrace {
+	if c.noteFailure(e) {
 		class = driver.Misconfigured
 	}
 	if class.EndsClient() {

@@ -10,6 +10,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 // slowFlight is how long a flight may go without a report before its topics are doubted.
@@ -130,7 +131,7 @@ func (p *producer) land(ctx context.Context, f *flight, stop func(error) bool) e
 		}
 	}
 	if !f.failed {
-		p.noteContact()
+		p.connections.Answered()
 	}
 	return nil
 }
@@ -186,7 +187,7 @@ func unsendable(ms []delivery.Outgoing) (int, error) {
 	for i := range ms {
 		m := &ms[i]
 		if i == 0 || m.Topic != ms[i-1].Topic {
-			if err := checkTopic(m.Topic); err != nil {
+			if err := shared.CheckTopic(m.Topic); err != nil {
 				return i, describe("send", err)
 			}
 		}

@@ -36,9 +36,9 @@ var producerOnly = []string{
 	"transaction.timeout.ms", "transactional.id",
 }
 
-// shared are the other properties. The list serves only to suggest a spelling:
+// commonNames are the other properties. The list serves only to suggest a spelling:
 // librdkafka itself says which names exist.
-var shared = []string{
+var commonNames = []string{
 	"allow.auto.create.topics", "api.version.fallback.ms", "api.version.request",
 	"api.version.request.timeout.ms", "bootstrap.servers", "broker.address.family", "broker.address.ttl",
 	"broker.version.fallback", "builtin.features", "client.dns.lookup", "client.id", "client.rack",

@@ -8,6 +8,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
 )
 
@@ -34,7 +35,7 @@ func (c *consumer) look(ctx context.Context, doing string, call lookup, ps []lis
 	found := make(map[listener.TopicPartition]kafka.TopicPartition, len(ps))
 	var distinct []listener.TopicPartition
 	for _, p := range ps {
-		if err := checkTopic(p.Topic); err != nil {
+		if err := shared.CheckTopic(p.Topic); err != nil {
 			return nil, describe(doing, err)
 		}
 		if _, ok := found[p]; !ok {
@@ -109,7 +110,7 @@ func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
 	if err := firstError(answers, err); err != nil {
 		return describe("commit", err)
 	}
-	c.noteContact()
+	c.connections.Answered()
 	return nil
 }
 

@@ -58,7 +58,7 @@ func (p *producer) serveEvents() {
 	for event := range p.raw.Events() {
 		switch e := event.(type) {
 		case kafka.Error:
-			p.noteFailure(e, true)
+			p.noteFailure(e)
 			if e.IsFatal() {
 				_ = p.die(describe("", e)) // the next call returns it
 			} else if noToken(e) { // librdkafka logs the others
@@ -111,7 +111,7 @@ func (p *producer) explain(doing string, err error) error {
 		return p.die(describe(doing, fatal))
 	}
 	if e, ok := errors.AsType[kafka.Error](err); !ok || e.IsTimeout() {
-		return p.gaveUp(doing, err, nil)
+		return p.connections.GaveUp(doing, err, nil)
 	}
 	return describe(doing, err)
 }
