@@ -6,18 +6,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
-	"github.com/harken/harken/internal/driver/rdkafka"
-	"github.com/harken/harken/listener"
+	"github.com/harken/harken/internal/driver/builtin"
 )
 
 // Options say how to connect.
@@ -42,28 +38,50 @@ var serviceOnly = []string{
 
 // A Cluster is a connection. One goroutine at a time may use it.
 type Cluster struct {
-	conn    *rdkafka.Conn
-	sender  driver.Sender
-	timeout time.Duration
+	settings driver.Settings
+	timeout  time.Duration
+	client   driver.Consumer
+	sender   driver.Sender
+	// reader is made for the first read. A broker answers a connection's requests
+	// in order, so on client's connections a commit would wait behind a fetch.
+	reader driver.Consumer
 }
 
 // Connect returns once a broker has answered.
 func Connect(ctx context.Context, o Options) (*Cluster, error) {
-	// What matters in librdkafka's log comes back in errors.
-	s := driver.Settings{Brokers: o.Brokers, Properties: maps.Clone(o.Properties), Logger: slog.New(slog.DiscardHandler)}
+	// What matters in the client's log comes back in errors.
+	s := driver.Settings{Brokers: o.Brokers, Properties: map[string]string{}, Logger: slog.New(slog.DiscardHandler)}
+	maps.Copy(s.Properties, o.Properties)
 	maps.DeleteFunc(s.Properties, func(name, _ string) bool { return slices.Contains(serviceOnly, name) })
-	if errs := rdkafka.Check(s.Properties); len(errs) > 0 {
+	if errs := builtin.Driver().Check(s.Properties); len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
-	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
-	defer cancel()
-	// The binding insists on a group, and librdkafka looks up its coordinator.
-	// It is never joined, but should be one that these credentials may see.
-	conn, err := rdkafka.Dial(ctx, s, cmp.Or(o.Properties["group.id"], o.Group, "harken"))
+	// No group is joined, but librdkafka looks up a group's coordinator all the
+	// same. It should be a group that these credentials may see.
+	if group := cmp.Or(o.Properties["group.id"], o.Group); group != "" {
+		s.Properties["group.id"] = group
+	}
+	c := &Cluster{settings: s, timeout: o.Timeout}
+	var err error
+	if c.client, err = c.connect(ctx); err != nil {
+		return nil, err
+	}
+	c.sender = builtin.Driver().NewSender(s)
+	return c, nil
+}
+
+func (c *Cluster) connect(ctx context.Context) (driver.Consumer, error) {
+	consumer, err := builtin.Driver().NewConsumer(c.settings, "")
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{conn: conn, sender: rdkafka.NewSender(s), timeout: o.Timeout}, nil
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	if err := consumer.Connect(ctx); err != nil {
+		closeConsumer(consumer)
+		return nil, err
+	}
+	return consumer, nil
 }
 
 // Send returns once the brokers have every record, or one has failed.
@@ -76,56 +94,12 @@ func (c *Cluster) Send(ctx context.Context, records []delivery.Outgoing) error {
 // Close frees the connection.
 func (c *Cluster) Close() {
 	c.sender.Close()
-	_ = c.conn.Close(context.Background()) // it has no group to leave and nothing to commit
+	closeConsumer(c.client)
+	closeConsumer(c.reader)
 }
 
-// ask calls request until it is answered, for up to the timeout. librdkafka's
-// admin client gives up at once on a leader or coordinator that is moving.
-func (c *Cluster) ask(ctx context.Context, doing string, request func(context.Context) error) error {
-	limited, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	for {
-		err := request(limited)
-		if err == nil {
-			return nil
-		}
-		if slices.Contains(passing, codeOf(err)) {
-			select {
-			case <-time.After(100 * time.Millisecond):
-				continue
-			case <-limited.Done():
-			}
-		}
-		return c.failed(doing, cmp.Or(ctx.Err(), err))
+func closeConsumer(c driver.Consumer) {
+	if c != nil {
+		_ = c.Close(context.Background()) // it has no group to leave and nothing to commit
 	}
-}
-
-var passing = []kafka.ErrorCode{
-	kafka.ErrCoordinatorLoadInProgress, kafka.ErrCoordinatorNotAvailable, kafka.ErrNotCoordinator,
-	kafka.ErrLeaderNotAvailable, kafka.ErrNotLeaderForPartition, kafka.ErrOffsetNotAvailable, kafka.ErrTransport,
-}
-
-// unless returns e, unless it is no error or has one of the harmless codes.
-func unless(e kafka.Error, harmless ...kafka.ErrorCode) error {
-	if e.Code() == kafka.ErrNoError || slices.Contains(harmless, e.Code()) {
-		return nil
-	}
-	return e
-}
-
-func (c *Cluster) failed(doing string, err error) error {
-	return fmt.Errorf("%s: %w", doing, c.conn.Explain(err))
-}
-
-func codeOf(err error) kafka.ErrorCode {
-	e, _ := errors.AsType[kafka.Error](err)
-	return e.Code()
-}
-
-func ours(p kafka.TopicPartition) listener.TopicPartition {
-	return listener.TopicPartition{Topic: *p.Topic, Partition: p.Partition}
-}
-
-func theirs(p listener.TopicPartition) kafka.TopicPartition {
-	return kafka.TopicPartition{Topic: &p.Topic, Partition: p.Partition}
 }

@@ -1,17 +1,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
-const pollMillis = 50
+const (
+	pollRecords = 500
+	pollWait    = 250 * time.Millisecond // how often a read looks at the time
+)
 
 // Read calls each with the committed records of a span, in order. It joins no
 // group and commits nothing.
@@ -19,104 +23,86 @@ func (c *Cluster) Read(ctx context.Context, s Span, each func(driver.Message) er
 	if s.First >= s.End {
 		return nil
 	}
-	if err := c.assign(map[listener.TopicPartition]int64{s.TopicPartition: s.First}); err != nil {
-		return err
-	}
-	for heard := time.Now(); time.Since(heard) < c.timeout; {
-		event, err := c.poll(ctx)
-		if err != nil {
-			return err
-		}
-		switch e := event.(type) {
-		case *kafka.Message:
-			m := message(e)
-			if m.Offset >= s.End {
-				return nil
-			}
-			if err := each(m); err != nil || m.Offset == s.End-1 {
-				return err
-			}
-			heard = time.Now()
-		case kafka.PartitionEOF:
+	return c.read(ctx, map[listener.TopicPartition]int64{s.TopicPartition: s.First}, c.timeout,
+		func(m driver.Message) (done bool, err error) {
 			// The last offsets may be transaction markers, or compacted away.
-			if int64(e.Offset) >= s.End {
-				return nil
+			if m.End || m.Offset >= s.End {
+				return m.Offset >= s.End, nil
 			}
-		}
-	}
-	return c.failed(fmt.Sprintf("reading %s partition %d", s.Topic, s.Partition), context.DeadlineExceeded)
+			return m.Offset == s.End-1, each(m)
+		},
+		func(last error) error {
+			err := fmt.Errorf("reading %s partition %d: %w", s.Topic, s.Partition, context.DeadlineExceeded)
+			if last != nil {
+				return fmt.Errorf("%w: %w", err, last)
+			}
+			return fmt.Errorf("%w: no answer from its leader", err)
+		})
 }
 
 // Follow calls each with the committed records from the given offsets on, until
 // ctx ends or no broker answers.
 func (c *Cluster) Follow(ctx context.Context, from map[listener.TopicPartition]int64, each func(driver.Message) error) error {
-	if err := c.assign(from); err != nil {
+	return c.read(ctx, from, c.timeout/2,
+		func(m driver.Message) (done bool, err error) {
+			if m.End {
+				return false, nil
+			}
+			return false, each(m)
+		},
+		func(error) error {
+			ctx, cancel := context.WithTimeout(ctx, c.timeout)
+			defer cancel()
+			return c.reader.Ping(ctx)
+		})
+}
+
+// read passes messages to each until it is done or fails. Whenever none has come
+// for idleAfter, read calls idle with the last error that the driver is getting
+// over by itself, if any, and ends if idle fails.
+func (c *Cluster) read(ctx context.Context, from map[listener.TopicPartition]int64, idleAfter time.Duration,
+	each func(driver.Message) (done bool, err error), idle func(last error) error,
+) (err error) {
+	if c.reader == nil {
+		if c.reader, err = c.connect(ctx); err != nil {
+			return err
+		}
+	}
+	var starts []driver.Offset
+	for p, offset := range from {
+		starts = append(starts, driver.Offset{TopicPartition: p, Offset: offset, Epoch: driver.None})
+	}
+	if err := c.reader.Assign(starts); err != nil {
 		return err
 	}
-	for heard := time.Now(); ; {
-		event, err := c.poll(ctx)
-		if err != nil {
-			return err
+	defer func() { err = cmp.Or(err, c.reader.Unassign(slices.Collect(maps.Keys(from)))) }()
+
+	var last error
+	batch := driver.Batch{MaxRecords: pollRecords}
+	for heard := time.Now(); ctx.Err() == nil; batch.Reset() {
+		wait, cancel := context.WithTimeout(ctx, pollWait)
+		pollErr := c.reader.Poll(wait, &batch)
+		cancel()
+		for _, m := range batch.Messages {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if done, err := each(m); done || err != nil {
+				return err
+			}
 		}
-		if m, ok := event.(*kafka.Message); ok {
-			err = each(message(m))
+		last = cmp.Or(pollErr, last)
+		switch {
+		case driver.ClassOf(pollErr) != driver.Retriable:
+			return fmt.Errorf("reading: %w", pollErr)
+		case len(batch.Messages) > 0:
+			heard, last = time.Now(), nil
+		case time.Since(heard) > idleAfter:
+			if err := idle(last); err != nil {
+				return err
+			}
 			heard = time.Now()
-		} else if time.Since(heard) > c.timeout/2 {
-			err = c.ping(ctx)
-			heard = time.Now()
-		}
-		if err != nil {
-			return err
 		}
 	}
-}
-
-func (c *Cluster) assign(from map[listener.TopicPartition]int64) error {
-	var ps []kafka.TopicPartition
-	for p, offset := range from {
-		at := theirs(p)
-		at.Offset = kafka.Offset(offset)
-		ps = append(ps, at)
-	}
-	return c.conn.Raw.Assign(ps)
-}
-
-func (c *Cluster) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	return c.conn.Ping(ctx)
-}
-
-// poll returns the next event, or nil. It passes over errors from which
-// librdkafka recovers by itself, and that of a group which we never join.
-func (c *Cluster) poll(ctx context.Context) (kafka.Event, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	event := c.conn.Raw.Poll(pollMillis)
-	var err error
-	switch e := event.(type) {
-	case *kafka.Message:
-		err = e.TopicPartition.Error
-	case kafka.Error:
-		err = e
-	}
-	switch codeOf(err) {
-	case kafka.ErrNoError:
-		return event, nil
-	case kafka.ErrAllBrokersDown, kafka.ErrTransport, kafka.ErrResolve, kafka.ErrTimedOut, kafka.ErrGroupAuthorizationFailed:
-		return nil, nil
-	}
-	return nil, c.failed("reading", err)
-}
-
-func message(m *kafka.Message) driver.Message {
-	out := driver.Message{
-		TopicPartition: ours(m.TopicPartition), Offset: int64(m.TopicPartition.Offset),
-		Timestamp: m.Timestamp, Key: m.Key, Value: m.Value,
-	}
-	for _, h := range m.Headers {
-		out.Headers = append(out.Headers, listener.Header(h))
-	}
-	return out
+	return ctx.Err()
 }

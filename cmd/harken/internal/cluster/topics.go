@@ -1,10 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"slices"
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
@@ -16,42 +16,28 @@ type Span struct {
 	First, End int64
 }
 
-// describe returns the partitions of those topics that exist, and whether each
-// has a leader.
-func (c *Cluster) describe(ctx context.Context, topics ...string) (map[listener.TopicPartition]bool, error) {
-	var result kafka.DescribeTopicsResult
-	err := c.ask(ctx, "describing topics", func(ctx context.Context) (err error) {
-		result, err = c.conn.Admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(topics))
-		for _, t := range result.TopicDescriptions {
-			if err := unless(t.Error, kafka.ErrUnknownTopicOrPart); err != nil {
-				return fmt.Errorf("%q: %w", t.Name, err)
-			}
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
+// describe returns those of the topics that exist.
+func (c *Cluster) describe(ctx context.Context, names ...string) (map[string]driver.Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	described, err := c.client.DescribeTopics(ctx, names...)
+	for _, t := range described {
+		err = cmp.Or(err, t.Err)
 	}
-	led := map[listener.TopicPartition]bool{}
-	for _, t := range result.TopicDescriptions {
-		for _, p := range t.Partitions {
-			led[listener.TopicPartition{Topic: t.Name, Partition: int32(p.Partition)}] = p.Leader != nil && p.Leader.ID >= 0
-		}
-	}
-	return led, nil
+	return described, err
 }
 
 // Partitions returns the partitions of a topic, in order. It fails if there is
 // no such topic.
 func (c *Cluster) Partitions(ctx context.Context, topic string) ([]listener.TopicPartition, error) {
-	led, err := c.describe(ctx, topic)
+	described, err := c.describe(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
-	if len(led) == 0 {
+	ps := make([]listener.TopicPartition, described[topic].Partitions)
+	if len(ps) == 0 {
 		return nil, fmt.Errorf("topic %q does not exist", topic)
 	}
-	ps := make([]listener.TopicPartition, len(led))
 	for i := range ps {
 		ps[i] = listener.TopicPartition{Topic: topic, Partition: int32(i)}
 	}
@@ -79,49 +65,48 @@ func (c *Cluster) Spans(ctx context.Context, ps []listener.TopicPartition) ([]Sp
 // (driver.None where there is no such record), or the driver.Earliest or
 // driver.Latest ones.
 func (c *Cluster) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicPartition) (map[listener.TopicPartition]int64, error) {
-	return c.listOffsets(ctx, at, kafka.IsolationLevelReadCommitted, ps)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	offsets, err := c.client.OffsetsAt(ctx, at, ps)
+	if err != nil || at < 0 {
+		return byPartition(ps, offsets), err
+	}
+	// The driver gives the end for a time that has no record.
+	ends, err := c.client.OffsetsAt(ctx, driver.Latest, ps)
+	for i, end := range ends {
+		if offsets[i] >= end {
+			offsets[i] = driver.None
+		}
+	}
+	return byPartition(ps, offsets), err
 }
 
 // Ends returns the high watermarks of the topics' partitions, from which Kafka's
 // own tools count lag. It leaves out those that are gone or have no leader.
 func (c *Cluster) Ends(ctx context.Context, topics []string) (map[listener.TopicPartition]int64, error) {
-	if len(topics) == 0 {
-		return nil, nil
-	}
-	led, err := c.describe(ctx, topics...)
+	described, err := c.describe(ctx, topics...)
 	if err != nil {
 		return nil, err
 	}
 	var ps []listener.TopicPartition
-	for p, ok := range led {
-		if ok {
-			ps = append(ps, p)
+	for name, t := range described {
+		for n := range int32(t.Partitions) {
+			if !slices.Contains(t.Leaderless, n) {
+				ps = append(ps, listener.TopicPartition{Topic: name, Partition: n})
+			}
 		}
 	}
-	return c.listOffsets(ctx, driver.Latest, kafka.IsolationLevelReadUncommitted, ps)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	ends, err := c.client.HighWatermarks(ctx, ps)
+	return byPartition(ps, ends), err
 }
 
-func (c *Cluster) listOffsets(ctx context.Context, at int64, level kafka.IsolationLevel, ps []listener.TopicPartition) (map[listener.TopicPartition]int64, error) {
-	if len(ps) == 0 {
-		return nil, nil
+// byPartition pairs offsets with the partitions at the same indexes.
+func byPartition(ps []listener.TopicPartition, offsets []int64) map[listener.TopicPartition]int64 {
+	paired := make(map[listener.TopicPartition]int64, len(offsets))
+	for i, offset := range offsets {
+		paired[ps[i]] = offset
 	}
-	request := make(map[kafka.TopicPartition]kafka.OffsetSpec, len(ps))
-	for _, p := range ps {
-		request[theirs(p)] = kafka.OffsetSpec(at)
-	}
-	offsets := make(map[listener.TopicPartition]int64, len(ps))
-	err := c.ask(ctx, "listing offsets", func(ctx context.Context) error {
-		result, err := c.conn.Admin.ListOffsets(ctx, request, kafka.SetAdminIsolationLevel(level))
-		for p, info := range result.ResultInfos {
-			if err := unless(info.Error); err != nil {
-				return fmt.Errorf("%s partition %d: %w", *p.Topic, p.Partition, err)
-			}
-			offsets[ours(p)] = max(driver.None, int64(info.Offset))
-		}
-		if err == nil && len(offsets) != len(ps) {
-			return fmt.Errorf("the cluster answered for %d of %d partitions", len(offsets), len(ps))
-		}
-		return err
-	})
-	return offsets, err
+	return paired
 }
