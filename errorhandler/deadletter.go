@@ -29,11 +29,18 @@ type DeadLetter struct {
 
 // Recover sends the dead letter as [listener.Send] would, and so needs the
 // context that the container passed in. Another recoverer may call it.
+//
+// It returns a [Stop] for a record that was read from the dead-letter topic
+// itself, whose letter would be read and fail again without end.
 func (d DeadLetter) Recover(ctx context.Context, f Failure) error {
 	if f.Record == nil {
 		return errors.New("errorhandler: no dead letter can be made of a Failure without a Record")
 	}
 	out := letter.Dead(f.Record, f.Err, f.Group, d.Topic, time.Now())
+	if out.Topic == letter.SourceTopic(f.Record) {
+		return Stop(fmt.Errorf("errorhandler: the container reads %q, its own dead-letter topic, so a dead letter would go round "+
+			"for ever; leave that topic out of Topics or TopicPattern. The record failed with: %w", out.Topic, f.Err))
+	}
 	err := listener.ErrNoSender
 	if s := delivery.SenderOf(ctx); s != nil {
 		err = s.Send(ctx, []delivery.Outgoing{out})

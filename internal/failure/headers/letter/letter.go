@@ -22,7 +22,7 @@ func Dead(r *listener.Record, err error, group, topic string, now time.Time) del
 	if chainOf(r).Retries {
 		f.Retry = retry(r, now)
 	}
-	return outgoing(r, cmp.Or(topic, sourceTopic(r)+DeadSuffix), f, headers.Bare)
+	return outgoing(r, cmp.Or(topic, SourceTopic(r)+DeadSuffix), f, headers.Bare)
 }
 
 // Retry returns the record that takes r to the retry topic with the given
@@ -31,7 +31,7 @@ func Dead(r *listener.Record, err error, group, topic string, now time.Time) del
 func Retry(r *listener.Record, err error, group, suffix string, due time.Time) delivery.Outgoing {
 	f := failure(r, err, group)
 	f.Retry = retry(r, due)
-	return outgoing(r, sourceTopic(r)+suffix, f, headers.Minimal)
+	return outgoing(r, SourceTopic(r)+suffix, f, headers.Minimal)
 }
 
 // Forwards returns how often r has been forwarded. Headers count only on a
@@ -51,7 +51,9 @@ func chainOf(r *listener.Record) delivery.Chain {
 	return delivery.Chain{}
 }
 
-func sourceTopic(r *listener.Record) string { return cmp.Or(chainOf(r).SourceTopic, r.Topic) }
+// SourceTopic returns the topic that r was first read from: its own, unless that
+// is a retry topic.
+func SourceTopic(r *listener.Record) string { return cmp.Or(chainOf(r).SourceTopic, r.Topic) }
 
 func retry(r *listener.Record, due time.Time) *headers.Retry {
 	return &headers.Retry{Forwards: Forwards(r) + 1, Deliveries: r.Attempt, Due: due}
