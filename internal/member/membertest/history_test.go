@@ -125,7 +125,7 @@ func (h *history) intercept(r fakedriver.Request) (f fakedriver.Fault) {
 	if r.Offsets != nil {
 		h.journal.add("%v sends %s %v: %v", r.Client, r.Kind, r.Offsets, f)
 		// In a cooperative group any commit may meet a new generation.
-		h.model.do(func() { h.model.sent(r, !h.plan.Rough && !h.plan.Cooperative && f.Err == nil) })
+		h.model.do(func() { h.model.sent(r, !h.plan.Rough && !h.plan.Cooperative && !h.plan.TopicsChange && f.Err == nil) })
 	}
 	return f
 }
@@ -145,6 +145,9 @@ func (h *history) run() {
 		h.produceTo(p)
 	}
 	h.await("every record is finished and committed", sources...)
+	if h.plan.TopicsChange {
+		h.breakOneTopic()
+	}
 	for _, s := range h.started {
 		s.stop()
 	}
@@ -195,8 +198,20 @@ func (h *history) step() {
 		h.later(300*time.Millisecond, s.pause(oneOf(h.steps, p, listener.TopicPartition{})))
 	case kind < 15 && h.plan.Seeks:
 		h.later(time.Millisecond, func() { s.seek(context.Background(), p) })
+	case kind < 14 && h.plan.TopicsChange:
+		h.recreate(p.Topic, oneOf(h.steps, 0, h.someTime(2*fakedriver.MetadataDelay)))
+	case kind == 14 && h.plan.TopicsChange && h.plan.Rough:
+		h.journal.add("%s is forbidden", p.Topic)
+		h.cluster.Forbid(p.Topic, true)
+		h.later(time.Second, func() { h.cluster.Forbid(p.Topic, false) })
 	case !h.plan.Rough:
 		h.produce()
+	case kind == 18 && h.plan.ClientsFail:
+		h.journal.add("the clients of %s fail", s.name)
+		s.process.Fail(fakedriver.Failure(driver.ClientFailed, "the client's state is inconsistent"))
+	case kind == 19 && h.plan.ClientsFail:
+		h.journal.add("the clients of %s go silent", s.name)
+		s.process.Silence()
 	case kind == 15:
 		h.journal.add("%s crashes", s.name)
 		s.crash()
@@ -213,6 +228,42 @@ func (h *history) step() {
 			}
 		})
 	}
+}
+
+// recreate deletes a topic, and after a while makes it again with new records.
+func (h *history) recreate(topic string, after time.Duration) {
+	h.journal.add("%s is deleted", topic)
+	h.cluster.DeleteTopic(topic)
+	time.Sleep(after)
+	h.cluster.CreateTopic(topic, h.plan.Partitions)
+	h.produce()
+}
+
+// breakOneTopic checks promise 8: the first source moves on while the second,
+// which has records in flight, is deleted or forbidden.
+func (h *history) breakOneTopic() {
+	healthy, broken := sources[0], sources[1]
+	h.produce()
+	time.Sleep(h.someTime(10 * time.Millisecond))
+	if h.steps.IntN(2) == 0 {
+		h.journal.add("%s is deleted", broken)
+		h.cluster.DeleteTopic(broken)
+	} else {
+		h.journal.add("%s is forbidden", broken)
+		h.cluster.Forbid(broken, true)
+	}
+	for range 3 {
+		for _, p := range h.partitions("")[:h.plan.Partitions] {
+			h.produceTo(p)
+		}
+		h.await("promise 8: the healthy topic has moved on", healthy)
+	}
+	h.cluster.CreateTopic(broken, h.plan.Partitions)
+	h.cluster.Forbid(broken, false)
+	for _, p := range h.partitions("") {
+		h.produceTo(p)
+	}
+	h.await("the broken topic has caught up", sources...)
 }
 
 func (s *service) isStopped() (stopped bool) {
@@ -265,8 +316,8 @@ func (h *history) produceTo(p listener.TopicPartition) {
 // await waits until some sources, and their retry topics, are finished and have no lag.
 func (h *history) await(what string, topics ...string) {
 	behind := h.behind(topics)
-	for end := time.Now().Add(30 * time.Second); behind != "" && time.Now().Before(end) && h.model.violation() == ""; behind = h.behind(topics) {
-		time.Sleep(20 * time.Millisecond)
+	for start := time.Now(); behind != "" && time.Since(start) < patience && h.model.violation() == ""; behind = h.behind(topics) {
+		time.Sleep(20*time.Millisecond + time.Since(start)/4)
 	}
 	h.model.do(func() { h.model.require(behind == "", "gave up waiting until %s: %s", what, behind) })
 }

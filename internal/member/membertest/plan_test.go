@@ -18,6 +18,7 @@ const (
 	deadTopic   = "dead"
 
 	sessionTimeout = 400 * time.Millisecond
+	patience       = 3 * time.Minute // on synctest's clock
 )
 
 var (
@@ -53,7 +54,7 @@ func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values
 func newPlan(r *rand.Rand) plan {
 	oneIn := func(n int) bool { return r.IntN(n) == 0 }
 	p := plan{
-		Rough: oneIn(2), Seeks: oneIn(4),
+		Seeks:      oneIn(4),
 		Partitions: 1 + r.IntN(3), Cooperative: oneIn(2), Static: oneIn(5),
 		Mode: oneOf(r, ackmode.Batch, ackmode.Record, ackmode.Count, ackmode.Time, ackmode.CountTime,
 			ackmode.Auto, ackmode.Manual, ackmode.ManualImmediate),
@@ -72,10 +73,14 @@ func newPlan(r *rand.Rand) plan {
 	if p.Store {
 		p.Ordering = container.ByPartition
 	}
-	if p.Rough {
-		p.DrainTimeout, p.CommitTimeout = 200*time.Millisecond, 300*time.Millisecond
+	if oneIn(2) {
+		p.roughen()
 	}
 	return p
+}
+
+func (p *plan) roughen() {
+	p.Rough, p.DrainTimeout, p.CommitTimeout = true, 200*time.Millisecond, 300*time.Millisecond
 }
 
 func (p plan) manual() bool { return p.Mode == ackmode.Manual || p.Mode == ackmode.ManualImmediate }
@@ -86,7 +91,7 @@ func (p plan) exactlyOnce() bool { return p.Transactions || p.Store }
 // repeatsNothing reports whether promise 4 holds without any of its limits.
 func (p plan) repeatsNothing() bool {
 	inOrder := p.Ordering == container.ByPartition && !p.manual()
-	return !p.Rough && (inOrder || !p.CommitMetadata || p.Transactions)
+	return !p.Rough && !p.TopicsChange && (inOrder || !p.CommitMetadata || p.Transactions)
 }
 
 // suffixes returns those of the topics and groups that the containers use.

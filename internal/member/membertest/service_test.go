@@ -71,7 +71,7 @@ func (s *service) run(ctx context.Context) {
 	m := s.model
 	m.do(func() {
 		m.require(ctx.Err() != nil, "promise 9: Run ended by itself: %v", err)
-		m.require(err == nil || s.crashed.Load() || s.plan.Rough && strings.Contains(err.Error(), "commit"), "the stop failed: %v", err)
+		m.require(err == nil || s.crashed.Load() || (s.plan.Rough || s.plan.TopicsChange) && strings.Contains(err.Error(), "commit"), "the stop failed: %v", err)
 		m.require(time.Since(s.stopped) <= s.plan.DrainTimeout+s.plan.CommitTimeout, "the stop took %v", time.Since(s.stopped))
 		for p, n := range s.prepared {
 			m.require(n == 0 || s.plan.Rough, "%s had no OnRevoked for %v", s.name, p)

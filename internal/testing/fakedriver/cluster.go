@@ -66,6 +66,7 @@ type Event struct {
 	Partitions []listener.TopicPartition
 	Offsets    []driver.Offset
 	Record     driver.Message
+	Polled     int // with Assigned, the messages that the same Poll has taken already
 }
 
 // A Client names a consumer or a producer.
@@ -279,7 +280,7 @@ func message(m *delivery.Outgoing) driver.Message {
 // Refusal returns the error of a request that the broker answers with code.
 // topic may be "".
 func Refusal(code driver.Code, topic string) error {
-	return &driver.Error{Class: code.Class(), Code: code, Topic: topic, Err: fmt.Errorf("the broker answered with error code %d", code)}
+	return &driver.Error{Class: code.Class(), Code: code, Topic: topic, Err: fmt.Errorf("error code %d: %s", code, code.Cure())}
 }
 
 // Failure returns an error of the client's own.

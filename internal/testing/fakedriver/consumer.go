@@ -164,7 +164,7 @@ func (c *consumer) takeOffer(batch *driver.Batch) {
 	}
 	c.offer = nil
 	added := slices.DeleteFunc(o.partitions, func(p listener.TopicPartition) bool { return c.positions[p] != nil })
-	c.k.emit(Event{Kind: Assigned, Client: c.name, Partitions: added})
+	c.k.emit(Event{Kind: Assigned, Client: c.name, Partitions: added, Polled: len(batch.Messages)})
 	var starts []driver.Offset
 	c.callBack(func() { starts = c.rebalancer.Assigned(slices.Clone(added)) })
 	if !slices.EqualFunc(starts, added, func(o driver.Offset, p listener.TopicPartition) bool { return o.TopicPartition == p }) {

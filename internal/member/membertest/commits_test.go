@@ -1,0 +1,84 @@
+//go:build uncured
+
+package membertest
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/fakedriver"
+	"github.com/harken/harken/listener"
+)
+
+// The coordinator refuses the commit until the member has joined again, which
+// the member cannot do while it goes on trying.
+func TestARevokeDoesNotHoldUpTheGroupForACommitThatTheRebalanceRefuses(t *testing.T) {
+	script(t, func(_ *testing.T, s *scene) {
+		cfg := s.config(nil, "a")
+		cfg.AckMode, cfg.AckTime, cfg.CommitTimeout = ackmode.Time, time.Minute, 30*time.Second
+		s.fill(a0, "", 1)
+		first := s.start(cfg)
+		s.within(patience, "the delivery", func() bool { return len(s.values(a0)) == 1 })
+		s.injectAll(fakedriver.Commit, fakedriver.Fault{Err: fakedriver.Refusal(driver.RebalanceInProgress, "")})
+		second := s.start(cfg)
+		s.within(cfg.CommitTimeout/2, "the rebalance", func() bool { return len(second.Status().Partitions) == 1 })
+		s.inject(nil)
+		first.stop()
+		second.stop()
+	})
+}
+
+func TestDeliveriesGoOnWhileEveryCommitIsRefusedSlowly(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		const latency = 1200 * time.Millisecond
+		s.injectAll(fakedriver.Commit, fakedriver.Fault{Delay: latency, Err: fakedriver.Refusal(driver.GroupAuthorizationFailed, "")})
+		cfg := s.config(nil, "b")
+		cfg.AckMode = ackmode.Record
+		want := s.fill(b0, "", 10)
+		r := s.start(cfg)
+		// A record may wait for the commit under way, a back-off and its own commit.
+		s.within(10*(2*latency+2*time.Second), "the deliveries", func() bool { return len(s.values(b0)) == 10 })
+		s.inject(nil)
+		s.caughtUp(patience, b0)
+		r.stop()
+		expect.List(t, "deliveries", s.values(b0), want...)
+	})
+}
+
+func TestOnePartitionsRefusalFailsNoOthersCommit(t *testing.T) {
+	for name, refusal := range map[string]error{
+		"rejected":  fakedriver.Refusal(driver.TopicAuthorizationFailed, "b"),
+		"retriable": fakedriver.Failure(driver.Retriable, "the partition is not known yet"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			script(t, func(t *testing.T, s *scene) {
+				s.injectAll(fakedriver.Commit, fakedriver.Fault{Refused: map[listener.TopicPartition]error{b0: refusal}})
+				cfg := s.config(func(_ context.Context, r *listener.Record) error {
+					if err := r.Ack(); (err != nil) != (r.Topic == "b") {
+						t.Errorf("the ack of %v@%d returned %v", r.TopicPartition(), r.Offset, err)
+					}
+					return nil
+				}, "a", "b")
+				cfg.AckMode, cfg.CommitTimeout = ackmode.ManualImmediate, 2*time.Second
+				s.fill(b0, "", 1)
+				r := s.start(cfg)
+				time.Sleep(2 * cfg.CommitTimeout)
+				s.fill(a0, "", 50)
+				s.caughtUp(cfg.CommitTimeout, a0)
+				for _, p := range r.Status().Partitions {
+					if p.TopicPartition == a0 {
+						expect.Equal(t, "the committed offset in Status", p.Committed, 50)
+					}
+				}
+				s.inject(nil)
+				s.caughtUp(patience, b0)
+				r.stop()
+				expect.List(t, "deliveries", s.values(b0), "0")
+			})
+		})
+	}
+}

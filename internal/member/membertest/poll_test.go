@@ -1,0 +1,58 @@
+package membertest
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/fakedriver"
+	"github.com/harken/harken/listener"
+)
+
+func TestAPollThatRebalancesKeepsItsRecords(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		cfg := s.config(func(context.Context, *listener.Record) error { time.Sleep(time.Millisecond); return nil }, "a")
+		cfg.Properties["partition.assignment.strategy"] = "cooperative-sticky"
+		cfg.MaxPollRecords, cfg.MaxInFlight = 5, 10
+		want := s.fill(a0, "", 1000)
+		first := s.start(cfg)
+		first.waitAssigned(2)
+		both := func(e fakedriver.Event) bool { return e.Polled > 0 }
+		for !slices.ContainsFunc(s.seen(fakedriver.Assigned), both) {
+			if len(s.values(a0)) >= len(want) {
+				t.Fatal("no poll both rebalanced and returned records")
+			}
+			second := s.start(cfg)
+			second.waitAssigned(1)
+			second.stop()
+		}
+		s.caughtUp(patience, a0)
+		first.stop()
+		expect.List(t, "deliveries", s.values(a0), want...)
+	})
+}
+
+// A record that has been polled is delivered without a broker, so the deliveries
+// during an outage show how many the member held.
+func TestABacklogIsPolledNoFurtherThanMaxInFlight(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		release := make(chan struct{})
+		cfg := s.config(func(context.Context, *listener.Record) error { <-release; return nil }, "b")
+		cfg.MaxPollRecords, cfg.MaxInFlight, cfg.AsyncCommits = 10, 40, true
+		want := s.fill(b0, "", 500)
+		r := s.start(cfg)
+		time.Sleep(10 * time.Second)
+		r.Disconnect()
+		close(release)
+		time.Sleep(time.Second)
+		if n := len(s.values(b0)); n < cfg.MaxPollRecords || n > cfg.MaxInFlight {
+			t.Errorf("the member held %d records, want %d to %d", n, cfg.MaxPollRecords, cfg.MaxInFlight)
+		}
+		r.Reconnect()
+		s.caughtUp(patience, b0)
+		r.stop()
+		expect.List(t, "deliveries", s.values(b0), want...)
+	})
+}
