@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,25 +11,26 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 // A client is a franz-go client with the options that consumers and producers share.
 type client struct {
 	*kgo.Client
-	brokers string // for error messages
-	logger  *slog.Logger
+	connections *shared.Connections
+	logger      *slog.Logger
 }
 
 // newClient makes a client from s. Options in own win over the shared ones.
 func newClient(s driver.Settings, own ...kgo.Opt) (*client, error) {
 	p := properties(s.Properties)
 	seeds := seedsOf(s)
-	c := &client{brokers: strings.Join(seeds, ","), logger: cmp.Or(s.Logger, slog.Default())}
+	c := &client{connections: &shared.Connections{Brokers: strings.Join(seeds, ",")}, logger: cmp.Or(s.Logger, slog.Default())}
 	security, err := securityOptions(s)
 	if err == nil {
 		c.Client, err = kgo.NewClient(slices.Concat([]kgo.Opt{
 			kgo.SeedBrokers(seeds...),
-			kgo.ClientID(cmp.Or(p.text("client.id"), defaultClientID())),
+			kgo.ClientID(cmp.Or(p.text("client.id"), shared.DefaultClientID())),
 			kgo.WithLogger(newLog(c.logger, p.text("debug") != "")),
 			kgo.DialTimeout(p.millis(30_000, "socket.connection.setup.timeout.ms")),
 			kgo.RequestTimeoutOverhead(min(max(p.millis(10_000, "socket.timeout.ms"), 100*time.Millisecond), 15*time.Minute)),
@@ -39,6 +39,7 @@ func newClient(s driver.Settings, own ...kgo.Opt) (*client, error) {
 			kgo.MetadataMinAge(minMetadataAge),
 			kgo.MetadataMaxAge(metadataAge(p)),
 			kgo.BrokerMaxReadBytes(min(max(p.number(100<<20, "receive.message.max.bytes"), 100<<20), 1<<30)),
+			kgo.WithHooks(connectionHooks{c.connections}),
 			kgo.DisableClientMetrics(),
 			// A proxy accepts and hangs up while its broker restarts.
 			kgo.AlwaysRetryEOF(),
@@ -66,11 +67,6 @@ func seedsOf(s driver.Settings) []string {
 		}
 	}
 	return seeds
-}
-
-func defaultClientID() string {
-	host, _ := os.Hostname() // without one, the id is only less telling
-	return strings.TrimSuffix("harken-"+host, "-")
 }
 
 const minMetadataAge = 250 * time.Millisecond

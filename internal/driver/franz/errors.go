@@ -1,26 +1,17 @@
 package franz
 
 import (
+	"cmp"
 	"errors"
-	"strings"
-	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 )
 
-var errClosed = &driver.Error{Class: driver.ClientFailed, Err: errors.New("the Kafka client is closed")}
-
-// An explained error has a text of ours over the error that it wraps.
-type explained struct {
-	text string
-	err  error
-}
-
-func (e *explained) Error() string { return e.text }
-func (e *explained) Unwrap() error { return e.err }
+var errClosed error = shared.ErrClosed
 
 // describe gives err its class and, where one is known, its cure. It says first
 // what was being done, if anything.
@@ -34,15 +25,12 @@ func describe(doing string, err error) error {
 	if errors.Is(err, kgo.ErrClientClosed) {
 		return errClosed
 	}
-	text := printable(err.Error())
-	if doing != "" {
-		text = doing + ": " + text
+	code, failure := codeOf(err), failureOf(err)
+	class := code.Class()
+	if failure == shared.LoginRefused || failure == shared.MechanismRefused {
+		class = driver.Rejected
 	}
-	code := codeOf(err)
-	if cure := code.Cure(); cure != "" {
-		text = strings.TrimSuffix(text, ".") + "; " + cure
-	}
-	return &driver.Error{Class: code.Class(), Code: code, Err: &explained{text, err}}
+	return &driver.Error{Class: class, Code: code, Err: shared.Explain(doing, err, cmp.Or(failure.Advice(), code.Cure()))}
 }
 
 // describeCode is describe for the error code in a response. It returns nil for 0.
@@ -54,14 +42,4 @@ func codeOf(err error) driver.Code {
 		return driver.Code(e.Code)
 	}
 	return 0
-}
-
-// printable keeps what a broker said from steering a terminal or forging a line.
-func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, s)
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 // A log passes franz-go's lines on at the debug level, if the debug property is
@@ -26,5 +28,5 @@ func (l log) Level() kgo.LogLevel {
 
 func (l log) Log(_ kgo.LogLevel, message string, keysAndValues ...any) {
 	l.logger.LogAttrs(context.Background(), slog.LevelDebug, "franz-go",
-		slog.String("detail", printable(fmt.Sprintln(message, keysAndValues))))
+		slog.String("detail", shared.Printable(fmt.Sprintln(message, keysAndValues))))
 }
