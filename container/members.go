@@ -6,6 +6,7 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/telemetry"
@@ -17,13 +18,12 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 	mc := member.Config{
 		Engine:         s.engineConfig(),
 		Group:          s.Group,
-		OriginGroup:    s.Group,
 		Level:          level,
 		Handler:        s.Handler,
 		BatchHandler:   s.BatchHandler,
 		HandlerTimeout: s.HandlerTimeout,
 		OrderKey:       s.OrderKey,
-		Policy:         s.ErrorHandler,
+		Plan:           s.plan,
 		CommitMetadata: s.CommitMetadata,
 		Hooks:          s.Hooks.forMember(),
 		StuckAfter:     s.StuckAfter,
@@ -46,30 +46,21 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 }
 
 func (s *settings) engineConfig() engine.Config {
-	sink := engine.Kafka
-	if s.TransactionalID != "" {
-		sink = engine.Transaction
-	} else if s.OffsetStore != nil {
-		sink = engine.Store
-	}
 	return engine.Config{
 		Mode:             s.AckMode,
 		AckCount:         s.AckCount,
 		AckTime:          s.AckTime,
 		Async:            s.AsyncCommits,
-		Sink:             sink,
-		Marks:            sink == engine.Kafka && s.CommitMetadata == nil,
 		Batch:            s.BatchHandler != nil,
 		MaxPoll:          s.MaxPollRecords,
 		BatchWait:        s.BatchWait,
 		Workers:          s.Workers,
-		Ordering:         [...]engine.Ordering{ByPartition: engine.ByPartition, ByKey: engine.ByKey, Unordered: engine.Unordered}[s.Ordering],
+		Ordering:         [...]schedule.Ordering{ByPartition: schedule.ByPartition, ByKey: schedule.ByKey, Unordered: schedule.Unordered}[s.Ordering],
 		MaxInFlight:      s.MaxInFlight,
 		MaxInFlightBytes: s.MaxInFlightBytes,
 		CommitTimeout:    s.CommitTimeout,
 		DrainTimeout:     s.DrainTimeout,
 		IdleAfter:        s.IdleAfter,
-		Attempts:         s.ErrorHandler.Attempts,
 	}
 }
 
@@ -91,8 +82,8 @@ func (h Hooks) forMember() member.Hooks {
 // many for each retry topic, all without their clients.
 func (s *settings) memberConfigs(sender delivery.Sender) []*member.Config {
 	levels := []*retrytopic.Level{nil}
-	for i := range s.levels {
-		levels = append(levels, &s.levels[i])
+	for _, level := range s.plan.Levels() {
+		levels = append(levels, &level)
 	}
 	var configs []*member.Config
 	for _, level := range levels {

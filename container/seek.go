@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/member"
 )
 
 // ErrNotAssigned is returned by Seek for a partition that the container does not have.
-var ErrNotAssigned = errors.New("the partition is not assigned to this container")
+var ErrNotAssigned = engine.ErrNotAssigned
 
 // A Position is a place in a partition to seek to. It is a plain value; the
 // zero Position is no place, and Seek refuses it.

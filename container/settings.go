@@ -11,13 +11,12 @@ import (
 	"time"
 
 	"github.com/harken/harken/ackmode"
-	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/builtin"
 	"github.com/harken/harken/internal/driver/props"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/failure/topics"
-	"github.com/harken/harken/internal/member"
 )
 
 // settings is a Config that has been checked and has its defaults filled in.
@@ -25,7 +24,7 @@ type settings struct {
 	Config
 	driver driver.Driver
 	topics topics.Set
-	levels []retrytopic.Level
+	plan   failure.Plan
 	reset  string // auto.offset.reset
 }
 
@@ -138,11 +137,11 @@ func (s *settings) millis(name string, fallback time.Duration) time.Duration {
 func (s *settings) planTopics(p *problems) {
 	t := &s.topics
 	t.Names, t.Create = s.Topics, s.CreateTopics
-	s.levels = retrytopic.Levels(s.ErrorHandler.RetryTopics.Delays)
-	for _, l := range s.levels {
+	s.plan = failure.Plan{Policy: s.ErrorHandler, Group: s.Group, Batch: s.BatchHandler != nil, Store: s.OffsetStore != nil}
+	for _, l := range s.plan.Levels() {
 		t.Suffixes = append(t.Suffixes, l.Suffix)
 	}
-	if dl, ok := member.DeadLetterOf(s.ErrorHandler); ok && dl.Topic == "" {
+	if dl, ok := s.plan.DeadLetter(); ok && dl.Topic == "" {
 		t.Suffixes = append(t.Suffixes, retrytopic.DeadLetterSuffix)
 	} else if ok {
 		t.DeadLetter = dl.Topic
@@ -185,14 +184,6 @@ func (s *settings) fillDefaults() {
 	for _, d := range []*time.Duration{&s.CommitTimeout, &s.DrainTimeout, &s.StartTimeout} {
 		*d = min(*d, longest) // so that their sums cannot overflow
 	}
-	s.ErrorHandler.Attempts = cmp.Or(s.ErrorHandler.Attempts, defaultAttempts(s.ErrorHandler))
 }
 
 const longest = 50 * 365 * 24 * time.Hour
-
-func defaultAttempts(p errorhandler.Policy) int {
-	if len(p.RetryTopics.Delays) > 0 {
-		return 1
-	}
-	return 10
-}

@@ -2,78 +2,56 @@ package engine
 
 import (
 	"context"
-	"time"
 
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/listener"
 )
 
-// An Effect is something that the owner must do: a [Locate], [Greet],
-// [Farewell], [Idle], [Report] or [Note].
+// An Effect is something that the engine's owner must do. It is one of the types
+// in this file.
 type Effect interface{ effect() }
 
-// Locate asks where partitions start. Each is answered with [Engine.Located].
-type Locate struct{ Queries []Query }
+// FindPositions asks where partitions start. [Engine.PositionsFound] answers.
+type FindPositions struct{ Queries []Query }
 
-// Greet asks for OnAssigned to run, and then [Engine.Greeted].
-type Greet struct{ Partitions []*Partition }
-
-// Farewell asks for OnRevoked to run, and then [Engine.Farewelled]. With a nil
-// Handover it asks for OnLost, and needs no answer.
-type Farewell struct {
-	Handover   *Handover
+// RunOnAssigned asks for that hook to run, and then [Engine.OnAssignedDone].
+type RunOnAssigned struct {
 	Context    context.Context
 	Partitions []listener.TopicPartition
+
+	partitions []*Partition
 }
 
-// Idle asks for OnIdle to run.
-type Idle struct{ Partitions []listener.TopicPartition }
-
-// Report asks for OnCommit to run, and then [Engine.Reported].
-type Report struct {
-	Commit *Commit
-	Err    error
+// RunOnRevoked asks for that hook to run, and then [Handover.OnRevokedDone].
+type RunOnRevoked struct {
+	Context    context.Context
+	Partitions []listener.TopicPartition
+	Handover   *Handover
 }
 
-// A NoteKind says what a Note is about.
-type NoteKind uint8
+// RunOnLost asks for that hook to run.
+type RunOnLost struct{ Partitions []listener.TopicPartition }
 
-// The kinds of note.
-const (
-	Retrying       NoteKind = iota // Count records failed and wait Delay
-	Nacked                         // Count records wait Delay for an outage to pass
-	Splitting                      // a batch of Count is split to find its bad records
-	Exhausted                      // a record goes to recovery
-	RecoveryFailed                 // its recovery is tried again after Delay
-	Disregarded                    // a call failed, but its records are finished or no longer ours to retry
-	Abandoned                      // a drain timed out with Count records unfinished
-	CommitFailed                   // Count offsets, the first of them named, stay due
-	Full                           // a partition waits with Count unfinished records
-	FullOfUnacked                  // the same, when they only lack acks
-	Deleted                        // retention removed Count offsets that were unfinished
-	Rewound                        // the log now ends before where it was read to
-	PassedOver                     // a record is meant for another group
-	Stale                          // the offset store has another owner
-	AlsoFailed                     // a second error, after the one that ends the member
-	NoteKinds                      // the number of kinds
-)
+// RunOnIdle asks for that hook to run.
+type RunOnIdle struct{ Partitions []listener.TopicPartition }
 
-// A Note is something to log.
-type Note struct {
-	Kind NoteKind
-	listener.TopicPartition
-	Offset  int64
-	Count   int64
-	Attempt int
-	Delay   time.Duration
+// RunOnCommit asks for that hook to run, and then [Engine.OnCommitDone].
+type RunOnCommit struct {
+	Offsets []driver.Offset
 	Err     error
 }
 
-func (Locate) effect()   {}
-func (Greet) effect()    {}
-func (Farewell) effect() {}
-func (Idle) effect()     {}
-func (Report) effect()   {}
-func (Note) effect()     {}
+// Log asks for a note to be logged.
+type Log struct{ note.Note }
+
+func (FindPositions) effect() {}
+func (RunOnAssigned) effect() {}
+func (RunOnRevoked) effect()  {}
+func (RunOnLost) effect()     {}
+func (RunOnIdle) effect()     {}
+func (RunOnCommit) effect()   {}
+func (Log) effect()           {}
 
 // Effects returns, in order, the effects that have arisen since the last call.
 func (e *Engine) Effects() []Effect {
@@ -82,5 +60,5 @@ func (e *Engine) Effects() []Effect {
 	return fx
 }
 
-func (e *Engine) emit(f Effect) { e.effects = append(e.effects, f) }
-func (e *Engine) note(n Note)   { e.emit(n) }
+func (e *Engine) emit(f Effect)    { e.effects = append(e.effects, f) }
+func (e *Engine) note(n note.Note) { e.emit(Log{n}) }

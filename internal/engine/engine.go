@@ -1,7 +1,15 @@
-// Package engine makes every decision of one group member: what may run, what
-// follows a failure, what to commit and when, and which partitions to fetch.
+// Package engine makes every decision of one group member. Three parts each own
+// their state and know nothing of the others:
 //
-// An [Engine] does no I/O, starts no goroutine, reads no clock and takes no
+//   - package schedule: which records run, and when;
+//   - package commit: what is committed, and who waits for it;
+//   - package fetch: what the client fetches.
+//
+// An [Engine] passes events to them and between them. Its own state is the
+// assignment: each partition's way from its position being found (position.go)
+// to its handover (handover.go).
+//
+// The engine does no I/O, starts no goroutine, reads no clock and takes no
 // lock. Its owner reports one event at a time, and after each one starts the
 // calls from [Engine.Next], carries out [Engine.Effects] and arranges to come
 // back by [Engine.Deadline]. Package member is that owner in production, and
@@ -9,97 +17,31 @@
 package engine
 
 import (
-	"context"
 	"errors"
-	"math"
-	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
-	"github.com/harken/harken/ackmode"
-	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/engine/marks"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/commit"
+	"github.com/harken/harken/internal/engine/fetch"
+	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/listener"
 )
-
-// A Time is a reading of a monotonic clock that starts with the member.
-type Time = time.Duration
-
-// Never is later than every Time.
-const Never Time = math.MaxInt64
-
-// after returns now+d, or Never if that would overflow.
-func after(now Time, d time.Duration) Time { return now + min(d, Never-now) }
-
-// An Ordering says which records share a lane.
-type Ordering uint8
-
-// The orderings.
-const (
-	ByPartition Ordering = iota
-	ByKey
-	Unordered
-)
-
-// A Sink is where a finished offset becomes durable.
-type Sink uint8
-
-// The sinks.
-const (
-	Kafka       Sink = iota // a plain offset commit
-	Transaction             // a Kafka transaction, with what the records sent
-	Store                   // a database row moved by each call; Kafka is told afterwards
-)
-
-// Config is a container's settings, checked and with defaults filled in.
-type Config struct {
-	Mode     ackmode.Mode
-	AckCount int
-	AckTime  time.Duration
-	Async    bool
-	Sink     Sink
-	Marks    bool // commit metadata is ours to write finished marks in
-	Reports  bool // emit a Report for each commit
-
-	Batch     bool
-	MaxPoll   int
-	BatchWait time.Duration
-	Workers   int
-	Ordering  Ordering
-
-	MaxInFlight      int
-	MaxInFlightBytes int
-
-	CommitTimeout time.Duration
-	DrainTimeout  time.Duration
-	IdleAfter     time.Duration
-
-	Attempts      int // negative: for ever
-	BackOff       func() backoff.BackOff
-	CommitBackOff backoff.BackOff
-	MaxDelay      time.Duration // the longest that a record may be not yet due
-	NeedOffset    bool          // a partition with no offset to start at is an error
-
-	// Context, which never ends, is the parent of the calls' contexts.
-	Context context.Context
-	// NewSource makes what a reading's records send their acks to.
-	NewSource func(*Reading) delivery.Source
-}
 
 // An Engine is the state of one group member.
 type Engine struct {
 	cfg  Config
-	rule rule
+	rule commit.Rule
+	sink sinkTraits
 
-	parts     []*Partition // in the order assigned
-	byName    map[listener.TopicPartition]*Partition
-	pauses    Pauses
-	handovers []*Handover
+	calls   *schedule.Scheduler
+	trigger *commit.Trigger
+	commits *commit.Committer
+	fetches *fetch.Controller
 
-	sched   schedule
-	cycle   cycle
-	commits commits
-	flow    flow
+	partitions []*Partition // in the order assigned
+	byName     map[listener.TopicPartition]*Partition
+	pauses     Pauses
+	handovers  []*Handover
 
 	effects  []Effect
 	stopping bool
@@ -108,65 +50,69 @@ type Engine struct {
 
 // New returns the engine of a member that owns nothing yet.
 func New(cfg Config) *Engine {
-	return &Engine{
-		cfg:     cfg,
-		rule:    ruleOf(cfg.Mode),
-		byName:  map[listener.TopicPartition]*Partition{},
-		cycle:   cycle{idleAt: Never},
-		commits: commits{markBytes: marks.MaxBytes},
-		flow:    flow{dueAt: Never},
-	}
+	e := &Engine{cfg: cfg, rule: commit.RuleOf(cfg.Mode), sink: traitsOf[cfg.Sink], byName: map[listener.TopicPartition]*Partition{}}
+	e.calls = schedule.New(schedule.Config{
+		Ordering: cfg.Ordering, Batch: cfg.Batch, MaxBatch: cfg.MaxPoll, BatchWait: cfg.BatchWait,
+		Manual: e.rule.Manual, Atomic: e.sink.atomic, Retries: cfg.Retries, Context: cfg.Context, Note: e.note,
+	})
+	e.trigger = commit.NewTrigger(commit.TriggerConfig{
+		Rule: e.rule, AckCount: cfg.AckCount, AckTime: cfg.AckTime, IdleAfter: cfg.IdleAfter, MaxPoll: cfg.MaxPoll, Batch: cfg.Batch,
+	})
+	e.commits = commit.New(commit.Config{
+		Async: cfg.Async, Marks: cfg.Marks, Reports: cfg.Reports, Aborts: e.sink.aborts,
+		Timeout: cfg.CommitTimeout, BackOff: cfg.CommitBackOff, Note: e.note,
+	})
+	e.fetches = fetch.New(fetch.Config{
+		MaxPoll: cfg.MaxPoll, MaxInFlight: cfg.MaxInFlight, MaxInFlightBytes: cfg.MaxInFlightBytes, MaxDelay: cfg.MaxDelay, Note: e.note,
+	})
+	return e
 }
 
 // Next brings the engine up to now and returns a call to start, or nil. The
 // owner calls it after every event, until it returns nil.
-func (e *Engine) Next(now Time) *Call {
-	e.wakeCalls(now)
-	e.wakePartitions(now)
-	e.advanceCommits(now)
+func (e *Engine) Next(now clock.Time) *schedule.Call {
+	e.calls.Wake(now)
+	e.fetches.Wake(now)
+	e.commits.Wake(now)
 	e.advanceHandovers(now)
-	e.checkClocks(now)
-	for e.freeSlots() > 0 {
-		c, retry := e.pick(now)
-		switch {
-		case c == nil:
-			if e.cycle.lull {
-				e.cycle.lull = false
-				e.await(e.endCycle(now), nil, now)
-			}
-			return nil
-		case retry && e.cycle.budget > 0 && e.await(e.endCycle(now), c, now):
-			// A retry belongs to the next cycle, and waits for this one's commit.
-		case e.start(c, now):
-			return c
-		}
-	}
-	return nil
+	e.wakeTrigger(now)
+	return e.startCall(now)
 }
 
 // Deadline returns when Next must be called if no event comes first.
-func (e *Engine) Deadline() Time {
+func (e *Engine) Deadline() clock.Time {
 	if e.Stopped() {
-		return Never
+		return clock.Never
 	}
-	t := min(e.flow.dueAt, e.callDeadline(), e.commitDeadline(), e.clockDeadline())
+	free := e.freeWorkers() > 0
+	t := min(e.calls.Deadline(free), e.fetches.Deadline(), e.commits.Deadline(), e.trigger.Deadline(free, e.commits.HasChanges()))
 	for _, h := range e.handovers {
 		t = min(t, h.deadline)
 	}
 	return t
 }
 
+func (e *Engine) freeWorkers() int {
+	return e.cfg.Workers - len(e.calls.Running()) - e.commits.WaitingWorkers()
+}
+
 // Fail ends the member with err, after a drain and a last commit.
-func (e *Engine) Fail(err error, now Time) {
+func (e *Engine) Fail(err error, now clock.Time) {
 	if e.err == nil {
 		e.err = err
 	} else if !errors.Is(e.err, err) {
-		e.note(Note{Kind: AlsoFailed, Err: err})
+		e.note(note.Note{Kind: note.AlsoFailed, Err: err})
 	}
 	e.Stop(now)
 }
 
-// Stopping reports whether Stop or Fail has been called.
+// Abort ends the member with err when it can no longer commit.
+func (e *Engine) Abort(err error, now clock.Time) {
+	e.Fail(err, now)
+	e.Lose(names(e.partitions), now)
+}
+
+// Stopping reports whether Stop, Fail or Abort has been called.
 func (e *Engine) Stopping() bool { return e.stopping }
 
 // Stopped reports whether the stop is complete, so that the member may leave.

@@ -14,6 +14,11 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/fetch"
+	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
 
@@ -23,38 +28,39 @@ import (
 var (
 	a, b    = listener.TopicPartition{Topic: "t"}, listener.TopicPartition{Topic: "t", Partition: 1}
 	errBoom = errors.New("boom")
-	failure = engine.Outcome{Verdict: engine.Failure, Err: errBoom}
+	failed  = failure.Outcome{Verdict: failure.Retryable, Err: errBoom}
 )
 
 // A script drives an engine that owns a and b, both committed at start.
 type script struct {
 	*testing.T
 	*engine.Engine
-	now engine.Time
+	now clock.Time
 }
 
 func newScript(t *testing.T, start int64, change func(*engine.Config)) *script {
 	cfg := engine.Config{
-		Marks: true, Async: true, MaxPoll: 10, Workers: 1, MaxInFlight: 20, MaxInFlightBytes: 1 << 20, Attempts: 1,
+		Marks: true, Async: true, MaxPoll: 10, Workers: 1, MaxInFlight: 20, MaxInFlightBytes: 1 << 20,
 		CommitTimeout: time.Second, DrainTimeout: time.Second, IdleAfter: time.Hour, AckTime: time.Hour,
-		BackOff: func() backoff.BackOff { return new(backoff.ZeroBackOff) }, CommitBackOff: new(backoff.ZeroBackOff),
-		Context: context.Background(), NewSource: func(*engine.Reading) delivery.Source { return nil },
+		Retries:       failure.Retries{Attempts: 1, BackOff: func() backoff.BackOff { return new(backoff.ZeroBackOff) }},
+		CommitBackOff: new(backoff.ZeroBackOff),
+		Context:       context.Background(), NewSource: func(*schedule.Reading) delivery.Source { return nil },
 	}
 	change(&cfg)
 	s := &script{T: t, Engine: engine.New(cfg), now: 1}
 	s.Assign([]listener.TopicPartition{a, b}, s.now)
-	var ls []engine.Location
-	for _, q := range s.Effects()[0].(engine.Locate).Queries {
-		ls = append(ls, engine.Location{Query: q, Committed: driver.Offset{Offset: start}, Start: start})
+	var ls []engine.Position
+	for _, q := range s.Effects()[0].(engine.FindPositions).Queries {
+		ls = append(ls, engine.Position{Query: q, Committed: driver.Offset{Offset: start}, Start: start})
 	}
-	s.Located(ls, s.now)
-	s.Greeted(s.Effects()[0].(engine.Greet).Partitions, s.now)
+	s.PositionsFound(ls, s.now)
+	s.OnAssignedDone(s.Effects()[0].(engine.RunOnAssigned), nil, s.now)
 	s.Plan(s.now)
 	return s
 }
 
 func arrival(p listener.TopicPartition, offset int64) engine.Arrival {
-	return engine.Arrival{Message: driver.Message{TopicPartition: p, Offset: offset}, Lane: uint64(offset)}
+	return engine.Arrival{Message: &driver.Message{TopicPartition: p, Offset: offset}, OrderHash: uint64(offset)}
 }
 
 func (s *script) poll(p listener.TopicPartition, offsets ...int64) {
@@ -63,7 +69,7 @@ func (s *script) poll(p listener.TopicPartition, offsets ...int64) {
 	}
 }
 
-func (s *script) call(offsets ...int64) *engine.Call {
+func (s *script) call(offsets ...int64) *schedule.Call {
 	s.Helper()
 	c := s.Next(s.now)
 	var got []int64
@@ -81,7 +87,7 @@ func (s *script) call(offsets ...int64) *engine.Call {
 func (s *script) handle(offsets ...int64) {
 	s.Helper()
 	for _, offset := range offsets {
-		s.Done(s.call(offset), engine.Outcome{}, s.now)
+		s.Done(s.call(offset), failure.Outcome{}, s.now)
 	}
 }
 
@@ -91,20 +97,20 @@ func (s *script) commit(want int64, err error) driver.Offset {
 	if c == nil || c.Offsets[0].Offset != want {
 		s.Fatalf("the commit is %+v; want offset %d", c, want)
 	}
-	s.Committed(err, engine.Outcome{}, s.now)
+	s.Committed(err, failure.Outcome{}, s.now)
 	s.now += 100 * time.Millisecond // past the pace of asynchronous commits
 	return c.Offsets[0]
 }
 
-func (s *script) noted(kind engine.NoteKind) engine.Note {
+func (s *script) noted(kind note.Kind) note.Note {
 	s.Helper()
 	for _, f := range s.Effects() {
-		if n, ok := f.(engine.Note); ok && n.Kind == kind {
-			return n
+		if n, ok := f.(engine.Log); ok && n.Kind == kind {
+			return n.Note
 		}
 	}
 	s.Fatalf("no note of kind %d", kind)
-	return engine.Note{}
+	return note.Note{}
 }
 
 // fillUp lets a full partition's time to drain run out, and checks that it is paused.
@@ -122,7 +128,7 @@ func TestTheLastRecordLeftOfAFailedBatchIsNotBlamed(t *testing.T) {
 	s.poll(b, 1)
 	c := s.call(0, 1)
 	s.Seek([]driver.Offset{{TopicPartition: b, Offset: 5}}, s.now)
-	s.Done(c, failure, s.now)
+	s.Done(c, failed, s.now)
 	if c = s.call(0); c.Failure != nil {
 		t.Fatal("a record was recovered without having failed on its own")
 	}
@@ -144,7 +150,7 @@ func TestASeekEndsTheCycle(t *testing.T) {
 	s.poll(a, 0, 1)
 	c := s.call(0)
 	s.Seek([]driver.Offset{{TopicPartition: a, Offset: 5}}, s.now)
-	s.Done(c, engine.Outcome{}, s.now)
+	s.Done(c, failure.Outcome{}, s.now)
 	s.Plan(s.now)
 	s.poll(a, 5, 6, 7) // while the worker waits for the seek's commit
 	s.commit(5, nil)
@@ -156,23 +162,23 @@ func TestARetryOpensTheNextCycle(t *testing.T) {
 	s := newScript(t, 0, func(c *engine.Config) { c.Attempts = 2 })
 	s.poll(a, 0, 1, 2)
 	s.handle(0)
-	s.Done(s.call(1), failure, s.now)
+	s.Done(s.call(1), failed, s.now)
 	retry := s.call(1)
 	s.commit(1, nil)
-	s.Done(retry, engine.Outcome{}, s.now)
+	s.Done(retry, failure.Outcome{}, s.now)
 	s.handle(2)
 	s.commit(3, nil)
 }
 
 func TestOnlyTheWorkerThatEndsACycleWaitsForItsCommit(t *testing.T) {
-	s := newScript(t, 0, func(c *engine.Config) { c.Async, c.Workers, c.Ordering, c.MaxPoll = false, 2, engine.ByKey, 2 })
+	s := newScript(t, 0, func(c *engine.Config) { c.Async, c.Workers, c.Ordering, c.MaxPoll = false, 2, schedule.ByKey, 2 })
 	s.poll(a, 0, 1, 2, 3, 4)
 	first, second := s.call(0), s.call(1)
-	s.Done(first, engine.Outcome{}, s.now)
+	s.Done(first, failure.Outcome{}, s.now)
 	third := s.call(2)
-	s.Done(second, engine.Outcome{}, s.now) // ends the cycle
+	s.Done(second, failure.Outcome{}, s.now) // ends the cycle
 	s.call()
-	s.Done(third, engine.Outcome{}, s.now)
+	s.Done(third, failure.Outcome{}, s.now)
 	s.call(3)
 	s.commit(2, nil)
 }
@@ -182,7 +188,7 @@ func TestAsyncCommitsArePacedButALastOneIsNot(t *testing.T) {
 	s.poll(a, 0, 1, 2)
 	s.handle(0)
 	s.TakeCommit()
-	s.Committed(nil, engine.Outcome{}, s.now)
+	s.Committed(nil, failure.Outcome{}, s.now)
 	s.handle(1, 2)
 	if s.call(); s.CommitReady() || s.Engine.Deadline() != s.now+20*time.Millisecond {
 		t.Fatalf("ready: %v, deadline %v", s.CommitReady(), s.Engine.Deadline())
@@ -191,8 +197,8 @@ func TestAsyncCommitsArePacedButALastOneIsNot(t *testing.T) {
 	s.now += time.Millisecond
 	s.call()
 	for _, f := range s.Effects() {
-		if f, ok := f.(engine.Farewell); ok {
-			s.Farewelled(f.Handover)
+		if f, ok := f.(engine.RunOnRevoked); ok {
+			f.Handover.OnRevokedDone()
 		}
 	}
 	s.call()
@@ -202,7 +208,7 @@ func TestAsyncCommitsArePacedButALastOneIsNot(t *testing.T) {
 func TestALogThatEndsBeforeThePositionIsReadAgain(t *testing.T) {
 	s := newScript(t, 1000, func(*engine.Config) {})
 	s.poll(a, 0)
-	if n := s.noted(engine.Rewound); n.Offset != 0 || n.Count != 1000 {
+	if n := s.noted(note.Rewound); n.Offset != 0 || n.Count != 1000 {
 		t.Errorf("note: %+v", n)
 	}
 	s.handle(0)
@@ -230,7 +236,7 @@ func TestTruncationKeepsTheUnfinishedRecordsBeforeTheCut(t *testing.T) {
 func TestDeletedRecordsAreNotedOnceWithTheirRange(t *testing.T) {
 	s := newScript(t, 5, func(*engine.Config) {})
 	s.Bounds(a, 8, 20)
-	if n := s.noted(engine.Deleted); n.Offset != 5 || n.Count != 3 {
+	if n := s.noted(note.Deleted); n.Offset != 5 || n.Count != 3 {
 		t.Errorf("note: %+v", n)
 	}
 	if s.Bounds(a, 8, 21); len(s.Effects()) > 0 {
@@ -239,20 +245,20 @@ func TestDeletedRecordsAreNotedOnceWithTheirRange(t *testing.T) {
 }
 
 func TestAPartitionWaitsOnceMarksSpanTheLimit(t *testing.T) {
-	s := newScript(t, 0, func(c *engine.Config) { c.Workers, c.Ordering = 2, engine.ByKey })
-	s.poll(a, 0, engine.MaxSpan)
+	s := newScript(t, 0, func(c *engine.Config) { c.Workers, c.Ordering = 2, schedule.ByKey })
+	s.poll(a, 0, fetch.MaxSpan)
 	blocked := s.call(0)
-	s.handle(engine.MaxSpan)
-	s.poll(a, engine.MaxSpan+1)
+	s.handle(fetch.MaxSpan)
+	s.poll(a, fetch.MaxSpan+1)
 	s.fillUp()
-	s.Done(blocked, engine.Outcome{}, s.now)
+	s.Done(blocked, failure.Outcome{}, s.now)
 	if plan := s.Plan(s.now); !slices.Contains(plan.Resume, a) {
 		t.Fatalf("not resumed: %+v", plan)
 	}
 }
 
 func TestMarksShrinkForABrokerWithALowerLimit(t *testing.T) {
-	s := newScript(t, 0, func(c *engine.Config) { c.Workers, c.Ordering, c.Mode = 2, engine.ByKey, ackmode.Record })
+	s := newScript(t, 0, func(c *engine.Config) { c.Workers, c.Ordering, c.Mode = 2, schedule.ByKey, ackmode.Record })
 	s.poll(a, 0, 1)
 	s.call(0)
 	s.handle(1)

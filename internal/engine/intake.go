@@ -1,138 +1,130 @@
 package engine
 
 import (
-	"time"
-
-	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/fetch"
 	"github.com/harken/harken/internal/engine/ledger"
+	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
 
-// leastHold keeps a busy retry topic from being fetched anew for each record.
-const leastHold = 50 * time.Millisecond
-
-// An Arrival is one thing that was polled, with what its key and headers say.
+// An Arrival is one message of a poll, with what its key and headers say.
 type Arrival struct {
-	driver.Message
-
-	Lane       uint64 // the hash of its key, under ByKey
-	PassOver   bool   // it is meant for another group
-	Due        Time   // it is not delivered before
-	Deliveries int    // made before it came to this topic
-	Poison     error  // it has failed already, for good
+	*driver.Message
+	OrderHash  uint64     // of its key, under ByKey
+	PassOver   bool       // it is meant for another group
+	Due        clock.Time // it is not delivered before
+	Deliveries int        // made before it came to this topic
+	Poison     error      // it has failed already, for good
 }
 
-// Size returns what a record counts towards MaxInFlightBytes.
-func Size(m *driver.Message) int { return size(m.Key, m.Value, m.Headers) }
+// Plan returns what to do with the client before the next poll, and takes it as done.
+func (e *Engine) Plan(now clock.Time) fetch.Plan { return e.fetches.Plan(e.workers(), now) }
 
-func size[H listener.Header | delivery.Header](key, value []byte, headers []H) int {
-	n := len(key) + len(value)
-	for _, h := range headers {
-		n += len(listener.Header(h).Key) + len(listener.Header(h).Value)
+// PlanChanged reports whether a poll under way should end, for a new Plan.
+func (e *Engine) PlanChanged() bool { return e.fetches.Changed() }
+
+// CanPoll reports whether the last Plan's wait has lost its reason.
+func (e *Engine) CanPoll() bool { return e.fetches.CanPoll(e.workers()) }
+
+func (e *Engine) workers() fetch.Workers {
+	return fetch.Workers{Free: e.freeWorkers(), AwaitingCommit: e.commits.WaitingWorkers()}
+}
+
+// SeekFailed puts a seek of the last Plan into the next.
+func (e *Engine) SeekFailed(name listener.TopicPartition) {
+	if p := e.byName[name]; p != nil {
+		e.fetches.SeekAgain(p.fetches)
 	}
-	return n
+}
+
+// Starts returns where the client is to start partitions just assigned.
+func (e *Engine) Starts(names []listener.TopicPartition) []driver.Offset {
+	starts := make([]driver.Offset, len(names))
+	for i, name := range names {
+		starts[i] = driver.Offset{TopicPartition: name, Offset: driver.None, Epoch: driver.None}
+		if p := e.byName[name]; p != nil {
+			starts[i] = p.fetches.Start()
+		}
+	}
+	return starts
+}
+
+// Room returns how much more of a partition one poll may take.
+func (e *Engine) Room(name listener.TopicPartition) driver.Room {
+	if p := e.byName[name]; p != nil {
+		return e.fetches.Room(p.fetches)
+	}
+	return e.fetches.Room(nil)
 }
 
 // Polled takes in what the client has delivered, in order.
-func (e *Engine) Polled(as []Arrival, now Time) {
-	var p *Partition
-	for i := range as {
-		a := &as[i]
-		if p == nil || p.TopicPartition != a.TopicPartition {
-			p = e.byName[a.TopicPartition]
+func (e *Engine) Polled(as []Arrival, now clock.Time) {
+	for len(as) > 0 {
+		name := as[0].TopicPartition
+		p := e.byName[name]
+		for ; len(as) > 0 && as[0].TopicPartition == name; as = as[1:] {
+			if p != nil && p.fetches.Accepts() {
+				p.admit(&as[0], now)
+			}
 		}
-		if p.accepts() {
-			e.admit(p, a, now)
-			e.watchBrim(p, now)
+		if p != nil {
+			e.fetches.Grown(p.fetches, now)
 		}
 	}
 }
 
-// accepts reports whether what the client delivers for p continues its reading.
-func (p *Partition) accepts() bool {
-	return p != nil && p.gates&(locating|leaving) == 0 && !p.fetch.seeking
-}
-
-func (e *Engine) admit(p *Partition, a *Arrival, now Time) {
-	end := p.r.ledger.End().Offset
-	if a.Offset < end {
-		// The position was out of range, or the log was truncated.
-		e.note(Note{Kind: Rewound, TopicPartition: p.TopicPartition, Offset: a.Offset, Count: end - a.Offset})
-		if safe := p.r.ledger.Safe().Offset; safe < a.Offset {
-			e.jump(p, safe) // unfinished records before the cut are still in the log
-			return
-		}
-		e.jump(p, a.Offset)
-		p.fetch.seeking, e.cycle.lull, end = false, true, a.Offset
+func (p *Partition) admit(a *Arrival, now clock.Time) {
+	if a.Offset < p.ledger.End().Offset && !p.followRewind(a.Offset) {
+		return
 	}
-	l := &p.r.ledger
+	e := p.engine
 	switch {
 	case a.End:
-		p.fetch.end = max(p.fetch.end, a.Offset)
-		if a.Offset > max(end, 0) { // transaction markers, or records that are gone
-			e.skip(p, ledger.Position{Offset: a.Offset, Epoch: a.Epoch})
+		first, end := p.fetches.Bounds()
+		p.fetches.SetBounds(first, max(end, a.Offset))
+		if a.Offset > max(p.ledger.End().Offset, 0) { // transaction markers, or records that are gone
+			p.skipTo(ledger.Position{Offset: a.Offset, Epoch: a.Epoch})
 		}
-	case a.PassOver || l.Inherited(a.Offset):
+	case a.PassOver || p.ledger.Inherited(a.Offset):
 		if a.PassOver {
-			e.note(Note{Kind: PassedOver, TopicPartition: p.TopicPartition, Offset: a.Offset})
+			e.note(note.Note{Kind: note.PassedOver, TopicPartition: p.TopicPartition, Offset: a.Offset})
 		}
-		e.skip(p, ledger.Position{Offset: a.Offset + 1, Epoch: a.Epoch})
-	case a.Due > now && e.holdUntilDue(p, a, now):
+		p.skipTo(ledger.Position{Offset: a.Offset + 1, Epoch: a.Epoch})
+	case a.Due > now && e.fetches.Postpone(p.fetches, a.Offset, a.Due, now):
 	default:
-		l.Add(a.Offset, a.Epoch, Size(&a.Message), now)
-		en := e.sched.entries.get()
-		en.Message, en.Reading, en.polled, en.Attempt = a.Message, p.r, now, a.Deliveries+1
-		if t := p.troubles[a.Offset]; t != nil {
-			en.trouble = t
-			en.Attempt += t.retries
-		} else if a.Poison != nil {
-			en.trouble = &trouble{alone: true, pending: &Outcome{Verdict: Permanent, Err: a.Poison}}
+		history := p.histories[a.Offset]
+		if history == nil && a.Poison != nil {
+			history = history.Isolated(&failure.Outcome{Verdict: failure.Permanent, Err: a.Poison})
 		}
-		e.enqueue(en, a.Lane)
+		e.calls.Enqueue(p.reading, a.Message, a.OrderHash, a.Deliveries, history, now)
 	}
 }
 
-func (e *Engine) skip(p *Partition, to ledger.Position) {
-	p.r.ledger.Skip(to)
-	if p.r.ledger.Open() == 0 { // else the commit moves when those finish
-		e.touch(p)
-		e.cycle.lull = true
-	}
-}
-
-// holdUntilDue leaves a record on the broker until its time, and reports false
-// if that has come. No header can make a record wait longer than MaxDelay from
-// when it was first known to exist.
-func (e *Engine) holdUntilDue(p *Partition, a *Arrival, now Time) bool {
-	f := &p.fetch
-	if a.Offset >= f.seenBelow {
-		f.seenBelow, f.seenDue = max(f.end, a.Offset+1), after(now, e.cfg.MaxDelay)
-	}
-	due := min(a.Due, f.seenDue)
-	if due <= now {
+// followRewind deals with a client that has gone back to offset, because the
+// position was out of range or the log was truncated. It reports whether reading
+// goes on from there.
+func (p *Partition) followRewind(offset int64) bool {
+	e := p.engine
+	e.note(note.Note{Kind: note.Rewound, TopicPartition: p.TopicPartition, Offset: offset, Count: p.ledger.End().Offset - offset})
+	if safe := p.ledger.Safe().Offset; safe < offset {
+		p.jump(safe) // the unfinished records before offset are still in the log
 		return false
 	}
-	f.dueAt = max(due, now+leastHold)
-	e.flow.dueAt = min(e.flow.dueAt, f.dueAt)
-	e.raise(p, notDue)
-	e.refetch(p, ledger.Position{Offset: a.Offset, Epoch: driver.None})
+	p.jump(offset)
+	p.fetches.ClientMoved()
+	e.trigger.FinishedOutsideCall()
 	return true
 }
 
-func (e *Engine) wakePartitions(now Time) {
-	if now < e.flow.dueAt {
-		return
-	}
-	e.flow.dueAt = Never
-	for _, p := range e.parts {
-		switch {
-		case p.gates&notDue == 0:
-		case p.fetch.dueAt <= now:
-			e.lower(p, notDue)
-		default:
-			e.flow.dueAt = min(e.flow.dueAt, p.fetch.dueAt)
-		}
+// skipTo passes over offsets that need no handling.
+func (p *Partition) skipTo(to ledger.Position) {
+	p.ledger.Skip(to)
+	if p.ledger.Open() == 0 { // else the commit moves when those finish
+		p.engine.commits.Changed(p.commits)
+		p.engine.trigger.FinishedOutsideCall()
 	}
 }
 
@@ -142,15 +134,15 @@ func (e *Engine) Bounds(name listener.TopicPartition, first, end int64) {
 	if p == nil {
 		return
 	}
-	if end >= 0 {
-		p.fetch.end = end
+	oldFirst, oldEnd := p.fetches.Bounds()
+	if end < 0 {
+		end = oldEnd
 	}
-	if first <= p.fetch.first || !p.accepts() {
-		return
+	if first <= oldFirst || !p.fetches.Accepts() {
+		first = oldFirst
+	} else if safe := p.ledger.Safe().Offset; safe >= 0 && first > safe {
+		from := max(safe, oldFirst)
+		e.note(note.Note{Kind: note.Deleted, TopicPartition: name, Offset: from, Count: first - from})
 	}
-	safe := p.r.ledger.Safe().Offset
-	if from := max(safe, p.fetch.first); safe >= 0 && first > from {
-		e.note(Note{Kind: Deleted, TopicPartition: name, Offset: from, Count: first - from})
-	}
-	p.fetch.first = first
+	p.fetches.SetBounds(first, end)
 }

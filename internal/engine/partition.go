@@ -4,165 +4,133 @@ import (
 	"context"
 	"slices"
 
-	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/commit"
+	"github.com/harken/harken/internal/engine/fetch"
 	"github.com/harken/harken/internal/engine/ledger"
 	"github.com/harken/harken/internal/engine/marks"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
 
-// gates is the set of reasons why a partition stands still.
-type gates uint8
-
-const (
-	locating  gates = 1 << iota // its position is not known
-	greeting                    // OnAssigned has not returned
-	leaving                     // it is being handed over
-	paused                      // by the user
-	lingering                   // a call from before a seek or rebalance still runs
-	full                        // past its share of MaxInFlight
-	notDue                      // its next record must wait out a retry delay
-
-	stopCalls = locating | greeting | leaving | paused | lingering
-	stopFetch = locating | greeting | leaving | paused | full | notDue
-)
-
-// A Partition is one partition for the length of one assignment.
+// A Partition is one partition for the length of one assignment. It joins what
+// the scheduler, the committer and the fetch controller each keep of it.
 type Partition struct {
 	listener.TopicPartition
-	ctx    context.Context
-	cancel context.CancelFunc
+	engine  *Engine
+	calls   *schedule.Partition
+	commits *commit.Partition
+	fetches *fetch.Partition
 
-	r       *Reading // nil until it is first located
-	gates   gates
-	parked  []*lane // runnable but for the gates
-	greeted bool    // OnAssigned was asked for, so a farewell is owed
-	gone    bool
+	reading   *schedule.Reading          // nil until its position is first found
+	ledger    *ledger.Ledger             // of that reading; empty before
+	histories map[int64]*failure.History // of records that will be polled again, by offset
 
-	place    place
-	progress progress
-	fetch    fetch
-	outbox   outbox
-	troubles map[int64]*trouble // of records that will be polled again, by offset
+	waitsFor   reasons
+	search     search
+	owedHook   bool               // OnAssigned was asked for, so OnRevoked or OnLost is owed
+	cancelHook context.CancelFunc // ends OnAssigned's context
+	gone       bool
 }
+
+// reasons is a set of things that keep a partition from being fetched and handled.
+type reasons uint8
+
+const (
+	itsPosition reasons = 1 << iota
+	onAssigned
+	itsHandover
+	aResume // the user has paused it
+)
 
 // Context returns a context that ends when the partition is no longer ours.
 // Any goroutine may call it.
-func (p *Partition) Context() context.Context { return p.ctx }
+func (p *Partition) Context() context.Context { return p.calls.Context() }
 
-// A Reading is an unbroken pass over a partition. A seek starts a new one.
-type Reading struct {
-	// Source is where the reading's records send their acks.
-	Source delivery.Source
-
-	p       *Partition
-	ledger  ledger.Ledger
-	lanes   map[uint64]*lane
-	ready   int  // lanes that wait for a worker
-	running int  // calls
-	active  int  // the same, and those that wait for their commit
-	closed  bool // results and acks no longer count
-}
-
-// Partition returns what is being read. Any goroutine may call it.
-func (r *Reading) Partition() listener.TopicPartition { return r.p.TopicPartition }
-
-// live reports whether r's records may still be delivered.
-func (r *Reading) live() bool { return !r.closed && r.p.gates&leaving == 0 }
-
-// restart drops everything polled and reads on from a position.
-func (e *Engine) restart(p *Partition, from ledger.Position, done []marks.Range) {
-	e.closeReading(p)
-	p.r = &Reading{p: p, ledger: ledger.New(from, done), lanes: map[uint64]*lane{}}
-	p.r.Source = e.cfg.NewSource(p.r)
-	e.refetch(p, from)
-	e.lower(p, full|notDue)
-}
-
-// closeReading makes the current reading's waiting records, results and acks
-// void. Its ledger stays, for a last commit.
-func (e *Engine) closeReading(p *Partition) {
-	if p.r == nil || p.r.closed {
-		return
+// setWaiting adds or removes reasons, and tells the parts what follows from them.
+func (p *Partition) setWaiting(r reasons, waiting bool) {
+	if p.waitsFor &^= r; waiting {
+		p.waitsFor |= r
 	}
-	p.r.closed = true
-	p.r.lanes, p.parked = nil, nil
-	e.checkLingering(p)
-	e.purgeCalls()
+	mode := fetch.Active
+	if p.waitsForAny(itsPosition | itsHandover) {
+		mode = fetch.NoPosition
+	} else if p.waitsFor != 0 {
+		mode = fetch.Paused
+	}
+	p.engine.fetches.SetMode(p.fetches, mode)
+	p.engine.calls.Suspend(p.calls, p.waitsFor != 0)
 }
 
-// checkLingering holds p's calls back while an earlier reading has one running.
-func (e *Engine) checkLingering(p *Partition) {
-	if e.runs(func(r *Reading) bool { return r.closed && r.p.TopicPartition == p.TopicPartition }) {
-		e.raise(p, lingering)
-	} else {
-		e.lower(p, lingering)
-	}
+func (p *Partition) waitsForAny(r reasons) bool { return p.waitsFor&r != 0 }
+
+// startReading drops everything polled and reads on from a position. An earlier
+// owner has finished the offsets in done.
+func (p *Partition) startReading(from ledger.Position, done []marks.Range) {
+	e := p.engine
+	p.ledger = new(ledger.New(from, done))
+	p.reading = e.calls.Open(p.calls, p.ledger)
+	p.reading.Source = e.cfg.NewSource(p.reading)
+	p.commits.Follow(p.ledger)
+	e.fetches.Seek(p.fetches, from)
 }
 
-func (e *Engine) raise(p *Partition, g gates) {
-	if p.gates&g != g {
-		p.gates |= g
-		e.replan(p)
-	}
-}
+// A link is a Partition as the scheduler and the fetch controller see it. It
+// implements schedule.Owner and fetch.Load.
+type link struct{ *Partition }
 
-func (e *Engine) lower(p *Partition, g gates) {
-	if p.gates&g == 0 {
-		return
-	}
-	p.gates &^= g
-	e.replan(p)
-	if p.gates&stopCalls == 0 {
-		e.unpark(p)
-	}
-}
+func (p link) Finished()                   { p.engine.commits.Changed(p.commits) }
+func (p link) Released()                   { p.engine.fetches.Shrunk(p.fetches) }
+func (p link) Full() bool                  { return p.engine.fetches.Full(p.fetches) }
+func (p link) Ledger() *ledger.Ledger      { return p.ledger }
+func (p link) Sends() (records, bytes int) { return p.commits.Sends() }
+func (p link) Idle() bool                  { return p.reading == nil || p.reading.Idle() }
+func (p link) Blocked() bool               { return p.calls.Blocked() }
 
 // Assign adds partitions. A member that is stopping takes on none.
-func (e *Engine) Assign(names []listener.TopicPartition, now Time) {
+func (e *Engine) Assign(names []listener.TopicPartition, now clock.Time) {
 	if e.stopping {
 		return
 	}
-	if len(e.parts) == 0 {
-		e.cycle.restartClocks(&e.cfg, now)
+	if len(e.partitions) == 0 {
+		e.trigger.Restart(now)
 	}
 	for _, name := range names {
 		if e.byName[name] != nil {
 			continue
 		}
-		p := &Partition{
-			TopicPartition: name,
-			place:          place{wanted: true, seek: driver.None, stored: driver.None},
-			progress:       progress{committed: driver.None, floor: driver.None},
-			fetch:          fetch{first: driver.None, end: driver.None},
-		}
-		p.ctx, p.cancel = context.WithCancel(e.cfg.Context)
-		e.parts = append(e.parts, p)
-		e.byName[name] = p
-		e.raise(p, locating|greeting)
-		e.applyPause(p)
-		e.checkLingering(p)
+		p := &Partition{TopicPartition: name, engine: e, ledger: new(ledger.Ledger), cancelHook: func() {}}
+		p.search = search{wanted: true, seek: driver.None}
+		p.calls, p.commits, p.fetches = e.calls.Add(name, link{p}), commit.NewPartition(name), e.fetches.Add(name, link{p})
+		p.setWaiting(itsPosition|onAssigned, true)
+		p.setWaiting(aResume, e.pauses.has(name))
+		e.partitions, e.byName[name] = append(e.partitions, p), p
 	}
-	e.reshare()
-	e.locate()
+	e.fetches.Divide()
+	e.findPositions()
 }
 
-// drop forgets partitions.
-func (e *Engine) drop(ps []*Partition, now Time) {
-	for _, p := range ps {
-		e.cutOff(p)
-		p.gone = true
+// remove forgets partitions.
+func (e *Engine) remove(ps []*Partition, now clock.Time) {
+	commits := make([]*commit.Partition, len(ps))
+	for i, p := range ps {
+		p.gone, commits[i] = true, p.commits
+		p.cancelHook()
+		e.calls.Remove(p.calls)
+		e.fetches.Remove(p.fetches)
 		delete(e.byName, p.TopicPartition)
 	}
-	e.parts = slices.DeleteFunc(e.parts, isGone)
-	e.reshare()
-	e.withdrawCommits(now)
+	e.partitions = slices.DeleteFunc(e.partitions, isGone)
+	e.fetches.Divide()
+	e.commits.Remove(commits, now)
 }
 
 func isGone(p *Partition) bool { return p.gone }
 
-// owned returns those of the named partitions that the member has.
-func (e *Engine) owned(names []listener.TopicPartition) []*Partition {
+// named returns those of the named partitions that the member has.
+func (e *Engine) named(names []listener.TopicPartition) []*Partition {
 	var ps []*Partition
 	for _, name := range names {
 		if p := e.byName[name]; p != nil {
@@ -172,16 +140,18 @@ func (e *Engine) owned(names []listener.TopicPartition) []*Partition {
 	return ps
 }
 
-// Assignment returns the member's partitions.
-func (e *Engine) Assignment() []listener.TopicPartition { return Names(e.parts) }
-
-// Names returns the names of ps.
-func Names(ps []*Partition) []listener.TopicPartition {
+func names(ps []*Partition) []listener.TopicPartition {
 	names := make([]listener.TopicPartition, len(ps))
 	for i, p := range ps {
 		names[i] = p.TopicPartition
 	}
 	return names
+}
+
+// Owns reports whether the partition is the member's and is not on its way out.
+func (e *Engine) Owns(name listener.TopicPartition) bool {
+	p := e.byName[name]
+	return p != nil && !p.waitsForAny(itsHandover)
 }
 
 // Pauses are what the user has paused, whoever owns it.
@@ -190,18 +160,12 @@ type Pauses struct {
 	Partitions map[listener.TopicPartition]bool
 }
 
+func (ps Pauses) has(name listener.TopicPartition) bool { return ps.All || ps.Partitions[name] }
+
 // SetPauses replaces the user's pauses. The engine keeps the map and only reads it.
 func (e *Engine) SetPauses(ps Pauses) {
 	e.pauses = ps
-	for _, p := range e.parts {
-		e.applyPause(p)
-	}
-}
-
-func (e *Engine) applyPause(p *Partition) {
-	if e.pauses.All || e.pauses.Partitions[p.TopicPartition] {
-		e.raise(p, paused)
-	} else {
-		e.lower(p, paused)
+	for _, p := range e.partitions {
+		p.setWaiting(aResume, ps.has(p.TopicPartition))
 	}
 }

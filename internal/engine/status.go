@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/listener"
 )
 
@@ -22,62 +23,60 @@ type Status struct {
 }
 
 // Status describes the member's partitions.
-func (e *Engine) Status(now Time) []Status {
-	ss := make([]Status, len(e.parts))
-	for i, p := range e.parts {
-		s := Status{
-			TopicPartition: p.TopicPartition,
-			Committed:      p.progress.committed,
-			Lag:            p.lag(),
-			Oldest:         driver.None,
-			CallOffset:     driver.None,
-			Paused:         p.gates&paused != 0,
-			Full:           p.gates&full != 0,
-			NotDue:         p.gates&notDue != 0,
-			Preparing:      p.gates&(locating|greeting) != 0,
-		}
-		if p.r != nil {
-			l := &p.r.ledger
-			s.InFlight, s.Unacked = l.Open(), l.Unacked()
-			if offset, polled, ok := l.Oldest(); ok {
-				s.Oldest, s.OldestAge = offset, now-polled
-			}
-		}
-		ss[i] = s
-	}
+func (e *Engine) Status(now clock.Time) []Status {
+	ss := make([]Status, len(e.partitions))
 	index := make(map[listener.TopicPartition]*Status, len(ss))
-	for i := range ss {
-		index[ss[i].TopicPartition] = &ss[i]
+	for i, p := range e.partitions {
+		ss[i] = p.status(now)
+		index[p.TopicPartition] = &ss[i]
 	}
-	for _, c := range e.sched.running {
+	for _, c := range e.calls.Running() {
 		en := c.Records[0]
-		if s := index[en.TopicPartition]; s != nil && now-c.started >= s.CallAge {
-			s.CallOffset, s.CallAge = en.Offset, now-c.started
+		if s := index[en.TopicPartition]; s != nil && now-c.Started >= s.CallAge {
+			s.CallOffset, s.CallAge = en.Offset, now-c.Started
 		}
 	}
 	return ss
 }
 
+func (p *Partition) status(now clock.Time) Status {
+	s := Status{
+		TopicPartition: p.TopicPartition,
+		Committed:      p.commits.Committed(),
+		Lag:            p.lag(),
+		InFlight:       p.ledger.Open(),
+		Unacked:        p.ledger.Unacked(),
+		Oldest:         driver.None,
+		CallOffset:     driver.None,
+		Paused:         p.waitsForAny(aResume),
+		Full:           p.fetches.PausedFull(),
+		NotDue:         p.fetches.NotDue(),
+		Preparing:      p.waitsForAny(itsPosition | onAssigned),
+	}
+	if offset, polled, ok := p.ledger.Oldest(); ok {
+		s.Oldest, s.OldestAge = offset, now-polled
+	}
+	return s
+}
+
 func (p *Partition) lag() int64 {
-	if p.r == nil || p.fetch.end < 0 {
+	first, end := p.fetches.Bounds()
+	from := p.commits.Committed()
+	if from < 0 {
+		from = max(p.ledger.Safe().Offset, first)
+	}
+	if p.reading == nil || end < 0 || from < 0 {
 		return driver.None
 	}
-	from := p.progress.committed
-	if from < 0 {
-		from = max(p.r.ledger.Safe().Offset, p.fetch.first)
-	}
-	if from < 0 {
-		return driver.None
-	}
-	return max(p.fetch.end-from, 0)
+	return max(end-from, 0)
 }
 
 // OldestCall returns the first record of the call that has run longest, also
 // if its partition has gone, and for how long it has run.
-func (e *Engine) OldestCall(now Time) (at driver.Offset, age time.Duration, ok bool) {
-	for _, c := range e.sched.running {
-		if en := c.Records[0]; !ok || now-c.started > age {
-			at, age, ok = driver.Offset{TopicPartition: en.TopicPartition, Offset: en.Offset}, now-c.started, true
+func (e *Engine) OldestCall(now clock.Time) (at driver.Offset, age time.Duration, ok bool) {
+	for _, c := range e.calls.Running() {
+		if en := c.Records[0]; !ok || now-c.Started > age {
+			at, age, ok = driver.Offset{TopicPartition: en.TopicPartition, Offset: en.Offset}, now-c.Started, true
 		}
 	}
 	return at, age, ok
@@ -86,8 +85,8 @@ func (e *Engine) OldestCall(now Time) (at driver.Offset, age time.Duration, ok b
 // Unfetched returns the partitions whose end offset no fetch keeps up to date.
 func (e *Engine) Unfetched() []listener.TopicPartition {
 	var names []listener.TopicPartition
-	for _, p := range e.parts {
-		if p.gates&leaving == 0 && (p.fetch.paused || p.fetch.end < 0 || len(e.flow.brim) > 0) {
+	for _, p := range e.partitions {
+		if !p.waitsForAny(itsHandover) && e.fetches.EndIsStale(p.fetches) {
 			names = append(names, p.TopicPartition)
 		}
 	}

@@ -63,7 +63,7 @@ func BenchmarkRecord(b *testing.B) {
 	defer stop()
 	m := member.New(ctx, member.Config{
 		Engine: engine.Config{
-			Marks: true, MaxPoll: 500, Workers: 1, MaxInFlight: 1250, MaxInFlightBytes: 8 << 20,
+			MaxPoll: 500, Workers: 1, MaxInFlight: 1250, MaxInFlightBytes: 8 << 20,
 			CommitTimeout: time.Minute, DrainTimeout: time.Minute, IdleAfter: time.Minute,
 		},
 		Handler: listener.HandlerFunc(func(_ context.Context, r *listener.Record) error {

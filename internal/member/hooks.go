@@ -3,11 +3,17 @@ package member
 import (
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/listener"
 )
+
+// maxUnreported is how far commits may run ahead of a slow OnCommit.
+const maxUnreported = 1024
 
 // Hooks are container.Hooks. Any may be nil.
 type Hooks struct {
@@ -16,71 +22,68 @@ type Hooks struct {
 	OnCommit              func([]driver.Offset, error)
 }
 
-// A queue runs hooks one at a time, in order, on a goroutine that lives while
-// there are any.
-type queue struct {
-	jobs  []job // the first is running
-	since engine.Time
+// A hookRunner runs the user's hooks. OnCommit has a queue of its own, since the
+// other hooks may wait for a commit.
+type hookRunner struct {
+	mon        *monitor
+	hooks      Hooks
+	ctx        context.Context // of OnLost and OnIdle; the engine makes those of the others
+	endContext context.CancelFunc
+
+	// Guarded by the monitor.
+	onCommit, others hookQueue
 }
 
-type job struct {
+// A hookQueue runs hooks one at a time, in order, on a goroutine that lives while
+// there are any.
+type hookQueue struct {
+	jobs  []hookJob // the first is running
+	since clock.Time
+}
+
+type hookJob struct {
 	name string
 	run  func() error
-	then func(now engine.Time) // under the lock, after any error has begun the stop
+	// done reports the result under the lock. If it returns an error, or is nil and
+	// the hook failed, the member ends.
+	done func(e *engine.Engine, err error, now clock.Time) error
 }
 
-// enqueue adds a job to q. The lock must be held.
-func (m *Member) enqueue(q *queue, j job) {
-	if q.jobs = append(q.jobs, j); len(q.jobs) == 1 {
-		q.since = m.now
-		m.spawn(func() { m.drain(q, j) })
+func newHookRunner(ctx context.Context, s *shared) *hookRunner {
+	r := &hookRunner{mon: s.mon, hooks: s.cfg.Hooks}
+	r.ctx, r.endContext = context.WithCancel(ctx)
+	return r
+}
+
+// endContextAfter ends the context of OnLost and OnIdle after d, or when the
+// function that it returns is called.
+func (r *hookRunner) endContextAfter(d time.Duration) (endNow func()) {
+	t := time.AfterFunc(d, r.endContext)
+	return func() {
+		t.Stop()
+		r.endContext()
 	}
 }
 
-func (m *Member) drain(q *queue, j job) {
-	for more := true; more; {
-		err := guard(j.run)
-		m.lock()
-		if err != nil {
-			m.eng.Fail(fmt.Errorf("%s: %w", j.name, err), m.now)
-		}
-		if j.then != nil {
-			j.then(m.now)
-		}
-		q.jobs[0], q.jobs, q.since = job{}, q.jobs[1:], m.now
-		if more = len(q.jobs) > 0; more {
-			j = q.jobs[0]
-		}
-		m.unlock()
-	}
-}
-
-// carryOut starts the work that an effect asks for. The lock must be held.
-func (m *Member) carryOut(f engine.Effect) {
-	h := &m.cfg.Hooks
+// enqueue has the hook run that an effect asks for. The lock must be held.
+func (r *hookRunner) enqueue(f engine.Effect) {
+	h := &r.hooks
 	switch f := f.(type) {
-	case engine.Locate:
-		m.spawn(func() { m.locate(f.Queries) })
-	case engine.Greet:
-		m.enqueue(&m.hooks, job{
-			"OnAssigned", bind(m.hookContext, h.OnAssigned, engine.Names(f.Partitions)),
-			func(now engine.Time) { m.eng.Greeted(f.Partitions, now) },
-		})
-	case engine.Farewell:
-		if f.Handover == nil {
-			m.notify("OnLost", h.OnLost, f.Partitions)
-			return
+	case engine.RunOnAssigned:
+		r.add(&r.others, hookJob{"OnAssigned", bind(f.Context, h.OnAssigned, f.Partitions),
+			func(e *engine.Engine, err error, now clock.Time) error { e.OnAssignedDone(f, err, now); return nil }})
+	case engine.RunOnRevoked:
+		r.add(&r.others, hookJob{"OnRevoked", bind(f.Context, h.OnRevoked, f.Partitions),
+			func(_ *engine.Engine, err error, _ clock.Time) error { f.Handover.OnRevokedDone(); return err }})
+	case engine.RunOnLost:
+		r.notify("OnLost", h.OnLost, f.Partitions)
+	case engine.RunOnIdle:
+		if len(r.others.jobs) == 0 {
+			r.notify("OnIdle", h.OnIdle, f.Partitions)
 		}
-		m.enqueue(&m.hooks, job{
-			"OnRevoked", bind(f.Context, h.OnRevoked, f.Partitions),
-			func(engine.Time) { m.eng.Farewelled(f.Handover) },
-		})
-	case engine.Idle:
-		if len(m.hooks.jobs) == 0 {
-			m.notify("OnIdle", h.OnIdle, f.Partitions)
-		}
-	case engine.Report:
-		m.enqueue(&m.reports, job{"OnCommit", func() error { h.OnCommit(f.Commit.Offsets, f.Err); return nil }, m.eng.Reported})
+	case engine.RunOnCommit:
+		r.add(&r.onCommit, hookJob{"OnCommit", func() error { h.OnCommit(f.Offsets, f.Err); return nil },
+			func(e *engine.Engine, err error, now clock.Time) error { e.OnCommitDone(now); return err }})
 	}
 }
 
@@ -93,8 +96,51 @@ func bind(ctx context.Context, hook func(context.Context, []listener.TopicPartit
 	}
 }
 
-func (m *Member) notify(name string, hook func(context.Context, []listener.TopicPartition), ps []listener.TopicPartition) {
+func (r *hookRunner) notify(name string, hook func(context.Context, []listener.TopicPartition), ps []listener.TopicPartition) {
 	if hook != nil {
-		m.enqueue(&m.hooks, job{name: name, run: func() error { hook(m.hookContext, ps); return nil }})
+		r.add(&r.others, hookJob{name: name, run: func() error { hook(r.ctx, ps); return nil }})
 	}
+}
+
+func (r *hookRunner) add(q *hookQueue, j hookJob) {
+	if q.jobs = append(q.jobs, j); len(q.jobs) == 1 {
+		q.since = r.mon.now()
+		r.mon.spawn(func() { r.runAll(q, j) })
+	}
+}
+
+// runAll runs j, which is the first in q, and then the others.
+func (r *hookRunner) runAll(q *hookQueue, j hookJob) {
+	for more := true; more; {
+		err := call.Safely(j.run)
+		if err != nil {
+			err = fmt.Errorf("%s: %w", j.name, err)
+		}
+		r.mon.do(func(e *engine.Engine, now clock.Time) {
+			if j.done != nil {
+				err = j.done(e, err, now)
+			}
+			if err != nil {
+				e.Fail(err, now)
+			}
+			q.jobs[0], q.jobs, q.since = hookJob{}, q.jobs[1:], now
+			if more = len(q.jobs) > 0; more {
+				j = q.jobs[0]
+			}
+		})
+	}
+}
+
+// onCommitIsBehind reports whether commits should wait for OnCommit to catch up.
+// The lock must be held.
+func (r *hookRunner) onCommitIsBehind() bool { return len(r.onCommit.jobs) >= maxUnreported }
+
+// oldest returns the hook that has run longest, or "". The lock must be held.
+func (r *hookRunner) oldest(now clock.Time) (name string, age time.Duration) {
+	for _, q := range []*hookQueue{&r.others, &r.onCommit} {
+		if len(q.jobs) > 0 && now-q.since >= age {
+			name, age = q.jobs[0].name, now-q.since
+		}
+	}
+	return name, age
 }

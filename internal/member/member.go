@@ -1,16 +1,14 @@
-// Package member runs one member of a consumer group: it connects an
-// engine.Engine to a client, a clock and the user's functions.
+// Package member runs one member of a consumer group: it connects an engine to a
+// driver, a clock and the user's functions.
 //
-// The engine sits behind one mutex. Whoever has an event takes the lock,
-// reports it, and on the way out hands on whatever the engine decided. No
-// I/O, handler or hook runs under the lock. The goroutines are
+// The engine sits behind a [monitor]. Around it are
 //
-//   - the poller (poll.go), which alone polls, pauses, seeks and closes;
-//   - the committer (commit.go), which alone commits;
-//   - up to Workers workers (work.go), each of which takes its next call as it
-//     reports the last, so that a backlog needs no hand-off between goroutines;
-//   - the watcher (watch.go), which checks reachability and end offsets;
-//   - short-lived ones for hooks (hooks.go) and starting positions (locate.go).
+//   - the poller, which alone polls, pauses, seeks and closes;
+//   - the committer, which alone commits;
+//   - the workers, each of which takes its next call as it reports the last, so
+//     that a backlog needs no hand-off between goroutines;
+//   - the watcher, which checks that brokers answer and reads end offsets;
+//   - the hook runner and the position finder, whose goroutines are short-lived.
 //
 // [Member.Run] starts them all, directly or not, and waits for them.
 package member
@@ -18,15 +16,20 @@ package member
 import (
 	"context"
 	"log/slog"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/harken/harken/errorhandler"
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
+	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -41,18 +44,17 @@ const (
 
 // Config is what a member is made of.
 type Config struct {
-	Engine engine.Config // without its functions and context
+	Engine engine.Config // without its sink, its functions and its context
 
-	Group       string            // the one that this member joins
-	OriginGroup string            // the container's
-	Level       *retrytopic.Level // nil unless it reads retry topics
-	Latest      bool              // a partition without a commit starts at its end
+	Group  string            // the one that this member joins
+	Level  *retrytopic.Level // nil unless it reads retry topics
+	Latest bool              // a partition without a commit starts at its end
 
 	Handler        listener.Handler
 	BatchHandler   listener.BatchHandler
 	HandlerTimeout time.Duration
 	OrderKey       func(*listener.Record) []byte
-	Policy         errorhandler.Policy
+	Plan           failure.Plan
 	CommitMetadata func(listener.TopicPartition, int64) string
 	Hooks          Hooks
 	StuckAfter     time.Duration
@@ -66,213 +68,152 @@ type Config struct {
 	Telemetry *telemetry.Telemetry
 }
 
+// shared is what all the parts of a member use.
+type shared struct {
+	cfg  Config
+	mon  *monitor
+	log  *logging.Logger
+	life context.Context // ends when the stop is complete
+}
+
 // A Member is one member of a group. Any goroutine may call its methods.
 type Member struct {
-	cfg   Config
-	start time.Time
-	log   *logger
+	*shared
+	endLife context.CancelFunc
 
-	background    context.Context // ends when the stop is complete
-	endBackground context.CancelFunc
-	hookContext   context.Context // ends DrainTimeout after the stop begins
-	endHooks      context.CancelFunc
-
-	calls       chan *engine.Call // to idle workers; never full
-	commitReady chan struct{}
-	probe       chan struct{} // asks the watcher not to wait for its next round
-
-	// mu guards all below. An event, after which the engine may have something
-	// to be done, takes it with lock and unlock. Anything else takes it directly.
-	mu      sync.Mutex
-	eng     *engine.Engine
-	running context.Context // Run's
-	now     engine.Time     // read when the lock was taken
-	timer   *time.Timer
-	armed   engine.Time
-	waiters []*waiter
-	tasks   int // goroutines other than workers
-	workers struct{ all, idle int }
-	hooks   queue
-	reports queue
-	topics  []string // a subscription that the poller has yet to make
-	health  health
+	poller    *poller
+	committer *committer
+	workers   *workers
+	watcher   *watcher
+	hooks     *hookRunner
+	finder    *finder
 }
 
 // New returns a member whose handlers and hooks see the values of ctx.
 func New(ctx context.Context, cfg Config) *Member {
-	m := &Member{
-		cfg:         cfg,
-		start:       time.Now(),
-		log:         newLogger(cfg.Logger.With("group", cfg.Group)),
-		calls:       make(chan *engine.Call, cfg.Engine.Workers),
-		commitReady: make(chan struct{}, 1),
-		probe:       make(chan struct{}, 1),
-		armed:       engine.Never,
-	}
 	ctx = context.WithoutCancel(ctx)
 	if cfg.Sender != nil {
 		ctx = delivery.WithSender(ctx, cfg.Telemetry.Sender(cfg.Sender))
 	}
-	m.background, m.endBackground = context.WithCancel(ctx)
-	m.hookContext, m.endHooks = context.WithCancel(ctx)
+	s := &shared{cfg: cfg, mon: &monitor{start: time.Now(), timerAt: clock.Never}, log: logging.New(cfg.Logger.With("group", cfg.Group))}
+	m := &Member{shared: s}
+	s.life, m.endLife = context.WithCancel(ctx)
+
+	sink, kind := newSink(&s.cfg)
+	caller := &call.Caller{
+		Handler: cfg.Handler, BatchHandler: cfg.BatchHandler, Timeout: cfg.HandlerTimeout,
+		Plan: &s.cfg.Plan, Scope: sink, Telemetry: cfg.Telemetry, Log: s.log,
+	}
+	m.watcher = newWatcher(s)
+	m.poller = newPoller(s, m.watcher)
+	m.hooks = newHookRunner(ctx, s)
+	m.committer = &committer{shared: s, sink: sink, caller: caller, hooks: m.hooks}
+	m.workers = newWorkers(s.mon, caller, cfg.Engine.Workers)
+	m.finder = &finder{shared: s, sink: sink}
 
 	ec := cfg.Engine
-	ec.Context, ec.NewSource = ctx, m.newSource
-	ec.BackOff, ec.CommitBackOff = m.newBackOff, persistentBackOff()
-	ec.Reports = cfg.Hooks.OnCommit != nil
-	m.eng = engine.New(ec)
-	m.timer = time.AfterFunc(engine.Never, func() {
-		m.lock()
-		m.armed = engine.Never
-		m.unlock()
-	})
+	ec.Sink, ec.Marks, ec.Reports = kind, kind == engine.Kafka && cfg.CommitMetadata == nil, cfg.Hooks.OnCommit != nil
+	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
+	ec.CommitBackOff, ec.Context = requestBackOff(), ctx
+	ec.NewSource = func(r *schedule.Reading) delivery.Source { return &source{s, r} }
+	s.mon.engine, s.mon.startCall, s.mon.perform = engine.New(ec), m.workers.start, m.perform
+	s.mon.log = func(n note.Note) { logNote(n, s.log, cfg.Telemetry) }
 	return m
+}
+
+// requestBackOff paces the member's own requests.
+func requestBackOff() backoff.BackOff { return failure.Exponential(50*time.Millisecond, time.Second) }
+
+// recordBackOff returns the back-off of one failing record. It is used under the lock.
+func (m *Member) recordBackOff() backoff.BackOff {
+	return call.BackOff(m.cfg.Plan.Policy.BackOff, func(err error) {
+		m.mon.spawn(func() {
+			m.log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
+		})
+	})
+}
+
+func (m *Member) perform(f engine.Effect) {
+	if find, ok := f.(engine.FindPositions); ok {
+		m.mon.spawn(func() { m.finder.find(find.Queries) })
+	} else {
+		m.hooks.enqueue(f)
+	}
 }
 
 // Run consumes until ctx ends or the member fails, and then drains, commits
 // and leaves the group. It calls stopping when that begins.
-func (m *Member) Run(ctx context.Context, stopping func()) error {
-	defer context.AfterFunc(ctx, func() { m.do(m.eng.Stop) })()
+func (m *Member) Run(ctx context.Context, stopping func()) (err error) {
+	mon, ec := m.mon, &m.cfg.Engine
+	defer context.AfterFunc(ctx, func() { mon.do((*engine.Engine).Stop) })()
 	defer m.cfg.Telemetry.Observe(m.gauges)()
-	m.lock()
-	m.running, m.health.polled = ctx, m.now
-	m.spawn((&poller{m: m}).run)
-	m.spawn(m.commitLoop)
-	m.spawn(m.watch)
-	m.unlock()
+	mon.do(func(*engine.Engine, clock.Time) {
+		mon.stop = ctx
+		mon.spawn(m.poller.run)
+		mon.spawn(m.committer.run)
+		mon.spawn(m.watcher.run)
+	})
 
-	m.await(m.eng.Stopping, engine.Never)
+	mon.await((*engine.Engine).Stopping, clock.Never)
 	stopping()
-	ec := &m.cfg.Engine
-	end := m.clock() + ec.DrainTimeout + ec.CommitTimeout
-	defer m.endHooks()
-	defer time.AfterFunc(ec.DrainTimeout, m.endHooks).Stop()
-	m.await(m.eng.Stopped, engine.Never) // the engine keeps to end
-	m.endBackground()
-	close(m.calls) // an engine without partitions starts no call
+	deadline := mon.now() + ec.DrainTimeout + ec.CommitTimeout
+	defer m.hooks.endContextAfter(ec.DrainTimeout)()
+	mon.await((*engine.Engine).Stopped, clock.Never) // the engine enforces the stop's deadline
+	m.endLife()
+	m.workers.close() // an engine without partitions starts no call
 
-	if !m.await(func() bool { return m.tasks == 0 }, min(end, m.clock()+closeGrace)) {
+	if !mon.await(func(*engine.Engine) bool { return mon.tasks == 0 }, min(deadline, mon.now()+closeGrace)) {
 		m.log.Warn("stopped without waiting further for the client to close, or for a hook to return")
 	}
-	m.await(func() bool { return m.workers.all == 0 }, min(end, m.clock()+callGrace))
-	m.log.flush(true)
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.timer.Stop()
-	return m.eng.Err()
+	mon.await(func(*engine.Engine) bool { return m.workers.count == 0 }, min(deadline, mon.now()+callGrace))
+	m.log.Flush()
+	mon.read(func(e *engine.Engine, _ clock.Time) {
+		if err = e.Err(); mon.timer != nil {
+			mon.timer.Stop()
+		}
+	})
+	return err
 }
 
-func (m *Member) clock() engine.Time { return time.Since(m.start) }
-
-func (m *Member) lock() {
-	m.mu.Lock()
-	m.now = m.clock()
-}
-
-// unlock carries out what the engine has decided, and releases the lock.
-func (m *Member) unlock() {
-	for c := m.next(); c != nil; c = m.next() {
-		m.dispatch(c)
+// Subscribe has the member read these source topics, or their retry topics.
+func (m *Member) Subscribe(sources []string) {
+	if len(sources) == 0 {
+		return
 	}
-	m.handOn()
-}
-
-// next returns a call to start. It looks at Run's context itself, so that no
-// call starts between the context's end and the news of it.
-func (m *Member) next() *engine.Call {
-	if m.running != nil && !m.eng.Stopping() && m.running.Err() != nil {
-		m.eng.Stop(m.now)
-	}
-	return m.eng.Next(m.now)
-}
-
-// handOn is unlock for a caller that has had nil from next.
-func (m *Member) handOn() {
-	var notes []engine.Note
-	for _, f := range m.eng.Effects() {
-		if n, ok := f.(engine.Note); ok {
-			notes = append(notes, n)
-		} else {
-			m.carryOut(f)
+	topics := make([]string, len(sources))
+	for i, t := range sources {
+		if topics[i] = t; m.cfg.Level != nil {
+			topics[i] += m.cfg.Level.Suffix
 		}
 	}
-	if m.eng.CommitReady() {
-		signal(m.commitReady)
-	}
-	if at := m.eng.Deadline(); at < m.armed {
-		m.armed = at
-		m.timer.Reset(at - m.now)
-	}
-	m.waiters = slices.DeleteFunc(m.waiters, (*waiter).fire)
-	m.mu.Unlock()
-	for _, n := range notes {
-		m.tell(n)
-	}
+	m.poller.subscribe(topics)
 }
 
-// do reports one event to the engine.
-func (m *Member) do(event func(now engine.Time)) {
-	m.lock()
-	event(m.now)
-	m.unlock()
+// Cluster returns the member's connection to the brokers.
+func (m *Member) Cluster() driver.Cluster { return m.cfg.Consumer }
+
+// SetPauses replaces the user's pauses. Their map must not change afterwards.
+func (m *Member) SetPauses(ps engine.Pauses) {
+	m.mon.do(func(e *engine.Engine, _ clock.Time) { e.SetPauses(ps) })
 }
 
-// Fail ends the member with err.
-func (m *Member) Fail(err error) { m.do(func(now engine.Time) { m.eng.Fail(err, now) }) }
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
+// Owns reports whether the member has a partition and is not giving it up.
+func (m *Member) Owns(p listener.TopicPartition) (owns bool) {
+	m.mon.read(func(e *engine.Engine, _ clock.Time) { owns = e.Owns(p) })
+	return owns
 }
 
-// spawn starts a goroutine that Run waits for. The lock must be held.
-func (m *Member) spawn(f func()) {
-	m.tasks++
-	go func() {
-		returned := false
-		defer m.do(func(now engine.Time) {
-			if m.tasks--; !returned { // such as by t.Fatal in a hook
-				m.eng.Abort(errGoexit, now)
+// Seek moves all of the partitions or, if it does not own them all, none, and
+// reports which.
+func (m *Member) Seek(to []driver.Offset) (moved bool) {
+	m.mon.do(func(e *engine.Engine, now clock.Time) {
+		for _, o := range to {
+			if !e.Owns(o.TopicPartition) {
+				return
 			}
-		})
-		f()
-		returned = true
-	}()
-}
-
-// A waiter is a goroutine that waits for a condition on the guarded state.
-type waiter struct {
-	holds func() bool
-	done  chan struct{}
-}
-
-func (w *waiter) fire() bool {
-	if !w.holds() {
-		return false
-	}
-	close(w.done)
-	return true
-}
-
-// await waits until holds, which runs under the lock after every event, and
-// reports false if the deadline comes first.
-func (m *Member) await(holds func() bool, deadline engine.Time) bool {
-	w := &waiter{holds, make(chan struct{})}
-	m.lock()
-	m.waiters = append(m.waiters, w)
-	t := time.NewTimer(deadline - m.now)
-	defer t.Stop()
-	m.unlock()
-	select {
-	case <-w.done:
-		return true
-	case <-t.C:
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.waiters = slices.DeleteFunc(m.waiters, func(v *waiter) bool { return v == w })
-	return holds()
+		}
+		e.Seek(to, now)
+		moved = true
+	})
+	return moved
 }

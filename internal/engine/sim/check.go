@@ -8,6 +8,8 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/commit"
+	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/listener"
 )
 
@@ -17,7 +19,7 @@ func (w *world) lane(p *partition, offset int64) (s set) {
 		if r == nil || r.fate == foreign {
 			continue
 		}
-		if by := w.plot.Ordering; by == engine.ByPartition || by == engine.ByKey && r.key == p.records[offset].key || int64(o) == offset {
+		if by := w.plot.Ordering; by == schedule.ByPartition || by == schedule.ByKey && r.key == p.records[offset].key || int64(o) == offset {
 			s |= only(int64(o))
 		}
 	}
@@ -34,7 +36,7 @@ func (m *member) checkCall(c *call) {
 	var inCall [3]set
 	for i, it := range c.items {
 		lane, handled := w.lane(it.p, it.offset), it.pass.settled()|it.pass.unacked
-		attempt := c.c.Records[i].Attempt
+		attempt := c.c.Records[i].Attempt()
 		switch {
 		case it.h.leftAt >= 0:
 			w.failf("%v started during a handover", it)
@@ -95,7 +97,7 @@ func (m *member) checkUncommitted() {
 }
 
 // checkCommit checks a commit as it leaves the member.
-func (m *member) checkCommit(c *engine.Commit) {
+func (m *member) checkCommit(c *commit.Request) {
 	w := m.w
 	for _, o := range c.Offsets {
 		h := m.held[o.Partition]
@@ -121,7 +123,7 @@ func (m *member) checkCommit(c *engine.Commit) {
 
 // answered notes a commit's result. A refusal sends the partition back to the
 // refused record, and the model back to what the broker has.
-func (m *member) answered(c *engine.Commit, held [3]*holding, err error) {
+func (m *member) answered(c *commit.Request, held [3]*holding, err error) {
 	for _, o := range c.Offsets {
 		if held[o.Partition].acked = nil; err == nil {
 			held[o.Partition].acked = &o
@@ -135,7 +137,7 @@ func (m *member) answered(c *engine.Commit, held [3]*holding, err error) {
 	}
 }
 
-func (w *world) firstRefused(c *engine.Commit) int {
+func (w *world) firstRefused(c *commit.Request) int {
 	for i, out := range c.Records {
 		if r := w.parts[out.Partition].records[out.Key[0]]; r.fate == refused && out.Topic == "out" {
 			r.failed = true
@@ -147,7 +149,7 @@ func (w *world) firstRefused(c *engine.Commit) int {
 
 // accept is the broker taking a commit. Like Kafka it checks no ownership, so
 // the model does.
-func (w *world) accept(c *engine.Commit, held [3]*holding) {
+func (w *world) accept(c *commit.Request, held [3]*holding) {
 	for _, out := range c.Records {
 		w.takeEffect(w.parts[out.Partition], int64(out.Key[0]))
 	}
@@ -197,15 +199,15 @@ func (m *member) running(h *holding) bool {
 	})
 }
 
-func (m *member) checkFarewell(f engine.Farewell) {
+func (m *member) checkLastHook(names []listener.TopicPartition, revoked bool) {
 	w := m.w
-	for _, name := range f.Partitions {
+	for _, name := range names {
 		h := m.held[name.Partition]
-		if h.farewell {
+		if h.hookRan {
 			w.failf("%v is told twice that %v has gone", m, name)
 		}
-		h.farewell = true
-		if f.Handover != nil && m.running(h) && w.now < h.leftAt+w.plot.DrainTimeout {
+		h.hookRan = true
+		if revoked && m.running(h) && w.now < h.leftAt+w.plot.DrainTimeout {
 			w.failf("OnRevoked for %v came before its call had ended", name)
 		}
 	}
@@ -230,7 +232,7 @@ func (m *member) checkHandovers() {
 		if took > plot.DrainTimeout+plot.CommitTimeout {
 			w.failf("%v has been handing over %v for %v", m, p.name, took)
 		}
-		if m.eng.Holds([]listener.TopicPartition{p.name}) {
+		if m.eng.Has([]listener.TopicPartition{p.name}) {
 			continue
 		}
 		h.end()
@@ -245,7 +247,7 @@ func (m *member) checkHandovers() {
 		if !plot.Marks { // only the finished run at the start can be committed
 			owed &= below(int64(bits.TrailingZeros64(uint64(h.wanted &^ (h.pass.skipped | h.pass.finished)))))
 		}
-		straddles := plot.Sink == engine.Transaction && plot.Batch && plot.Ordering != engine.ByPartition
+		straddles := plot.Sink == engine.Transaction && plot.Batch && plot.Ordering != schedule.ByPartition
 		if m.lastFault < h.leftAt && !m.evicted && !straddles && owed&^covered(p.committed, p.metadata) != 0 {
 			w.failf("%v gave up %v cleanly, but finished records are uncommitted: %b", m, p.name, owed)
 		}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/failure"
 )
 
 type noticeKind uint8
@@ -59,13 +61,13 @@ func (m *member) turn() {
 	for _, name := range plan.Resume {
 		m.held[name.Partition].paused = false
 	}
-	if plan.Hold != 0 {
+	if plan.WaitUntil != 0 {
 		if !m.holding {
 			m.holding, m.heldSince = true, w.now
 		} else if w.now-m.heldSince > 200*ms {
 			w.failf("%v has not polled for %v", m, w.now-m.heldSince)
 		}
-		m.after(plan.Hold-w.now, m.turn)
+		m.after(plan.WaitUntil-w.now, m.turn)
 		return
 	}
 	m.holding = false
@@ -95,7 +97,8 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 			continue
 		}
 		m.eng.Bounds(p.name, 0, p.end)
-		records, bytes := m.eng.Room(p.name)
+		room := m.eng.Room(p.name)
+		records, bytes := room.Records, room.Bytes
 		for h.position < p.end {
 			offset := h.position
 			h.position++
@@ -104,8 +107,8 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 				continue
 			}
 			arrived = append(arrived, engine.Arrival{
-				Message: driver.Message{TopicPartition: p.name, Offset: offset, Epoch: int32(offset / 8), Value: payload},
-				Lane:    r.key, PassOver: r.fate == foreign, Due: r.due,
+				Message:   &driver.Message{TopicPartition: p.name, Offset: offset, Epoch: int32(offset / 8), Value: payload},
+				OrderHash: r.key, PassOver: r.fate == foreign, Due: r.due,
 			})
 			if records, bytes = records-1, bytes-len(payload); records <= 0 || bytes <= 0 || len(arrived) >= w.plot.MaxPoll {
 				return arrived
@@ -113,7 +116,7 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 		}
 		if h.position == p.end && h.toldEnd != p.end {
 			h.toldEnd = p.end
-			arrived = append(arrived, engine.Arrival{Message: driver.Message{TopicPartition: p.name, Offset: p.end, Epoch: driver.None, End: true}})
+			arrived = append(arrived, engine.Arrival{Message: &driver.Message{TopicPartition: p.name, Offset: p.end, Epoch: driver.None, End: true}})
 		}
 	}
 	return arrived
@@ -155,7 +158,7 @@ func (m *member) serve(n notice) {
 	case revoked:
 		m.leaving(n.parts)
 		m.eng.Revoke(ns, w.now)
-		m.when(func() bool { return !m.eng.Holds(ns) && settled() }, func() {
+		m.when(func() bool { return !m.eng.Has(ns) && settled() }, func() {
 			unassign()
 			w.release(m, n.parts)
 			m.served()
@@ -200,7 +203,7 @@ func (m *member) commit(generation int) {
 	var err error
 	apply := true
 	if w.fault(w.plot.commitFault) {
-		m.lastFault = engine.Never
+		m.lastFault = clock.Never
 		switch w.rng.IntN(4) {
 		case 0:
 			there = w.upTo(700 * ms)
@@ -213,17 +216,17 @@ func (m *member) commit(generation int) {
 		}
 	}
 	w.after(there, func() { // a crash does not call it back
-		var refusal engine.Outcome
+		var refusal failure.Outcome
 		if m.evicted || w.plot.Sink == engine.Transaction && generation != m.generation {
-			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errors.New("fenced")}, engine.Never
+			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errors.New("fenced")}, clock.Never
 		} else if i := w.firstRefused(c); apply && i >= 0 {
 			err = &driver.RefusedError{Index: i, Err: errInjected}
-			refusal, m.lastFault = engine.Outcome{Verdict: pick(w, engine.Failure, engine.Permanent), Err: err}, engine.Never
+			refusal, m.lastFault = failure.Outcome{Verdict: pick(w, failure.Retryable, failure.Permanent), Err: err}, clock.Never
 		} else if apply {
 			w.accept(c, held)
 		}
 		m.after(back, func() {
-			if m.committing = false; m.lastFault == engine.Never {
+			if m.committing = false; m.lastFault == clock.Never {
 				m.lastFault = w.now
 			}
 			w.logf("%v's commit returns %v", m, err)

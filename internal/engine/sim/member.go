@@ -9,6 +9,8 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/listener"
 )
 
@@ -38,9 +40,9 @@ func (m *member) String() string { return "m" + strconv.Itoa(m.id) }
 
 func (w *world) join() {
 	w.born++
-	m := &member{w: w, id: w.born, timerAt: engine.Never, stoppedAt: -1, lastFault: -1}
+	m := &member{w: w, id: w.born, timerAt: clock.Never, stoppedAt: -1, lastFault: -1}
 	cfg := w.plot.Config
-	cfg.NewSource = func(*engine.Reading) delivery.Source { return nil }
+	cfg.NewSource = func(*schedule.Reading) delivery.Source { return nil }
 	m.eng = engine.New(cfg)
 	w.members = append(w.members, m)
 	w.logf("%v joins", m)
@@ -90,7 +92,7 @@ func (m *member) pump() {
 		m.timerAt = at
 		m.after(max(at-w.now, 0), func() {
 			if m.timerAt == at {
-				m.timerAt = engine.Never
+				m.timerAt = clock.Never
 			}
 		})
 	}
@@ -109,23 +111,23 @@ func (m *member) pump() {
 func (m *member) carryOut(f engine.Effect) {
 	w := m.w
 	switch f := f.(type) {
-	case engine.Locate:
+	case engine.FindPositions:
 		m.after(w.upTo(pick(w, 3*ms, 3*ms, 80*ms)), func() { m.locate(f.Queries) })
-	case engine.Greet:
+	case engine.RunOnAssigned:
 		m.after(w.upTo(pick(w, ms, ms, 80*ms)), func() {
 			if w.fault(10) {
 				m.seek()
 			}
-			m.eng.Greeted(f.Partitions, w.now)
+			m.eng.OnAssignedDone(f, nil, w.now)
 		})
-	case engine.Farewell:
-		m.checkFarewell(f)
-		if f.Handover != nil {
-			m.after(w.upTo(pick(w, ms, ms, 400*ms)), func() { m.eng.Farewelled(f.Handover) })
-		}
-	case engine.Report:
-		m.after(w.upTo(2*ms), func() { m.eng.Reported(w.now) })
-	case engine.Note:
+	case engine.RunOnRevoked:
+		m.checkLastHook(f.Partitions, true)
+		m.after(w.upTo(pick(w, ms, ms, 400*ms)), f.Handover.OnRevokedDone)
+	case engine.RunOnLost:
+		m.checkLastHook(f.Partitions, false)
+	case engine.RunOnCommit:
+		m.after(w.upTo(2*ms), func() { m.eng.OnCommitDone(w.now) })
+	case engine.Log:
 		m.notes++
 		if w.trace != nil {
 			w.logf("%v note %d %v@%d: %v", m, f.Kind, f.TopicPartition, f.Offset, f.Err)
@@ -135,13 +137,13 @@ func (m *member) carryOut(f engine.Effect) {
 
 func (m *member) locate(qs []engine.Query) {
 	w := m.w
-	var ls []engine.Location
+	var ls []engine.Position
 	for _, q := range qs {
 		if q.Partition.Context().Err() != nil {
 			continue
 		}
 		p, h := w.parts[q.Partition.Partition], m.held[q.Partition.Partition]
-		l := engine.Location{Query: q, Committed: driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata}, Start: p.committed}
+		l := engine.Position{Query: q, Committed: driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata}, Start: p.committed}
 		if q.Seek != driver.None {
 			l.Start = q.Seek
 		}
@@ -150,8 +152,8 @@ func (m *member) locate(qs []engine.Query) {
 				p.hasRow, p.row = true, l.Start
 			}
 			w.seq++
-			l.Start, l.Owner = p.row, strconv.Itoa(w.seq)
-			p.rowOwner = l.Owner
+			p.rowOwner = strconv.Itoa(w.seq)
+			l.Start, h.claim = p.row, &claim{p.rowOwner, p.row}
 		}
 		w.logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
 		h.ctx = q.Partition.Context()
@@ -163,7 +165,7 @@ func (m *member) locate(qs []engine.Query) {
 		}
 		ls = append(ls, l)
 	}
-	m.eng.Located(ls, w.now)
+	m.eng.PositionsFound(ls, w.now)
 }
 
 func (m *member) holdings() (ps []*partition) {

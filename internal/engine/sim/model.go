@@ -15,6 +15,8 @@ type holding struct {
 	position, toldEnd int64
 	paused            bool
 
+	claim *claim // the member's, in the offset store
+
 	// The model's.
 	ctx      context.Context // the partition's, once it has been located
 	pass     *pass           // nil while its position is unknown
@@ -22,10 +24,16 @@ type holding struct {
 	seek     int64 // asked for, and not yet located
 	sought   bool
 	disowned bool
-	leftAt   time.Duration // when its handover began, or -1
-	ended    bool          // the engine has dropped it
-	farewell bool
+	leftAt   time.Duration  // when its handover began, or -1
+	ended    bool           // the engine has dropped it
+	hookRan  bool           // OnRevoked or OnLost
 	acked    *driver.Offset // the last commit, if it is known to have succeeded
+}
+
+// A claim is what a member believes of a row in the offset store.
+type claim struct {
+	owner  string
+	offset int64
 }
 
 // A pass is what has happened to a partition since its position was last set.

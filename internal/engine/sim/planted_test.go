@@ -17,26 +17,26 @@ import (
 // Each fault replaces one piece of the engine's source, through a build
 // overlay that leaves the files alone.
 var faults = []struct{ name, file, right, wrong string }{
-	{"commit one too far", "engine/commit.go", "Offset: at.Offset, Epoch: at.Epoch}", "Offset: at.Offset + 1, Epoch: client.None}"},
-	{"commit what was polled", "engine/commit.go", "cut(p.r.ledger.Safe())", "cut(p.r.ledger.End())"},
-	{"commit after a partition is lost", "engine/partition.go", "e.withdrawCommits(now)", "_ = now"},
-	{"forget the offsets of a failed commit", "engine/commit.go", "\t\t\te.touch(part.p)\n", ""},
-	{"send a commit that changes nothing", "engine/commit.go", "same := g.certain &&", "same := false &&"},
-	{"skip the last commit of a revoke", "engine/handover.go", "t := e.request(now); t != 0", "t := ticket(0); t != 0"},
-	{"revoke without waiting for calls", "engine/handover.go", "!slices.ContainsFunc(h.parts, e.isBusy)", "true"},
-	{"revoke without waiting for acks", "engine/handover.go", "!slices.ContainsFunc(h.parts, lacksAcks)", "true"},
-	{"swallow a failed dead-letter write", "engine/outcome.go", "case o.Verdict == Success:", "case o.Verdict == Success || c.Failure != nil:"},
-	{"finish a manual record without its ack", "engine/outcome.go", "e.rule.manual && c.Failure == nil, t)", "false, t)"},
-	{"finish the failed record of FailedAt", "engine/outcome.go", "e.settle(prefix, e.rule", "c.Records[0].Reading.ledger.Finish(c.Records[0].Offset)\ne.settle(prefix, e.rule"},
-	{"recover a whole failed batch", "engine/failure.go", "if onItsOwn {", "if onItsOwn || true {"},
-	{"run one key twice at once", "engine/lane.go", "key = uint64(en.seq)\n\tcase ByKey:", "key = uint64(en.seq)\n\tcase ByKey:\nkey += uint64(en.seq/8) << 8"},
-	{"run a returned partition beside its old call", "engine/partition.go", "e.raise(p, lingering)", "e.lower(p, lingering)"},
-	{"accept records polled before a seek", "engine/intake.go", " && !p.fetch.seeking", ""},
-	{"deliver a retry record early", "engine/intake.go", "if due <= now {", "if due <= now+leastHold {"},
-	{"never resume a full partition", "engine/flow.go", "e.lower(p, full)", "_ = p"},
-	{"ignore MaxInFlight", "engine/flow.go", "max(e.cfg.MaxInFlight/n, e.cfg.MaxPoll)", "1000"},
-	{"go on without awaiting the commit", "engine/wait.go", "!e.cfg.Async && !e.rule.background &&", "false &&"},
-	{"split a batch between two transactions", "engine/outbox.go", "at, again = u.before, true", "_ = u"},
+	{"commit one too far", "commit/partition.go", "Offset: at.Offset, Epoch: at.Epoch}", "Offset: at.Offset + 1, Epoch: driver.None}"},
+	{"commit what was polled", "commit/partition.go", "upTo(p.ledger.Safe())", "upTo(p.ledger.End())"},
+	{"commit after a partition is lost", "partition.go", "e.commits.Remove(commits, now)", "_ = now"},
+	{"forget the offsets of a failed commit", "commit/committer.go", "\t\t\tc.Changed(part.p)\n", ""},
+	{"send a commit that changes nothing", "commit/partition.go", "same := p.certain &&", "same := false &&"},
+	{"skip the last commit of a revoke", "handover.go", "h.lastCommit = e.commits.RequestLast(e.stopping, now)", ""},
+	{"revoke without waiting for calls", "handover.go", "!slices.ContainsFunc(h.partitions, busy)", "true"},
+	{"revoke without waiting for acks", "handover.go", "!slices.ContainsFunc(h.partitions, lacksAcks)", "true"},
+	{"swallow a failed dead-letter write", "schedule/call.go", "if o.Verdict == failure.Success {", "if o.Verdict == failure.Success || c.Failure != nil {"},
+	{"finish a manual record without its ack", "schedule/call.go", "s.cfg.Manual && c.Failure == nil, &p)", "false, &p)"},
+	{"finish the failed record of FailedAt", "schedule/call.go", "s.settle(prefix, s.cfg", "c.Records[0].Reading.ledger.Finish(c.Records[0].Offset)\ns.settle(prefix, s.cfg"},
+	{"recover a whole failed batch", "../failure/retries.go", "if !alone {", "if !alone && false {"},
+	{"run one key twice at once", "schedule/queue.go", "\tcase ByKey:", "\tcase ByKey:\nkey += uint64(qs.seq/8) << 8"},
+	{"run a returned partition beside its old call", "schedule/partition.go", "p.draining || p.behindOldCall }", "p.draining }"},
+	{"accept records polled before a seek", "fetch/fetch.go", " && !p.seeking }", " }"},
+	{"deliver a retry record early", "fetch/delay.go", "; due <= now {", "; due <= now+leastDelay {"},
+	{"never resume a full partition", "fetch/limit.go", "case c.drained(p):", "case false:"},
+	{"ignore MaxInFlight", "fetch/limit.go", "max(c.cfg.MaxInFlight/n, c.cfg.MaxPoll)", "1000"},
+	{"go on without awaiting the commit", "commits.go", "return !e.cfg.Async && !e.rule.Background", "return false"},
+	{"split a batch between two transactions", "commit/outbox.go", "at, again = o.before, true", "_ = o"},
 	{"mark an unfinished record as finished", "ledger/ledger.go", "from = n.offset + 1", "from = n.offset"},
 }
 
@@ -45,7 +45,7 @@ var caught = regexp.MustCompile(`seed \d+: .*`)
 func TestPlantedFaultsAreCaught(t *testing.T) {
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
-			path, err := filepath.Abs(filepath.Join("..", strings.TrimPrefix(f.file, "engine/")))
+			path, err := filepath.Abs(filepath.Join("..", f.file))
 			expect.NoError(t, err)
 			source, err := os.ReadFile(path)
 			expect.NoError(t, err)

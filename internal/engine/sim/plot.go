@@ -8,6 +8,8 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
 
@@ -32,13 +34,13 @@ func (w *world) choosePlot() plot {
 		Reports:          w.chance(30),
 		MaxPoll:          pick(w, 1, 3, 8, 500),
 		Workers:          pick(w, 1, 1, 2, 6),
-		Ordering:         pick(w, engine.ByPartition, engine.ByKey, engine.ByKey, engine.Unordered),
+		Ordering:         pick(w, schedule.ByPartition, schedule.ByKey, schedule.ByKey, schedule.Unordered),
 		MaxInFlight:      pick(w, 4, 16, 10_000),
 		MaxInFlightBytes: pick(w, 40, 1<<20, 1<<20),
 		CommitTimeout:    200 * ms,
 		DrainTimeout:     300 * ms,
 		IdleAfter:        time.Second,
-		Attempts:         pick(w, 1, 2, 4, -1),
+		Retries:          failure.Retries{Attempts: pick(w, 1, 2, 4, -1)},
 		MaxDelay:         storm,
 		Context:          context.Background(),
 		CommitBackOff:    backoff.NewConstantBackOff(30 * ms),
@@ -53,7 +55,7 @@ func (w *world) choosePlot() plot {
 		p.Sink = pick(w, engine.Kafka, engine.Kafka, engine.Transaction, engine.Store)
 	}
 	if p.Sink == engine.Store {
-		p.Ordering = engine.ByPartition
+		p.Ordering = schedule.ByPartition
 	}
 	p.Marks = p.Sink == engine.Kafka && w.chance(85)
 	return p
@@ -138,7 +140,7 @@ func (w *world) disturb() {
 type summary struct {
 	Mode                                        ackmode.Mode
 	Sink                                        engine.Sink
-	Ordering                                    engine.Ordering
+	Ordering                                    schedule.Ordering
 	Workers, MaxPoll, MaxInFlight, Bytes, Tries int
 	Batch, Async, Marks, Eager                  bool
 }

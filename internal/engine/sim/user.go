@@ -9,13 +9,16 @@ import (
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
 
 // A call is the simulated handler or recoverer at work.
 type call struct {
-	c     *engine.Call
+	c     *schedule.Call
 	ctx   context.Context
+	claim *claim
 	items []item
 }
 
@@ -26,7 +29,7 @@ type item struct {
 	offset  int64
 	h       *holding
 	pass    *pass
-	reading *engine.Reading
+	reading *schedule.Reading
 }
 
 func (it item) String() string { return fmt.Sprintf("%d@%d", it.p.name.Partition, it.offset) }
@@ -43,7 +46,7 @@ func (it item) finish() {
 
 var errHandler = errors.New("handler failed")
 
-func (m *member) start(ec *engine.Call) {
+func (m *member) start(ec *schedule.Call) {
 	w := m.w
 	c := &call{c: ec, ctx: ec.Context}
 	for _, en := range ec.Records {
@@ -54,8 +57,9 @@ func (m *member) start(ec *engine.Call) {
 		c.items = append(c.items, item{p.records[en.Offset], p, en.Offset, h, h.pass, en.Reading})
 	}
 	if w.trace != nil {
-		w.logf("%v calls %v, attempt %d, recovering: %v", m, c.items, ec.Records[0].Attempt, ec.Failure)
+		w.logf("%v calls %v, attempt %d, recovering: %v", m, c.items, ec.Records[0].Attempt(), ec.Failure)
 	}
+	c.claim = c.items[0].h.claim
 	m.checkCall(c)
 	m.calls = append(m.calls, c)
 	took := w.upTo(pick(w, 0, ms, 15*ms))
@@ -69,49 +73,49 @@ func (m *member) start(ec *engine.Call) {
 }
 
 // behave returns what the handler or recoverer does with a call.
-func (m *member) behave(c *call) engine.Outcome {
+func (m *member) behave(c *call) failure.Outcome {
 	w := m.w
-	fail := func(v engine.Verdict) engine.Outcome { return engine.Outcome{Verdict: v, Err: errHandler} }
+	fail := func(v failure.Verdict) failure.Outcome { return failure.Outcome{Verdict: v, Err: errHandler} }
 	switch {
 	case ended(c.ctx) && w.chance(70):
-		return engine.Outcome{Verdict: engine.Failure, Err: context.Canceled}
+		return failure.Outcome{Verdict: failure.Retryable, Err: context.Canceled}
 	case w.fault(1) && w.chance(20):
-		return fail(engine.Fatal)
+		return fail(failure.Stop)
 	case c.c.Failure != nil && w.fault(25):
-		return fail(pick(w, engine.Failure, engine.Permanent, engine.Outage))
+		return fail(pick(w, failure.Retryable, failure.Permanent, failure.Outage))
 	case c.c.Failure != nil:
-		return engine.Outcome{}
+		return failure.Outcome{}
 	}
 	for i, it := range c.items {
-		var o engine.Outcome
+		var o failure.Outcome
 		switch {
 		case it.fate == bad:
-			o = fail(engine.Failure)
+			o = fail(failure.Retryable)
 		case it.fate == poisonous:
-			o = fail(engine.Permanent)
+			o = fail(failure.Permanent)
 		case it.fate == flaky && it.times > 0:
 			it.times--
-			o = fail(engine.Failure)
+			o = fail(failure.Retryable)
 		case it.fate == nacked && it.times > 0:
 			it.times--
-			o = fail(engine.Outage)
+			o = fail(failure.Outage)
 			o.Delay = pick(w, 0, 20*ms)
 		default:
 			continue
 		}
-		it.failed = it.failed || o.Verdict != engine.Outage
+		it.failed = it.failed || o.Verdict != failure.Outage
 		if w.plot.Batch && w.chance(50) {
 			o.Indexed, o.Index, o.PrefixPending = true, i, w.chance(30)
 		}
 		return o
 	}
-	return engine.Outcome{}
+	return failure.Outcome{}
 }
 
 // handled returns the items that an outcome says were handled.
-func (c *call) handled(o engine.Outcome) []item {
+func (c *call) handled(o failure.Outcome) []item {
 	switch {
-	case o.Verdict == engine.Success:
+	case o.Verdict == failure.Success:
 		return c.items
 	case o.Indexed:
 		return c.items[:o.Index]
@@ -120,7 +124,7 @@ func (c *call) handled(o engine.Outcome) []item {
 }
 
 // ackInCall acks the handled records from index i on, now or later, and then ends the call.
-func (m *member) ackInCall(c *call, o engine.Outcome, i int) {
+func (m *member) ackInCall(c *call, o failure.Outcome, i int) {
 	w := m.w
 	for items := c.handled(o); w.plot.manual() && c.c.Failure == nil && i < len(items); i++ {
 		if w.plot.lateAcks && w.chance(50) {
@@ -137,7 +141,7 @@ func (m *member) ackInCall(c *call, o engine.Outcome, i int) {
 func (m *member) ack(it item, then func()) {
 	w := m.w
 	kind := delivery.AckOne
-	if w.plot.Ordering == engine.ByPartition && w.chance(20) {
+	if w.plot.Ordering == schedule.ByPartition && w.chance(20) {
 		kind = delivery.AckThrough
 	}
 	counts := it.counts()
@@ -168,17 +172,17 @@ func (m *member) ack(it item, then func()) {
 	})
 }
 
-func (m *member) end(c *call, o engine.Outcome) {
+func (m *member) end(c *call, o failure.Outcome) {
 	w := m.w
-	if o.Verdict == engine.Success {
+	if o.Verdict == failure.Success {
 		o = m.write(c)
 	}
 	cut := ended(c.ctx)
-	if w.plot.Sink == engine.Kafka || o.Verdict == engine.Success {
-		awaitsAck := w.plot.manual() && c.c.Failure == nil && (o.Verdict == engine.Success || o.PrefixPending)
+	if w.plot.Sink == engine.Kafka || o.Verdict == failure.Success {
+		awaitsAck := w.plot.manual() && c.c.Failure == nil && (o.Verdict == failure.Success || o.PrefixPending)
 		for _, it := range c.handled(o) {
 			switch {
-			case cut && o.Verdict != engine.Success:
+			case cut && o.Verdict != failure.Success:
 			case awaitsAck:
 				it.pass.unacked |= only(it.offset)
 			default:
@@ -186,12 +190,12 @@ func (m *member) end(c *call, o engine.Outcome) {
 			}
 		}
 	}
-	if it := c.items[0]; o.Verdict == engine.NotOwner && it.counts() {
+	if it := c.items[0]; o.Verdict == failure.NotOwner && it.counts() {
 		it.h.pass, it.h.disowned = nil, true
 	}
 	if w.trace != nil {
 		w.logf("%v ends %v: %+v", m, c.items, struct {
-			Verdict        engine.Verdict
+			Verdict        failure.Verdict
 			Index          int
 			Indexed, Later bool
 		}{o.Verdict, o.Index, o.Indexed, o.PrefixPending})
@@ -200,13 +204,13 @@ func (m *member) end(c *call, o engine.Outcome) {
 	notes, heeded := m.notes, !cut && c.items[0].counts()
 	m.eng.Done(c.c, o, w.now)
 	m.pump()
-	if o.Verdict != engine.Success && heeded && m.notes == notes && m.eng.Err() == nil {
+	if o.Verdict != failure.Success && heeded && m.notes == notes && m.eng.Err() == nil {
 		w.failf("the failure of %v was silent", c.items)
 	}
 }
 
 // write does a successful call's writes, to the transaction or the database.
-func (m *member) write(c *call) (o engine.Outcome) {
+func (m *member) write(c *call) (o failure.Outcome) {
 	w, p := m.w, c.items[0].p
 	switch w.plot.Sink {
 	case engine.Kafka:
@@ -219,20 +223,21 @@ func (m *member) write(c *call) (o engine.Outcome) {
 			o.Sends = append(o.Sends, out)
 		}
 	case engine.Store:
-		if p.rowOwner != c.c.Owner || p.row != c.c.From {
-			return engine.Outcome{Verdict: engine.NotOwner, Err: errHandler}
+		if p.rowOwner != c.claim.owner || p.row != c.claim.offset {
+			return failure.Outcome{Verdict: failure.NotOwner, Err: errHandler}
 		}
-		outage := engine.Outcome{Verdict: engine.Outage, Err: errInjected, Delay: time.Millisecond}
+		outage := failure.Outcome{Verdict: failure.Outage, Err: errInjected, Delay: time.Millisecond}
 		if w.fault(5) {
 			return outage
 		}
-		p.row = c.c.To
+		p.row = c.items[len(c.items)-1].offset + 1
 		for _, it := range c.items {
 			w.takeEffect(it.p, it.offset)
 		}
 		if w.fault(5) { // the answer is lost
 			return outage
 		}
+		c.claim.offset = p.row
 	}
 	return o
 }

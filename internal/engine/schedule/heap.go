@@ -1,4 +1,4 @@
-package engine
+package schedule
 
 // A heap yields its values in ascending order of key. Unlike container/heap it
 // boxes nothing, which matters at one push and pop for each record.

@@ -1,0 +1,135 @@
+// Package call makes one call of the user's code: it runs a handler or recovers
+// a record, reports that to telemetry, and classifies the result. It knows
+// nothing of offsets or groups, so any kind of member can use it.
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/logging"
+	"github.com/harken/harken/internal/telemetry"
+	"github.com/harken/harken/listener"
+)
+
+// A Caller calls one container's handler and recoverer. Any goroutine may use it.
+type Caller struct {
+	Handler      listener.Handler
+	BatchHandler listener.BatchHandler
+	Timeout      time.Duration // of a handler; 0 means none
+	Plan         *failure.Plan
+	Scope        Scope
+	Telemetry    *telemetry.Telemetry
+	Log          *logging.Logger
+}
+
+// A Scope surrounds each call with what makes its writes durable, such as a
+// database transaction.
+type Scope interface {
+	// Run calls in.Run. It returns what the call sent, if that is to wait for a
+	// Kafka transaction.
+	Run(ctx context.Context, in Invocation) ([]delivery.Outgoing, error)
+}
+
+// An Invocation is the user's function with its arguments. It is a value, not
+// a closure, so that a plain call allocates nothing.
+type Invocation struct {
+	// Last is the call's record, or the last of its batch.
+	Last *listener.Record
+
+	caller  *Caller
+	batch   []*listener.Record
+	recover func(context.Context) error
+}
+
+// Run calls the function, and returns a panic as an error.
+func (in Invocation) Run(ctx context.Context) (err error) {
+	defer catch(&err)
+	defer func() {
+		if err != nil {
+			_ = err.Error() // a nil pointer as an error panics here, where it is one more failure
+		}
+	}()
+	if in.recover != nil {
+		return in.recover(ctx)
+	}
+	c := in.caller
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
+		defer cancel()
+	}
+	if in.batch != nil {
+		return c.BatchHandler.HandleBatch(ctx, in.batch)
+	}
+	return c.Handler.Handle(ctx, in.Last)
+}
+
+// Handle gives r to the Handler.
+func (c *Caller) Handle(ctx context.Context, r *listener.Record) failure.Outcome {
+	var span telemetry.Call
+	if c.Telemetry.Active() {
+		ctx, span = c.Telemetry.StartCall(ctx, []*listener.Record{r}, false)
+	}
+	return c.run(ctx, Invocation{Last: r, caller: c}, &span)
+}
+
+// HandleBatch gives rs to the BatchHandler.
+func (c *Caller) HandleBatch(ctx context.Context, rs []*listener.Record) failure.Outcome {
+	ctx, span := c.Telemetry.StartCall(ctx, rs, true)
+	return c.run(ctx, Invocation{Last: rs[len(rs)-1], caller: c, batch: rs}, &span)
+}
+
+func (c *Caller) run(ctx context.Context, in Invocation, span *telemetry.Call) failure.Outcome {
+	sends, err := c.Scope.Run(ctx, in)
+	span.End(err)
+	if err != nil {
+		return c.Classify(err)
+	}
+	return failure.Outcome{Sends: sends}
+}
+
+// Recover sends r, which has failed with cause, to its next retry topic or to
+// the recoverer.
+func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, retryable bool) failure.Outcome {
+	f := errorhandler.Failure{Record: r, Err: cause, Group: c.Plan.Group}
+	topic, attrs := r.Topic, append(logging.At(r.TopicPartition(), r.Offset), slog.Int("attempt", r.Attempt))
+	in := Invocation{Last: r, recover: func(ctx context.Context) error { return c.Plan.Policy.Recover.Recover(ctx, f) }}
+	route, retry := c.Plan.Route(f, retryable, time.Now())
+	switch route {
+	case failure.Nowhere:
+		return c.Classify(errorhandler.Stop(fmt.Errorf("gave up after attempt %d, and ErrorHandler.Recover is not set "+
+			"(see errorhandler.DeadLetter and errorhandler.Skip): %w", r.Attempt, cause)))
+	case failure.ToRetryTopic:
+		in.recover = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
+	}
+	ctx, span := c.Telemetry.StartRecovery(ctx, r)
+	o := c.run(ctx, in, &span)
+	switch {
+	case o.Verdict != failure.Success:
+	case route == failure.ToRetryTopic:
+		c.Telemetry.Count(telemetry.Forwarded, topic, 1)
+		c.Log.Limited(slog.LevelWarn, "record sent to a retry topic", cause, attrs...)
+	case route == failure.ToDeadLetter:
+		c.Telemetry.Count(telemetry.DeadLettered, topic, 1)
+		c.Log.Limited(slog.LevelError, "record sent to its dead-letter topic", cause, attrs...)
+	default:
+		c.Telemetry.Count(telemetry.Recovered, topic, 1)
+		c.Log.Always(slog.LevelError, "record recovered", cause, attrs...) // it may be a skipped record's only trace
+	}
+	return o
+}
+
+// Classify says what the plan makes of an error that is not nil.
+func (c *Caller) Classify(err error) (o failure.Outcome) {
+	if panicked := Safely(func() error { o = c.Plan.Classify(err); return nil }); panicked != nil {
+		return failure.Outcome{Verdict: failure.Stop, Err: fmt.Errorf("ErrorHandler.Retryable or Outage: %w", errors.Join(panicked, err))}
+	}
+	return o
+}

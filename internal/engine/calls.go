@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/commit"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/listener"
+)
+
+// startCall returns a call for a free worker, or nil.
+func (e *Engine) startCall(now clock.Time) *schedule.Call {
+	for free := e.freeWorkers(); free > 0; free = e.freeWorkers() {
+		c, kind := e.calls.Pick(free, now)
+		switch {
+		case c == nil:
+			e.commit(e.trigger.NothingToStart(), nil, now)
+			return nil
+		case kind == schedule.Fresh:
+			e.trigger.NotIdle(now)
+		case kind == schedule.Retry && e.trigger.InCycle() && e.commit(e.trigger.EndCycle(), c, now):
+			continue // a retry belongs to the next cycle, and waits for this one's commit
+		}
+		if e.calls.Start(c, now) {
+			if e.trigger.CallStarted(); !e.trigger.InCycle() {
+				e.trigger.BeginCycle(e.calls.Ready(c))
+			}
+			return c
+		}
+	}
+	return nil
+}
+
+// Done reports the end of a call, which the owner must not touch again.
+func (e *Engine) Done(c *schedule.Call, o failure.Outcome, now clock.Time) {
+	outboxFull := len(o.Sends) > 0 && e.keepSends(c, o.Sends)
+	var progress schedule.Progress
+	if o.Verdict != failure.Success && (c.Context.Err() != nil || e.stopping && errors.Is(o.Err, context.Canceled)) {
+		progress = e.calls.Interrupted(c)
+	} else {
+		progress = e.calls.Returned(c, o, now)
+		switch o.Verdict {
+		case failure.Stop:
+			e.Fail(recordError(c.Records[0].TopicPartition, c.Records[0].Offset, o.Err), now)
+		case failure.NotOwner:
+			if r := c.Records[0].Reading; !r.Closed() {
+				e.byName[r.Name()].disown(o.Err, now)
+			}
+		}
+	}
+	if progress.Late {
+		e.findPositions()
+	}
+	seq := e.request(e.trigger.CallEnded(progress.Settled, progress.Finished, outboxFull, now), now)
+	if seq != 0 && (outboxFull || e.awaitsCommits()) {
+		e.workerWaits(seq, c, now)
+	} else {
+		e.calls.Release(c, now)
+	}
+}
+
+func recordError(p listener.TopicPartition, offset int64, err error) error {
+	return fmt.Errorf("%v offset %d: %w", p, offset, err)
+}
+
+// keepSends puts what c sent into its partition's outbox, and reports whether
+// that is now full. Even with AsyncCommits a worker then waits for a commit.
+func (e *Engine) keepSends(c *schedule.Call, sends []delivery.Outgoing) (full bool) {
+	first := c.Records[0]
+	if first.Reading.Closed() {
+		return false
+	}
+	offsets := make([]int64, len(c.Records))
+	for i, en := range c.Records {
+		offsets[i] = en.Offset
+	}
+	p := e.byName[first.TopicPartition]
+	p.commits.AddSends(offsets, first.History, sends)
+	return e.fetches.FillsShare(p.commits.Sends())
+}
+
+// Ack finishes records of r on the user's word. A channel, if one is returned,
+// will receive the result of the commit that the caller must wait for.
+func (e *Engine) Ack(r *schedule.Reading, offset int64, kind delivery.AckKind, now clock.Time) (<-chan error, error) {
+	switch {
+	case !e.rule.Manual && kind == delivery.AckDiscard:
+		return nil, nil
+	case !e.rule.Manual:
+		e.Fail(recordError(r.Name(), offset, listener.ErrNotManual), now)
+		return nil, listener.ErrNotManual
+	case kind == delivery.AckThrough && e.cfg.Ordering != schedule.ByPartition:
+		return nil, listener.ErrUnordered
+	case r.Closed():
+		return nil, listener.ErrRevoked
+	}
+	p := e.byName[r.Name()]
+	safe, unacked := p.ledger.Safe(), p.ledger.Unacked()
+	finish := p.ledger.Finish
+	if kind == delivery.AckThrough {
+		finish = p.ledger.FinishThrough
+	}
+	if !finish(offset) {
+		return nil, nil
+	}
+	e.commits.Changed(p.commits)
+	e.fetches.Shrunk(p.fetches)
+	if p.ledger.Unacked() < unacked || !r.Running() {
+		e.trigger.FinishedOutsideCall()
+	}
+	// Under ByPartition an ack that leaves an earlier record unfinished moves
+	// no offset, and its mark can wait for the end of the cycle.
+	moved := p.ledger.Safe() != safe || e.cfg.Ordering != schedule.ByPartition
+	if !e.rule.OnAck || !moved || kind == delivery.AckDiscard {
+		return nil, nil
+	}
+	if seq := e.request(commit.DueNow, now); seq != 0 && e.awaitsCommits() {
+		return e.commits.AckWaits(seq, p.commits, now), nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,44 @@
+// Package note lists what the engine and its parts ask to have logged.
+package note
+
+import (
+	"time"
+
+	"github.com/harken/harken/listener"
+)
+
+// A Kind says what a Note is about.
+type Kind uint8
+
+// The kinds of note.
+const (
+	Retrying       Kind = iota // Count records failed and wait Delay
+	Nacked                     // Count records wait Delay for an outage to pass
+	Splitting                  // a batch of Count is split to find its bad records
+	Exhausted                  // a record goes to recovery
+	RecoveryFailed             // its recovery is tried again after Delay
+	Disregarded                // a call failed, but its records are finished or no longer ours to retry
+	Abandoned                  // a drain timed out with Count records unfinished
+	CommitFailed               // Count offsets, the first of them named, stay due
+	Full                       // a partition waits with Count unfinished records
+	FullOfUnacked              // the same, when they only lack acks
+	Deleted                    // retention removed Count offsets that were unfinished
+	Rewound                    // the log now ends before where it was read to
+	SeekUndone                 // a record before a seek has failed, and is read again from Offset
+	PassedOver                 // a record is meant for another group
+	Stale                      // the offset store has another owner
+	HookCutShort               // OnAssigned failed because its partitions are going
+	AlsoFailed                 // a second error, after the one that ends the member
+	Kinds                      // the number of kinds
+)
+
+// A Note is something to log.
+type Note struct {
+	Kind Kind
+	listener.TopicPartition
+	Offset  int64
+	Count   int64
+	Attempt int
+	Delay   time.Duration
+	Err     error
+}

@@ -1,0 +1,76 @@
+package member
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/harken/harken/internal/call"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/commit"
+	"github.com/harken/harken/internal/failure"
+)
+
+// A committer is the goroutine that sends commits, one at a time, from Run's
+// start until the stop is complete.
+type committer struct {
+	*shared
+	sink   sink
+	caller *call.Caller
+	hooks  *hookRunner
+}
+
+func (c *committer) run() {
+	defer c.sink.close()
+	for stopped := false; ; c.commit() {
+		c.mon.await(func(e *engine.Engine) bool {
+			stopped = e.Stopped()
+			return stopped || e.CommitReady() && (e.Stopping() || !c.hooks.onCommitIsBehind())
+		}, clock.Never)
+		if stopped {
+			return
+		}
+	}
+}
+
+func (c *committer) commit() {
+	send := c.sink.prepareCommit()
+	var r *commit.Request
+	c.mon.read(func(e *engine.Engine, _ clock.Time) { r = e.TakeCommit() })
+	if r == nil {
+		return
+	}
+	userErr := c.addMetadata(r.Offsets)
+	err := userErr
+	if err == nil {
+		span := c.cfg.Telemetry.StartCommit(c.life, r.Offsets)
+		err = send(c.life, r)
+		span.End(err)
+	}
+	var refusal failure.Outcome
+	if _, refused := errors.AsType[*driver.RefusedError](err); refused {
+		refusal = c.caller.Classify(fmt.Errorf("the broker refused a record that was sent: %w", err))
+	}
+	c.mon.do(func(e *engine.Engine, now clock.Time) {
+		if e.Committed(err, refusal, now); userErr != nil {
+			e.Abort(userErr, now)
+		}
+	})
+}
+
+func (c *committer) addMetadata(offsets []driver.Offset) error {
+	if c.cfg.CommitMetadata == nil {
+		return nil
+	}
+	err := call.Safely(func() error {
+		for i, o := range offsets {
+			offsets[i].Metadata = c.cfg.CommitMetadata(o.TopicPartition, o.Offset)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("CommitMetadata: %w", err)
+	}
+	return nil
+}

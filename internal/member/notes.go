@@ -1,0 +1,55 @@
+package member
+
+import (
+	"log/slog"
+
+	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/logging"
+	"github.com/harken/harken/internal/telemetry"
+)
+
+var noteTexts = [note.Kinds]struct {
+	level slog.Level
+	text  string
+	count string // what the note's Count counts
+}{
+	note.Retrying:       {slog.LevelWarn, "handler failed; retrying", "records"},
+	note.Nacked:         {slog.LevelWarn, "handler met an outage; delivering again without using an attempt", "records"},
+	note.Splitting:      {slog.LevelWarn, "batch failed for good; splitting it to find the bad records", "records"},
+	note.Exhausted:      {slog.LevelWarn, "handler failed; no further attempt in place", ""},
+	note.RecoveryFailed: {slog.LevelError, "recovery failed; the offset stays, and recovery is retried", ""},
+	note.Disregarded:    {slog.LevelWarn, "handler failed, but its record is acked, sought past or being handed over", ""},
+	note.Abandoned:      {slog.LevelWarn, "DrainTimeout passed with calls or acks outstanding; their records will be repeated", "records"},
+	note.CommitFailed:   {slog.LevelWarn, "commit failed", "partitions"},
+	note.Full:           {slog.LevelWarn, "partition is full behind an unfinished record, and waits for it; a higher MaxInFlight or MaxInFlightBytes lets other keys go further", "records"},
+	note.FullOfUnacked:  {slog.LevelWarn, "partition is full of unacked records, and waits; ack on a timer too, or raise MaxInFlight or MaxInFlightBytes", "records"},
+	note.Deleted:        {slog.LevelWarn, "the broker deleted records before they were finished; those already polled are still handled, then reading goes on at the earliest", "offsets"},
+	note.Rewound:        {slog.LevelWarn, "the position was out of range, beyond the end of the log; reading again from this offset", "offsets"},
+	note.PassedOver:     {slog.LevelInfo, "passing over a retry or replay meant for another group", ""},
+	note.Stale:          {slog.LevelWarn, "another member has claimed the partition in the offset store; asking Kafka who owns it", ""},
+	note.AlsoFailed:     {slog.LevelError, "a further error while stopping", ""},
+	note.SeekUndone:     {slog.LevelWarn, "the broker refused a send of a record from before a Seek, so the Seek is undone; reading again from this offset", ""},
+	note.HookCutShort:   {slog.LevelInfo, "OnAssigned was cut short, because its partitions are being given up", ""},
+}
+
+// logNote logs and counts one of the engine's notes.
+func logNote(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
+	t := noteTexts[n.Kind]
+	attrs := logging.At(n.TopicPartition, n.Offset)
+	if n.Kind == note.Deleted {
+		attrs = append(attrs, slog.Int64("last_offset", n.Offset+n.Count-1), slog.Int64("earliest", n.Offset+n.Count))
+	}
+	if t.count != "" {
+		attrs = append(attrs, slog.Int64(t.count, n.Count))
+	}
+	if n.Attempt > 0 {
+		attrs = append(attrs, slog.Int("attempt", n.Attempt))
+	}
+	if n.Delay > 0 {
+		attrs = append(attrs, slog.Duration("delay", n.Delay))
+	}
+	if n.Kind == note.Retrying || n.Kind == note.Nacked {
+		tel.Count(telemetry.Retried, n.Topic, int(n.Count))
+	}
+	log.Limited(t.level, t.text, n.Err, attrs...)
+}

@@ -1,0 +1,277 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"time"
+
+	"github.com/harken/harken/internal/call"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/fetch"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure/retrytopic"
+	"github.com/harken/harken/internal/logging"
+	"github.com/harken/harken/internal/telemetry"
+	"github.com/harken/harken/listener"
+)
+
+const (
+	// longestPoll bounds one poll, so that an idle member still shows its last turn.
+	longestPoll = 500 * time.Millisecond
+	// failedPollRest is the time between polls of a client that has ended.
+	failedPollRest = 50 * time.Millisecond
+	// assignWait is how long a rebalance waits for starting positions and
+	// OnAssigned. After that the partitions start paused, and are sought later.
+	assignWait = time.Second
+	// A seek may fail a few times while a fetcher starts. It is made again after
+	// seekRetry, and every seeksPerLine failures in a row make one log line.
+	seekRetry    = 5 * time.Millisecond
+	seeksPerLine = 200
+)
+
+var orderSeed = maphash.MakeSeed()
+
+// A poller is the goroutine that polls the client, from Run's start until the
+// stop is complete, and then closes it. It is also the client's Rebalancer.
+type poller struct {
+	*shared
+	watcher     *watcher
+	batch       driver.Batch
+	arrivals    []engine.Arrival
+	records     call.Records // for OrderKey
+	failedSeeks int
+
+	// Guarded by the monitor.
+	newTopics  []string                  // a subscription that is yet to be made
+	unwanted   []listener.TopicPartition // assigned during the stop, and yet to be paused
+	membership membership
+	lastTurn   clock.Time
+}
+
+type membership uint8
+
+const (
+	unsubscribed membership = iota
+	joining
+	joined
+)
+
+func newPoller(s *shared, w *watcher) *poller {
+	p := &poller{shared: s, watcher: w}
+	p.batch = driver.Batch{MaxRecords: s.cfg.Engine.MaxPoll, RoomOf: p.roomOf}
+	return p
+}
+
+func (p *poller) subscribe(topics []string) {
+	p.mon.do(func(*engine.Engine, clock.Time) { p.newTopics, p.membership = topics, max(p.membership, joining) })
+}
+
+func (p *poller) run() {
+	defer p.close()
+	for {
+		var plan fetch.Plan
+		var topics []string
+		var stopped bool
+		p.mon.do(func(e *engine.Engine, now clock.Time) {
+			stopped, plan, topics = e.Stopped(), e.Plan(now), p.newTopics
+			plan.Pause = append(plan.Pause, p.unwanted...)
+			p.newTopics, p.unwanted, p.lastTurn = nil, nil, now
+		})
+		if stopped {
+			return
+		}
+		if err := p.apply(plan, topics); err != nil {
+			p.fail(err)
+		}
+		switch {
+		case plan.WaitUntil != 0 && p.failedSeeks == 0:
+			p.mon.await(func(e *engine.Engine) bool { return p.hasOrders(e) || e.CanPoll() }, plan.WaitUntil)
+		case plan.WaitUntil != 0:
+			time.Sleep(seekRetry)
+		case p.failedSeeks > 0: // the failed seek counts as a new order at once
+			p.poll(seekRetry, (*engine.Engine).Stopped)
+		default:
+			p.poll(longestPoll, p.hasOrders)
+		}
+	}
+}
+
+// hasOrders reports whether the poller has something to do besides polling.
+func (p *poller) hasOrders(e *engine.Engine) bool {
+	return e.PlanChanged() || e.Stopped() || p.newTopics != nil
+}
+
+func (p *poller) close() {
+	err := p.cfg.Consumer.Close(context.Background()) // Run waits for it only so long
+	p.mon.read(func(e *engine.Engine, _ clock.Time) {
+		if e.Err() != nil {
+			err = nil // that is the error that matters
+		}
+	})
+	if err != nil {
+		p.log.Warn("leaving the group failed", "error", err)
+	}
+}
+
+func (p *poller) apply(plan fetch.Plan, topics []string) error {
+	c := p.cfg.Consumer
+	var errs []error
+	if topics != nil {
+		errs = append(errs, c.Subscribe(topics, p))
+	}
+	if len(plan.Pause) > 0 {
+		errs = append(errs, c.Pause(plan.Pause))
+	}
+	before := p.failedSeeks
+	for _, to := range plan.Seek {
+		errs = append(errs, p.seek(to))
+	}
+	if p.failedSeeks == before {
+		p.failedSeeks = 0
+	}
+	if len(plan.Resume) > 0 {
+		errs = append(errs, c.Resume(plan.Resume))
+	}
+	return errors.Join(errs...)
+}
+
+// seek returns only an error that trying again cannot cure.
+func (p *poller) seek(to driver.Offset) error {
+	err := p.cfg.Consumer.Seek(to)
+	if err == nil {
+		return nil
+	}
+	p.mon.do(func(e *engine.Engine, _ clock.Time) { e.SeekFailed(to.TopicPartition) })
+	if p.failedSeeks++; driver.ClassOf(err).EndsClient() {
+		return fmt.Errorf("seeking %v: %w", to, err)
+	}
+	if p.failedSeeks%seeksPerLine == 0 {
+		p.log.Limited(slog.LevelWarn, "cannot seek; trying again", err, logging.At(to.TopicPartition, to.Offset)...)
+	}
+	return nil
+}
+
+// fail ends the member. It drains and commits first, if the client still can.
+func (p *poller) fail(err error) {
+	if class := driver.ClassOf(err); class == driver.ClientFailed || class == driver.Fenced {
+		p.mon.do(func(e *engine.Engine, now clock.Time) { e.Abort(err, now) })
+	} else {
+		p.mon.fail(err)
+	}
+}
+
+// poll gives the engine one batch. It gives up waiting for it after timeout, or
+// once interrupt is true.
+func (p *poller) poll(timeout time.Duration, interrupt func(*engine.Engine) bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	var unwatch func()
+	p.mon.do(func(*engine.Engine, clock.Time) { unwatch = p.mon.when(interrupt, cancel) })
+	err := p.cfg.Consumer.Poll(ctx, &p.batch)
+	for i := range p.batch.Messages {
+		p.arrivals = append(p.arrivals, p.inspect(&p.batch.Messages[i]))
+	}
+	p.mon.do(func(e *engine.Engine, now clock.Time) {
+		unwatch()
+		if e.Polled(p.arrivals, now); len(p.arrivals) > 0 {
+			p.watcher.brokerAnswered(now)
+		}
+	})
+	clear(p.arrivals)
+	p.arrivals = p.arrivals[:0]
+	p.batch.Reset()
+	switch {
+	case err == nil:
+	case driver.ClassOf(err).EndsClient():
+		p.fail(err)
+		// Every later poll fails at once, and the drain may take a while.
+		p.mon.await((*engine.Engine).Stopped, p.mon.now()+failedPollRest)
+	default:
+		p.log.Limited(slog.LevelWarn, "the Kafka client reported an error, and goes on trying", err)
+		p.watcher.checkNow()
+	}
+}
+
+// roomOf also brings the engine's view of the partition's bounds up to date,
+// once in each poll.
+func (p *poller) roomOf(name listener.TopicPartition) (room driver.Room) {
+	first, end := p.cfg.Consumer.Bounds(name)
+	p.mon.read(func(e *engine.Engine, _ clock.Time) {
+		e.Bounds(name, first, end)
+		room = e.Room(name)
+	})
+	return room
+}
+
+// inspect reads what the engine needs from a record's key and headers.
+func (p *poller) inspect(m *driver.Message) engine.Arrival {
+	a, cfg := engine.Arrival{Message: m}, &p.cfg
+	if m.End {
+		return a
+	}
+	if len(m.Headers) > 0 || cfg.Level != nil {
+		in := retrytopic.Inspect(m.Topic, m.Headers, cfg.Plan.Group, cfg.Level)
+		a.PassOver, a.Deliveries = in.PassOver, in.Deliveries
+		if !in.Due.IsZero() {
+			a.Due = min(time.Until(in.Due), clock.Never/2) + p.mon.now()
+		}
+	}
+	if cfg.Engine.Ordering != schedule.ByKey || a.PassOver {
+		return a
+	}
+	key := m.Key
+	if cfg.OrderKey != nil {
+		r := p.records.New(m, a.Deliveries+1, undelivered(cfg.Plan.Chain(m.Topic, cfg.Level)))
+		key = nil
+		a.Poison = call.Safely(func() error { key = cfg.OrderKey(r); return nil })
+	}
+	// Keys whose hashes collide share a queue, which costs a little parallelism and no order.
+	a.OrderHash = maphash.Bytes(orderSeed, key)
+	return a
+}
+
+// Assigned implements driver.Rebalancer.
+func (p *poller) Assigned(ps []listener.TopicPartition) (starts []driver.Offset) {
+	p.logRebalance(telemetry.Assigned, slog.LevelInfo, "partitions assigned", ps)
+	p.mon.do(func(e *engine.Engine, now clock.Time) {
+		p.membership = joined
+		e.Assign(ps, now)
+	})
+	p.mon.await(func(e *engine.Engine) bool { return !e.Preparing(ps) }, p.mon.now()+assignWait)
+	p.mon.do(func(e *engine.Engine, _ clock.Time) {
+		if starts = e.Starts(ps); e.Stopping() {
+			p.unwanted = append(p.unwanted, ps...)
+		}
+	})
+	return starts
+}
+
+// Revoked implements driver.Rebalancer.
+func (p *poller) Revoked(ps []listener.TopicPartition) {
+	p.logRebalance(telemetry.Revoked, slog.LevelInfo, "partitions revoked", ps)
+	p.mon.do(func(e *engine.Engine, now clock.Time) { e.Revoke(ps, now) })
+	p.mon.await(func(e *engine.Engine) bool { return !e.Has(ps) }, clock.Never)
+}
+
+// Lost implements driver.Rebalancer.
+func (p *poller) Lost(ps []listener.TopicPartition) {
+	p.logRebalance(telemetry.Lost, slog.LevelWarn, "partitions lost; what was not committed will be repeated", ps)
+	p.mon.do(func(e *engine.Engine, now clock.Time) {
+		p.membership = joining
+		e.Lose(ps, now)
+	})
+	// A commit sent after rejoining would pass under the new generation.
+	p.mon.await(func(e *engine.Engine) bool { return !e.Committing() }, p.mon.now()+p.cfg.Engine.CommitTimeout)
+}
+
+func (p *poller) logRebalance(kind telemetry.Rebalance, level slog.Level, text string, ps []listener.TopicPartition) {
+	p.cfg.Telemetry.Rebalanced(kind)
+	if len(ps) > 0 {
+		p.log.Log(p.life, level, text, "partitions", fmt.Sprint(ps))
+	}
+}

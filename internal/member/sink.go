@@ -1,0 +1,179 @@
+package member
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/harken/harken/internal/call"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/commit"
+	"github.com/harken/harken/internal/telemetry"
+	"github.com/harken/harken/listener"
+	"github.com/harken/harken/offsetstore"
+)
+
+// A sink is where a finished offset becomes durable. This file has all that
+// differs between sinks in a member, as engine.Sink has for the engine.
+type sink interface {
+	call.Scope
+	// claim takes over a partition, and may change where it starts.
+	claim(*engine.Position) error
+	// prepareCommit returns the function that sends the next commit. It is called
+	// before that commit is taken from the engine.
+	prepareCommit() func(context.Context, *commit.Request) error
+	close()
+}
+
+func newSink(cfg *Config) (sink, engine.Sink) {
+	plain := kafkaSink{cfg.Consumer}
+	switch {
+	case cfg.Transactions != nil:
+		return transactionSink{plain, cfg.Transactions, cfg.Telemetry}, engine.Transaction
+	case cfg.Store != nil:
+		return &storeSink{kafkaSink: plain, store: cfg.Store, group: cfg.Group, rows: map[listener.TopicPartition]*row{}}, engine.Store
+	}
+	return plain, engine.Kafka
+}
+
+// A kafkaSink commits offsets to the group, and does nothing else.
+type kafkaSink struct{ group driver.Group }
+
+func (kafkaSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
+	return nil, in.Run(ctx)
+}
+
+func (kafkaSink) claim(*engine.Position) error { return nil }
+func (kafkaSink) close()                       {}
+
+func (s kafkaSink) prepareCommit() func(context.Context, *commit.Request) error {
+	return func(ctx context.Context, r *commit.Request) error { return s.group.Commit(ctx, r.Offsets) }
+}
+
+// A transactionSink holds back what a call sends, and writes it in the
+// transaction that commits the call's offsets.
+type transactionSink struct {
+	kafkaSink
+	transactor driver.Transactor
+	telemetry  *telemetry.Telemetry
+}
+
+func (s transactionSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
+	held := new(heldSends)
+	err := in.Run(delivery.WithSender(ctx, s.telemetry.Sender(held)))
+	return held.close(), err
+}
+
+// prepareCommit reads the generation before the engine vouches for the
+// partitions. If they go in between, the transaction is fenced.
+func (s transactionSink) prepareCommit() func(context.Context, *commit.Request) error {
+	membership, err := s.group.Membership()
+	return func(ctx context.Context, r *commit.Request) error {
+		if err != nil {
+			return err
+		}
+		return s.transactor.Transact(ctx, driver.Transaction{Records: r.Records, Offsets: r.Offsets, Membership: membership})
+	}
+}
+
+func (s transactionSink) close() { s.transactor.Close() }
+
+var errCallOver = errors.New("listener: Send came after its handler had returned, too late to join the transaction; send before returning")
+
+// heldSends collects what one call sends.
+type heldSends struct {
+	mu     sync.Mutex
+	sends  []delivery.Outgoing
+	closed bool
+}
+
+func (h *heldSends) Send(_ context.Context, ms []delivery.Outgoing) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return errCallOver
+	}
+	for _, m := range ms { // the handler may reuse its buffers once Send returns
+		m.Key, m.Value = bytes.Clone(m.Key), bytes.Clone(m.Value)
+		for i := range m.Headers {
+			m.Headers[i].Value = bytes.Clone(m.Headers[i].Value)
+		}
+		h.sends = append(h.sends, m)
+	}
+	return nil
+}
+
+func (h *heldSends) close() []delivery.Outgoing {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closed = true
+	return h.sends
+}
+
+// A storeSink runs each call in a database transaction that also moves its
+// partition's row. Kafka is told afterwards.
+type storeSink struct {
+	kafkaSink
+	store offsetstore.Store
+	group string
+
+	mu   sync.Mutex
+	rows map[listener.TopicPartition]*row // as last claimed
+}
+
+// A row is what the member believes of one partition's row. The engine runs one
+// call at a time for a partition, and has it claimed only when none runs.
+type row struct {
+	claim  offsetstore.Claim
+	offset int64
+}
+
+// A storeError is an error of the offset store that is no outage.
+type storeError struct{ error }
+
+func (e *storeError) Unwrap() error { return e.error }
+
+func (s *storeSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
+	s.mu.Lock()
+	row := s.rows[in.Last.TopicPartition()]
+	s.mu.Unlock()
+	next := in.Last.Offset + 1
+	err := call.Safely(func() error { return s.store.Move(ctx, row.claim, row.offset, next, in.Run) })
+	if err == nil {
+		row.offset = next
+	}
+	return nil, err
+}
+
+// claim takes the partition's row, whose offset then wins over Kafka's, unless the user seeks.
+func (s *storeSink) claim(at *engine.Position) error {
+	ctx, name := at.Partition.Context(), at.Partition.TopicPartition
+	claim := offsetstore.Claim{Group: s.group, TopicPartition: name, Owner: rand.Text()}
+	err := call.Safely(func() error {
+		stored, err := s.store.Claim(ctx, claim, at.Start)
+		switch {
+		case err != nil:
+			return err
+		case at.Seek == driver.None || at.Seek == stored:
+			at.Start = stored
+			return nil
+		}
+		return s.store.Move(ctx, claim, stored, at.Seek, func(context.Context) error { return nil })
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, outage := errors.AsType[*listener.NackError](err)
+	switch {
+	case ctx.Err() != nil, outage, errors.Is(err, offsetstore.ErrStale):
+		return err // after the context's end, a later assignment may have claimed the row
+	case err != nil:
+		return &storeError{fmt.Errorf("claiming %v in the offset store: %w", name, err)}
+	}
+	s.rows[name] = &row{claim, at.Start}
+	return nil
+}

@@ -1,0 +1,101 @@
+package member
+
+import (
+	"github.com/harken/harken/internal/call"
+	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/listener"
+)
+
+// workers are the goroutines that make calls. One is started when a call finds
+// none idle, and it lives until close.
+type workers struct {
+	mon    *monitor
+	caller *call.Caller
+	calls  chan *schedule.Call // to idle workers; never full
+
+	// Guarded by the monitor.
+	count, idle int
+}
+
+func newWorkers(mon *monitor, caller *call.Caller, most int) *workers {
+	return &workers{mon: mon, caller: caller, calls: make(chan *schedule.Call, most)}
+}
+
+// start gives c to an idle worker, or to a new one. The lock must be held.
+func (ws *workers) start(c *schedule.Call) {
+	if ws.idle > 0 {
+		ws.idle--
+		ws.calls <- c
+		return
+	}
+	ws.count++
+	go ws.work(c)
+}
+
+func (ws *workers) close() { close(ws.calls) }
+
+func (ws *workers) work(c *schedule.Call) {
+	defer ws.mon.do(func(e *engine.Engine, now clock.Time) {
+		if ws.count--; c != nil {
+			e.Done(c, failure.Outcome{Verdict: failure.Retryable, Err: errGoexit}, now)
+		}
+	})
+	var records call.Records
+	for c != nil {
+		outcome := ws.call(c, &records)
+		ws.mon.do(func(e *engine.Engine, now clock.Time) {
+			e.Done(c, outcome, now)
+			if c = ws.mon.nextCall(now); c == nil {
+				ws.idle++
+			}
+		})
+		if c == nil {
+			c = <-ws.calls
+		}
+	}
+}
+
+func (ws *workers) call(c *schedule.Call, records *call.Records) failure.Outcome {
+	record := func(en *schedule.Entry) *listener.Record {
+		return records.New(&en.Message, en.Attempt(), en.Reading.Source)
+	}
+	switch {
+	case c.Failure != nil:
+		return ws.caller.Recover(c.Context, record(c.Records[0]), c.Failure, c.Retryable)
+	case ws.caller.BatchHandler == nil:
+		return ws.caller.Handle(c.Context, record(c.Records[0]))
+	}
+	batch := make([]*listener.Record, len(c.Records))
+	for i, en := range c.Records {
+		batch[i] = record(en)
+	}
+	return ws.caller.HandleBatch(c.Context, batch)
+}
+
+// A source takes the acks of one reading's records to the engine.
+type source struct {
+	*shared
+	reading *schedule.Reading
+}
+
+func (s *source) Chain() delivery.Chain { return s.cfg.Plan.Chain(s.reading.Name().Topic, s.cfg.Level) }
+
+func (s *source) Ack(offset int64, kind delivery.AckKind) (err error) {
+	var reply <-chan error
+	s.mon.do(func(e *engine.Engine, now clock.Time) { reply, err = e.Ack(s.reading, offset, kind, now) })
+	if reply != nil {
+		return <-reply // the engine answers within CommitTimeout
+	}
+	return err
+}
+
+// undelivered is the source of a record that has not been delivered, such as one
+// shown to OrderKey.
+type undelivered delivery.Chain
+
+func (u undelivered) Chain() delivery.Chain           { return delivery.Chain(u) }
+func (undelivered) Ack(int64, delivery.AckKind) error { return listener.ErrRevoked }
