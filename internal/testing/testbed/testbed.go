@@ -35,7 +35,15 @@ func New(t testing.TB) *Bed {
 	if len(brokers) == 0 {
 		return InProcess(t)
 	}
-	return &Bed{Broker: kafkatest.Attach(t, brokers...), t: t, shared: true}
+	b := Attach(t, brokers...)
+	b.shared = true
+	return b
+}
+
+// Attach is [New] for a test that has started a cluster of its own.
+func Attach(t testing.TB, brokers ...string) *Bed {
+	t.Helper()
+	return &Bed{Broker: kafkatest.Attach(t, brokers...), t: t}
 }
 
 // InProcess is [New] for a test that needs what only the in-process broker can do.
