@@ -67,18 +67,47 @@ func (s selection) spans(ctx context.Context, c *cluster.Cluster) ([]cluster.Spa
 }
 
 // each calls f with the selected letters, a partition at a time.
-func (s selection) each(ctx context.Context, c *cluster.Cluster, f func(deadletter.Letter) error) (n int, err error) {
+func (a *app) each(ctx context.Context, c *cluster.Cluster, s selection, f func(deadletter.Letter) error) error {
+	var seen census
 	spans, err := s.spans(ctx, c)
 	for i := 0; err == nil && i < len(spans); i++ {
 		err = c.Read(ctx, spans[i], func(m driver.Message) error {
-			if l := deadletter.Read(m); s.filter.Match(l) {
-				n++
+			l := deadletter.Read(m)
+			if seen.add(l); s.filter.Match(l) {
 				return f(l)
 			}
 			return nil
 		})
 	}
-	return n, err
+	if err == nil && seen.ordinary() {
+		a.note("warning: %v", seen.wrongTopic(s.topic))
+	}
+	return err
+}
+
+// A census counts records by whether they have failure headers.
+type census struct{ letters, others int }
+
+func (c *census) add(l deadletter.Letter) {
+	if l.Failed() {
+		c.letters++
+	} else {
+		c.others++
+	}
+}
+
+func (c census) ordinary() bool { return c.letters == 0 && c.others > 0 }
+
+func (c census) wrongTopic(topic string) error {
+	return fmt.Errorf("%q does not look like a dead-letter topic: %s read, and none has Harken's or Spring's failure headers; its dead letters may be in %q",
+		topic, count(c.others, "record"), topic+"-dlt")
+}
+
+func (c census) String() string {
+	if c.others == 0 {
+		return count(c.letters, "dead letter")
+	}
+	return count(c.letters, "dead letter") + ", and " + count(c.others, "record") + " without failure headers"
 }
 
 func (a *app) listCommand() *cobra.Command {
@@ -93,11 +122,15 @@ func (a *app) listCommand() *cobra.Command {
 	s.addFlags(cmd)
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
 		list := letterList{app: a}
-		n, err := s.each(ctx, c, list.add)
+		var listed census
+		err := a.each(ctx, c, s, func(l deadletter.Letter) error {
+			listed.add(l)
+			return list.add(l)
+		})
 		if err := errors.Join(err, list.flush()); err != nil {
 			return err
 		}
-		a.note("%s", count(n, "dead letter"))
+		a.note("%v", listed)
 		return nil
 	}, "topic")
 }
@@ -113,8 +146,12 @@ func (a *app) showCommand() *cobra.Command {
 	}
 	s.addFlags(cmd)
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
-		n, err := s.each(ctx, c, a.showLetter)
-		if err == nil && n == 0 {
+		found := false
+		err := a.each(ctx, c, s, func(l deadletter.Letter) error {
+			found = true
+			return a.showLetter(l)
+		})
+		if err == nil && !found {
 			return fmt.Errorf("no dead letter of %q matches; 'harken dlt list' shows what is there", s.topic)
 		}
 		return err

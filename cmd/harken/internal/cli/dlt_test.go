@@ -245,3 +245,16 @@ func TestUnreadableProgressStopsAReplay(t *testing.T) {
 	start(t, b, replay+"--execute").exits(1, "another --journal")
 	wantReplayed(t, b)
 }
+
+func TestAnOrdinaryTopicHasNoDeadLetters(t *testing.T) {
+	t.Parallel()
+	b := withLetters(t, append(threeLetters(), kafkatest.Record{})...)
+	b.Produce("orders", blanks(0, 30)...)
+	for line, status := range map[string]int{"list": 0, "list --error timeout": 0, "show": 0, "show --key k": 1, "replay": 1} {
+		c := start(t, b, "dlt "+line+" --topic orders").exits(status, `"orders" does not look like a dead-letter topic`, "30 records")
+		if strings.Contains(c.stderr.String(), "30 dead letters") {
+			t.Errorf("%s: %s", line, &c.stderr)
+		}
+	}
+	start(t, b, "dlt list --topic orders-dlt").exits(0, "3 dead letters, and 1 record without failure headers")
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/cmd/harken/internal/display"
+	"github.com/harken/harken/internal/spelling"
 )
 
 // number formats an integer that may be unknown.
@@ -37,6 +38,14 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// didYouMean returns the end of a sentence about an unknown name, or "".
+func didYouMean(name string, known []string) string {
+	if near := spelling.Nearest(name, known); near != "" && near != name {
+		return fmt.Sprintf("; did you mean %q?", near)
+	}
+	return ""
 }
 
 func jsonLines[T any](w io.Writer, rows []T) error {

@@ -94,7 +94,9 @@ func sampleLag(ctx context.Context, c *cluster.Cluster, group string) ([]lag.Row
 	if group == "" {
 		rows = slices.DeleteFunc(rows, func(r lag.Row) bool { return deadletter.IsProgress(r.Metadata) })
 	} else if len(rows) == 0 {
-		return nil, fmt.Errorf("group %q has no offsets and owns no partition; leave out --group to see the groups that do", group)
+		known, _ := c.Groups(ctx) // only for the advice
+		advice := cmp.Or(didYouMean(group, known), "; leave out --group to see the groups that do")
+		return nil, fmt.Errorf("group %q has no offsets and owns no partition%s", group, advice)
 	}
 	topics := map[string]bool{}
 	for _, r := range rows {

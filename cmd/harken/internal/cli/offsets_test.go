@@ -151,3 +151,20 @@ func TestReset(t *testing.T) {
 	b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: kafkatest.UnknownMemberID})
 	start(t, b, reset+"0 --execute").exits(1, "is running")
 }
+
+func TestResetWarnsOfAGroupThatDoesNotExist(t *testing.T) {
+	t.Parallel()
+	b := kafkatest.New(t)
+	b.CreateTopic("orders", 1)
+	b.CreateTopic("refunds", 1)
+	b.SetCommitted("audit-svc", "refunds", 0, 0, "")
+	const reset = "offsets reset --topic orders --to 0 --group "
+
+	start(t, b, reset+"audit-scv").exits(0, `warning: there is no group "audit-scv"`, `did you mean "audit-svc"?`)
+	start(t, b, reset+"payments --execute").exits(0, `no group "payments", so this reset makes one`+"\n", "moved")
+	expect.Equal(t, "the new group's offset", b.Committed("payments", "orders", 0).Offset, 0)
+	if notes := start(t, b, reset+"audit-svc").exits(0).stderr.String(); strings.Contains(notes, "warning") {
+		t.Errorf("a group that exists got a warning: %s", notes)
+	}
+	start(t, b, "lag --group audit-scv").exits(1, `did you mean "audit-svc"?`)
+}

@@ -66,6 +66,7 @@ type replay struct {
 	batch           []deadletter.Letter
 	bytes           int // in batch
 
+	seen                    census
 	sent, already, unusable int
 	reported                time.Time
 }
@@ -95,6 +96,8 @@ func (r *replay) run(ctx context.Context) error {
 	switch {
 	case err != nil && r.execute:
 		r.note("the replay is not complete; run the command again to go on")
+	case err == nil && r.unusable > 0 && r.seen.ordinary():
+		return r.seen.wrongTopic(r.topic)
 	case err == nil && r.unusable > 0:
 		return fmt.Errorf("%s cannot be replayed, for the reasons above", count(r.unusable, "dead letter"))
 	}
@@ -137,7 +140,7 @@ func (r *replay) partition(ctx context.Context, s cluster.Span) error {
 	err := r.cluster.Read(ctx, s, func(m driver.Message) error {
 		r.showProgress(s, m.Offset)
 		l := deadletter.Read(m)
-		if !r.due(l) {
+		if r.seen.add(l); !r.due(l) {
 			return nil
 		}
 		if err := r.checkSource(ctx, l); err != nil {

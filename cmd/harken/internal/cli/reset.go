@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -96,6 +97,10 @@ func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) err
 	if len(members) > 0 {
 		return fmt.Errorf("group %q is running, with %s such as %s on %s; stop its consumers first",
 			o.group, count(len(members), "member"), members[0].ID, members[0].Host)
+	}
+	// The list only feeds a warning, so a failure to get it does not stop the reset.
+	if groups, err := c.Groups(ctx); err == nil && !slices.Contains(groups, o.group) {
+		a.note("warning: there is no group %q, so this reset makes one%s", o.group, didYouMean(o.group, groups))
 	}
 	if !o.execute {
 		a.note("nothing was changed; add --execute to carry out this plan")

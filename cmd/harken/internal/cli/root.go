@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,6 +72,12 @@ func (a *app) root() *cobra.Command {
 	root.Example = `  harken lag --brokers localhost:9092
   harken dlt list --config client.properties --topic orders-dlt`
 	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if cmd.HasSubCommands() { // the flags of a misspelt command are unknown too
+			return cmp.Or(refuseCommand(cmd, cmd.Flags().Args()), err)
+		}
+		return err
+	})
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = info.Main.Version
 	}
@@ -85,11 +92,23 @@ func (a *app) root() *cobra.Command {
 // parent returns a command that only holds others, and refuses a misspelt one.
 func parent(use, short string, children ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: use, Short: short, Args: cobra.NoArgs,
+		Use: use, Short: short, Args: refuseCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(children...)
 	return cmd
+}
+
+// refuseCommand fails if a word is left over where a command's name belongs.
+func refuseCommand(cmd *cobra.Command, words []string) error {
+	if len(words) == 0 {
+		return nil
+	}
+	var names []string
+	for _, c := range cmd.Commands() {
+		names = append(names, c.Name())
+	}
+	return fmt.Errorf("unknown command %q for %q%s", words[0], cmd.CommandPath(), didYouMean(words[0], names))
 }
 
 // leaf makes cmd connect and call run. The named flags are required.

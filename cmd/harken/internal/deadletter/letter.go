@@ -22,6 +22,10 @@ type Letter struct {
 // Read decodes a record's headers.
 func Read(m driver.Message) Letter { return Letter{m, headers.Decode(m.Headers)} }
 
+// Failed reports whether l's headers say anything of a failure, as those of an
+// ordinary record do not.
+func (l Letter) Failed() bool { return l.Origin.Topic != "" || l.Exception != headers.Exception{} }
+
 // Replay returns the record that takes l back, for group, to its source topic,
 // which now has so many partitions. PartitionIsHint would spare the count, but
 // such records are sent one at a time.
