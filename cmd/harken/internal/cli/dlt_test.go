@@ -258,3 +258,38 @@ func TestAnOrdinaryTopicHasNoDeadLetters(t *testing.T) {
 	}
 	start(t, b, "dlt list --topic orders-dlt").exits(0, "3 dead letters, and 1 record without failure headers")
 }
+
+// unfiltered is the group that keeps the progress of a replay without filters.
+const unfiltered = "harken-replay.orders-dlt.1ef1b8d6be1cba5d"
+
+func TestProgressBelongsToOneTopic(t *testing.T) {
+	t.Parallel()
+	b := withLetters(t, letter("kafka_", "billing", "old", ""))
+	start(t, b, replay+"--execute").exits(0)
+	progress := b.Committed(unfiltered, "orders-dlt", 0)
+	expect.Equal(t, "the progress", progress.Offset, 1)
+
+	b.DeleteTopic("orders-dlt")
+	b.CreateTopic("orders-dlt", 1)
+	b.Produce("orders-dlt", letter("kafka_", "billing", "a", ""), letter("kafka_", "billing", "b", ""))
+	b.SetCommitted(unfiltered, "orders-dlt", 0, progress.Offset, progress.Metadata) // it came late, or the broker kept it
+	start(t, b, replay+"--execute").exits(0, "replayed 2 dead letters\n")
+	start(t, b, replay+"--execute").exits(0, "left out: 2")
+	wantReplayed(t, b, "old", "a", "b")
+}
+
+// The metadata here is as releases have stored it: never edit it.
+func TestStoredProgressIsStillRead(t *testing.T) {
+	t.Parallel()
+	for metadata, want := range map[string][]string{
+		`harken:replay:1:{"only_with_group":true}`:                        {"b", "c"},
+		`harken:replay:2:q1Xb0cT4R9mZ-3kPwLh_Ag:{"only_with_group":true}`: {"a", "b", "c"},
+	} {
+		b := withLetters(t, threeLetters()...)
+		b.SetCommitted(unfiltered, "orders-dlt", 0, 1, metadata)
+		start(t, b, "lag").exits(0, "no group")
+		start(t, b, replay+"--execute").exits(0)
+		start(t, b, replay+"--execute").exits(0, "left out: 3")
+		wantReplayed(t, b, want...)
+	}
+}

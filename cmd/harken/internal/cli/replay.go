@@ -71,7 +71,11 @@ type replay struct {
 	reported                time.Time
 }
 
-func (r *replay) run(ctx context.Context) error {
+func (r *replay) run(ctx context.Context) (err error) {
+	// The id comes first: if the topic is replaced later, no progress is recorded for the new one.
+	if r.history.TopicID, err = r.cluster.TopicID(ctx, r.topic); err != nil {
+		return err
+	}
 	spans, err := r.spans(ctx, r.cluster)
 	if err != nil {
 		return err
@@ -108,11 +112,10 @@ func (r *replay) run(ctx context.Context) error {
 func (r *replay) openJournal(ctx context.Context) (err error) {
 	covered := r.filter
 	covered.OnlyWithGroup = r.asGroup == ""
-	if r.metadata, err = covered.Metadata(); err != nil {
+	journal := deadletter.Journal{Name: r.journal, Topic: r.topic}
+	if r.group, r.metadata, err = journal.Entry(covered, r.history.TopicID); err != nil {
 		return err
 	}
-	journal := deadletter.Journal{Name: r.journal, Topic: r.topic}
-	r.group = journal.Group(r.metadata)
 
 	groups, err := r.cluster.Groups(ctx)
 	if err != nil {

@@ -44,6 +44,13 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]listener.Topi
 	return ps, nil
 }
 
+// TopicID returns a topic's id. It is zero if there is no such topic, or if the
+// broker gives no ids.
+func (c *Cluster) TopicID(ctx context.Context, topic string) (driver.TopicID, error) {
+	described, err := c.describe(ctx, topic)
+	return described[topic].ID, err
+}
+
 // Spans returns what each of ps holds, short of any open transaction.
 func (c *Cluster) Spans(ctx context.Context, ps []listener.TopicPartition) ([]Span, error) {
 	first, err := c.OffsetsAt(ctx, driver.Earliest, ps)

@@ -11,27 +11,32 @@ import (
 // A Journal names the consumer groups in which the replays of one topic keep
 // their progress. There is a group for each filter. Its offset in a partition
 // says that every earlier letter that the filter selects has been replayed, and
-// its metadata holds the filter. So a later replay, whatever its own filter, can
-// tell what has been sent.
+// its metadata holds the filter and the topic's id. So a later replay, whatever
+// its own filter, can tell what has been sent.
 type Journal struct{ Name, Topic string }
 
+// The metadata is harken:replay:2:<topic id>:<filter>. Where the id is unknown it
+// is harken:replay:1:<filter>, which the first release always wrote.
 const (
-	metadataPrefix = "harken:replay:1:"
+	progressPrefix = "harken:replay:"
+	withoutID      = progressPrefix + "1:"
+	withID         = progressPrefix + "2:"
 	digestLength   = 16
 )
 
-// Metadata returns what a replay with filter f commits beside its offsets.
-func (f Filter) Metadata() (string, error) {
-	f.Since, f.Until = f.Since.UTC(), f.Until.UTC()
-	text, err := json.Marshal(f)
-	return metadataPrefix + string(text), err
-}
-
 func (j Journal) prefix() string { return j.Name + "." + j.Topic + "." }
 
-// Group returns the group of the replay that commits metadata.
-func (j Journal) Group(metadata string) string {
-	return j.prefix() + Digest([]byte(metadata))[:digestLength]
+// Entry returns the group to which a replay with filter f commits, and the
+// metadata of its commits.
+func (j Journal) Entry(f Filter, id driver.TopicID) (group, metadata string, err error) {
+	f.Since, f.Until = f.Since.UTC(), f.Until.UTC()
+	filter, err := json.Marshal(f)
+	metadata = withoutID + string(filter)
+	group = j.prefix() + Digest([]byte(metadata))[:digestLength]
+	if id.String() != "" {
+		metadata = withID + id.String() + ":" + string(filter)
+	}
+	return group, metadata, err
 }
 
 // Holds reports whether group belongs to the journal.
@@ -41,24 +46,35 @@ func (j Journal) Holds(group string) bool {
 }
 
 // IsProgress reports whether a commit with this metadata is a replay's.
-func IsProgress(metadata string) bool { return strings.HasPrefix(metadata, metadataPrefix) }
+func IsProgress(metadata string) bool { return strings.HasPrefix(metadata, progressPrefix) }
 
-// A History is what earlier replays have covered. The zero value is empty.
-type History struct{ passes map[int32][]pass }
+// A History is what earlier replays of a topic have covered. The zero value is empty.
+type History struct {
+	TopicID driver.TopicID // zero if unknown
+	passes  map[int32][]pass
+}
 
 type pass struct {
 	filter Filter
 	next   int64
 }
 
-// Add takes in one commit of a journal's group.
+// Add takes in one commit of a journal's group, unless that is about an earlier
+// topic of the same name.
 func (h *History) Add(o driver.Offset) error {
-	text, ok := strings.CutPrefix(o.Metadata, metadataPrefix)
+	text, ok := strings.CutPrefix(o.Metadata, withoutID)
+	var id string
+	if rest, found := strings.CutPrefix(o.Metadata, withID); found {
+		id, text, ok = strings.Cut(rest, ":")
+	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	var f Filter
 	if !ok || decoder.Decode(&f) != nil {
 		return errors.New("its commit does not say which letters were replayed")
+	}
+	if own := h.TopicID.String(); id != "" && own != "" && id != own {
+		return nil
 	}
 	if h.passes == nil {
 		h.passes = map[int32][]pass{}
