@@ -115,8 +115,11 @@ func New(c Config) (*Producer, error) {
 		}
 	}
 	p := &Producer{
-		kafka:     d.NewSender(s),
-		telemetry: telemetry.New(telemetry.Config{TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, Propagator: c.Propagator}),
+		kafka: d.NewSender(s),
+		telemetry: telemetry.New(telemetry.Config{
+			TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, Propagator: c.Propagator,
+			Brokers: s.Brokers, ClientID: s.Properties["client.id"],
+		}),
 	}
 	p.sender = p.telemetry.Sender(p.kafka)
 	return p, nil

@@ -16,6 +16,7 @@ const sentMessages = "messaging.client.sent.messages"
 func (s *service) producer() *producer.Producer {
 	p, err := producer.New(producer.Config{
 		Brokers: s.config.Brokers, Logger: s.config.Logger, TracerProvider: s.Tracing, MeterProvider: s.Metering, Propagator: s.Propagator,
+		Properties: map[string]string{"client.id": "outbox"},
 	})
 	expect.NoError(s.t, err)
 	s.t.Cleanup(p.Close)
@@ -37,6 +38,8 @@ func TestOneRefusedTopicDoesNotFailTheOther(t *testing.T) {
 	expect.Equal(t, "status of the good send", s.only("send "+s.topic).Status().Code, codes.Unset)
 	expect.Equal(t, "its partition", s.attribute("send "+s.topic, "messaging.destination.partition.id"), "0")
 	expect.Equal(t, "its offset", s.attribute("send "+s.topic, "kafka.offset"), "3")
+	expect.Equal(t, "its server", s.attribute("send "+s.topic, "server.address")+":"+s.attribute("send "+s.topic, "server.port"), s.config.Brokers[0])
+	expect.Equal(t, "its client", s.attribute("send "+s.topic, "messaging.client.id"), "outbox")
 	expect.Equal(t, "error of the other", s.attribute("send "+missing, "error.type"), "kafka.rejected")
 	expect.Equal(t, "sent", s.Sum(sentMessages, "messaging.destination.name="+s.topic, "error.type="), 1)
 	expect.Equal(t, "refused", s.Sum(sentMessages, "messaging.destination.name="+missing, "error.type=kafka.rejected"), 1)

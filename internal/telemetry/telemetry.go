@@ -4,6 +4,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"net/url"
 	"reflect"
 	"strconv"
@@ -17,6 +18,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 const scope = "github.com/harken/harken"
@@ -31,7 +34,7 @@ type Config struct {
 	// Brokers are the client's bootstrap addresses. The first stands for the
 	// cluster, since one operation may involve any number of brokers.
 	Brokers []string
-	// ClientID is the client.id that the brokers see.
+	// ClientID is the client.id that the brokers see, or empty for the default.
 	ClientID string
 }
 
@@ -71,9 +74,7 @@ func New(c Config) *Telemetry {
 	if len(c.Brokers) > 0 {
 		t.common = append(t.common, serverAttributes(c.Brokers[0])...)
 	}
-	if c.ClientID != "" {
-		t.client = append(t.client, semconv.MessagingClientID(cleanText(c.ClientID)))
-	}
+	t.client = []attribute.KeyValue{semconv.MessagingClientID(cleanText(cmp.Or(c.ClientID, shared.DefaultClientID())))}
 	t.Refresh()
 	return t
 }

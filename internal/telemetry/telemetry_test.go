@@ -24,6 +24,7 @@ import (
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/internal/telemetry/telemetrytest"
 	"github.com/harken/harken/listener"
@@ -156,6 +157,7 @@ func TestARecordsSpanContinuesItsTrace(t *testing.T) {
 	}
 	equal(t, "consumed", sdk.Points("messaging.client.consumed.messages"), []telemetrytest.Point{{Attributes: want, Value: 1}})
 	equal(t, "duration", sdk.Points("messaging.process.duration"), []telemetrytest.Point{{Attributes: want, Value: 1}})
+	want["messaging.client.id"] = shared.DefaultClientID()
 	want["messaging.destination.partition.id"], want["kafka.offset"], want["harken.attempt"] = "3", "41", "1"
 	equal(t, "attributes", telemetrytest.Map(span.Attributes()), want)
 }
@@ -326,15 +328,15 @@ func TestSendsCarryTheirOwnSpan(t *testing.T) {
 	inherited := func() []delivery.Header {
 		return headers("traceparent", traceparent, "a", "1", "tracestate", "old=1", "baggage", "b=2", "traceparent", traceparent)
 	}
-	shared := inherited()
+	common := inherited()
 	ctx := sdk.Propagator.Extract(t.Context(), propagation.MapCarrier{"traceparent": traceparent}) // as in a handler
 	var sent []delivery.Outgoing
 	err := tel.Sender(senderFunc(func(ms []delivery.Outgoing) error {
 		sent = ms
 		return errDeclined
 	})).Send(ctx, []delivery.Outgoing{
-		{Topic: "invoices", Headers: shared, Key: []byte("secret"), Value: []byte("secret")},
-		{Topic: "audit", Partition: 4, Headers: shared, Leaner: [][]delivery.Header{shared[:2]}},
+		{Topic: "invoices", Headers: common, Key: []byte("secret"), Value: []byte("secret")},
+		{Topic: "audit", Partition: 4, Headers: common, Leaner: [][]delivery.Header{common[:2]}},
 		{Topic: "invoices"},
 	})
 	equal(t, "error", err, errDeclined)
@@ -352,11 +354,11 @@ func TestSendsCarryTheirOwnSpan(t *testing.T) {
 	equal(t, "second", sent[1].Headers, headers("a", "1", "baggage", "b=2", "traceparent", audit))
 	equal(t, "its leaner forms", sent[1].Leaner, [][]delivery.Header{headers("a", "1", "traceparent", audit), headers("a", "1")})
 	equal(t, "third", sent[2].Headers, headers("traceparent", invoices))
-	equal(t, "the shared headers", shared, inherited())
+	equal(t, "the shared headers", common, inherited())
 	equal(t, "attributes", telemetrytest.Map(sdk.Spans("send audit")[0].Attributes()), map[string]string{
 		"messaging.system.name": "kafka", "messaging.operation.name": "send", "messaging.operation.type": "send",
 		"messaging.destination.name": "audit", "messaging.destination.partition.id": "4",
-		"kafka.message.tombstone": "true", "error.type": "*errors.errorString",
+		"kafka.message.tombstone": "true", "error.type": "*errors.errorString", "messaging.client.id": shared.DefaultClientID(),
 	})
 	equal(t, "sent", sdk.Sum("messaging.client.sent.messages", "messaging.destination.name=invoices"), 2)
 	equal(t, "sends", sdk.Sum("messaging.client.operation.duration", "messaging.operation.name=send"), 2)
