@@ -34,7 +34,8 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		mc.Sender = sender
 	}
 	if level == nil {
-		mc.Latest, mc.Engine.NeedOffset = s.reset == "latest", s.reset == "error"
+		mc.LookBack, mc.Latest = s.lookBack()
+		mc.Engine.NeedOffset = s.reset == "error"
 	} else {
 		mc.Group += level.Suffix
 		mc.Engine.MaxDelay = level.Delay + time.Millisecond // due times are rounded up

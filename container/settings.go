@@ -64,7 +64,7 @@ func resolve(c Config) (settings, error) {
 // warn logs what is allowed but may not do what the user expects.
 func (s *settings) warn(ignored []string) {
 	if ignored != nil {
-		s.Logger.Info("passing over properties that do not apply to Harken", "properties", strings.Join(ignored, ", "))
+		s.Logger.Info("passing over properties that do not apply to Harken or to its driver", "properties", strings.Join(ignored, ", "))
 	}
 	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit {
 		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
@@ -92,10 +92,8 @@ func (s *settings) takeProperties(p *problems) []string {
 		return max(n, 0)
 	}
 	if listed := take("bootstrap.servers"); len(s.Brokers) == 0 && listed != "" {
-		for b := range strings.SplitSeq(listed, ",") {
-			s.Brokers = append(s.Brokers, strings.TrimSpace(b))
-		}
-	} else if listed != "" && listed != strings.Join(s.Brokers, ",") {
+		s.Brokers = props.Brokers(listed)
+	} else if listed != "" && !slices.Equal(props.Brokers(listed), s.Brokers) {
 		ignored = append(ignored, "bootstrap.servers (Brokers is set)")
 	}
 	adopt(p, "Group", &s.Group, "group.id", take("group.id"))
@@ -113,9 +111,12 @@ func (s *settings) takeProperties(p *problems) []string {
 	} else if ms > 0 {
 		ignored = append(ignored, "auto.commit.interval.ms")
 	}
+	if s.OAuthToken != nil {
+		ps = props.WithToken(ps)
+	}
 	s.Properties, s.reset = ps, ps["auto.offset.reset"]
 	p.add(s.driver.Check(ps))
-	return ignored
+	return append(ignored, driver.PassedOver(s.driver, ps)...)
 }
 
 // adopt lets a property stand in for a field that is not set.
@@ -124,6 +125,13 @@ func adopt[T comparable](p *problems, name string, field *T, property string, va
 	p.need(value == zero || *field == zero || *field == value,
 		"%s is %v but the property %s makes it %v; remove one of them", name, *field, property, value)
 	*field = cmp.Or(*field, value)
+}
+
+// lookBack reports whether a partition without a commit starts at its end, or at
+// a time before now, and how long before.
+func (s *settings) lookBack() (time.Duration, bool) {
+	d, ok := props.ByDuration(s.reset)
+	return d, ok || s.reset == "latest"
 }
 
 // millis returns a property that is a duration.

@@ -161,6 +161,17 @@ func TestWhereANewGroupStarts(t *testing.T) {
 	}
 }
 
+func TestANewGroupStartsSomeTimeBack(t *testing.T) {
+	r := newRig(t, 1)
+	r.Produce(r.Source, kafkatest.Record{Value: []byte("0"), Timestamp: time.Now().Add(-2 * time.Hour)})
+	r.Fill(r.Source, 0, 2)
+	cfg := plain(r)
+	cfg.Properties["auto.offset.reset"] = "by_duration:PT1H"
+	r.Start(cfg)
+	r.WaitCommit(r.Group, r.Source, 0, 3)
+	expect.List(t, "delivered", r.Offsets(0), 1, 2)
+}
+
 func TestLatestSkipsNothingAfterTheFirstAssignment(t *testing.T) {
 	eachProtocol(t, 1, func(t *testing.T, r *rig.Rig) {
 		r.Fill(r.Source, 0, 7)

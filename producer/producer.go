@@ -33,9 +33,11 @@ var ErrClosed = errors.New("producer: closed")
 // Config describes a producer. Only Brokers is required, so [New] refuses the
 // zero Config. New copies it.
 type Config struct {
-	// Brokers are host:port addresses of some of the cluster's brokers.
+	// Brokers are host:port addresses of some of the cluster's brokers. If there
+	// are none, those in the property bootstrap.servers are used.
 	Brokers []string
-	// Driver is the Kafka client library. Zero means libd.
+	// Driver is the Kafka client library. Zero means librdkafka, or franz-go in
+	// a build without cgo.
 	Driver Driver
 	// Properties are librdkafka settings for TLS, SASL and tuning; Java's names
 	// are translated. Those that only a consumer has are passed over, so one
@@ -45,7 +47,7 @@ type Config struct {
 	// of its own, at the first Send and again before each token expires. With
 	// it, security.protocol defaults to SASL_SSL.
 	OAuthToken func(context.Context) (OAuthToken, error)
-	// Logger also receives librdkafka's log. Nil means [slog.Default].
+	// Logger also receives the driver's log. Nil means [slog.Default].
 	Logger *slog.Logger
 
 	// TracerProvider, MeterProvider and Propagator are OpenTelemetry's globals if nil.
@@ -85,7 +87,13 @@ type Producer struct {
 func New(c Config) (*Producer, error) {
 	d := builtin.Or(&c.Driver)
 	properties, ignored, errs := props.Translate(c.Properties)
+	if c.OAuthToken != nil {
+		properties = props.WithToken(properties)
+	}
 	errs = append(errs, d.Check(properties)...)
+	if len(c.Brokers) == 0 {
+		c.Brokers = props.Brokers(properties["bootstrap.servers"])
+	}
 	if len(c.Brokers) == 0 {
 		errs = append(errs, errors.New(`Config.Brokers is empty; name at least one, such as "localhost:9092"`))
 	}
@@ -105,8 +113,8 @@ func New(c Config) (*Producer, error) {
 	}
 
 	s := driver.Settings{Brokers: slices.Clone(c.Brokers), Properties: properties, Logger: cmp.Or(c.Logger, slog.Default())}
-	if len(ignored) > 0 {
-		s.Logger.Info("passing over properties that only a Java client has", "properties", ignored)
+	if ignored = append(ignored, driver.PassedOver(d, properties)...); len(ignored) > 0 {
+		s.Logger.Info("passing over properties that do not apply to Harken or to its driver", "properties", strings.Join(ignored, ", "))
 	}
 	if c.OAuthToken != nil {
 		s.Token = func(ctx context.Context) (driver.Token, error) {

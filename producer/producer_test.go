@@ -36,7 +36,7 @@ func start(t *testing.T, c producer.Config) (*kafkatest.Broker, *producer.Produc
 
 func TestNewReportsEveryMistake(t *testing.T) {
 	_, err := producer.New(producer.Config{Properties: map[string]string{
-		"lingr.ms": "5", "acks": "1", "transactional.id": "x", "ssl.truststore.location": "trust.jks",
+		"lingr.ms": "5", "acks": "1", "transactional.id": "x", "ssl.truststore.location": "trust.jceks", "ssl.truststore.type": "JCEKS",
 	}})
 	for _, want := range []string{"Brokers", `"linger.ms"`, "acks=all", "transactional.id", "ssl.truststore.location"} {
 		if err == nil || !strings.Contains(err.Error(), want) {

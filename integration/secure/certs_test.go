@@ -24,31 +24,47 @@ type identity struct {
 }
 
 // issue returns a new identity for the given addresses, or a new authority if
-// there is no issuer.
+// there is no issuer or the name is "intermediate".
 func issue(t *testing.T, issuer *identity, name string, addresses ...net.IP) *identity {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	id, err := newIdentity(issuer, name, addresses...)
 	expect.NoError(t, err)
+	return id
+}
+
+func newIdentity(issuer *identity, name string, addresses ...net.IP) (*identity, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: addresses,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		KeyUsage: x509.KeyUsageDigitalSignature, BasicConstraintsValid: true,
 	}
+	if issuer == nil || name == "intermediate" {
+		template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
+	}
 	if issuer == nil {
-		template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign
 		issuer = &identity{cert: template, key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
-	expect.NoError(t, err)
+	if err != nil {
+		return nil, err
+	}
 	cert, err := x509.ParseCertificate(der)
-	expect.NoError(t, err)
+	if err != nil {
+		return nil, err
+	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	expect.NoError(t, err)
+	if err != nil {
+		return nil, err
+	}
 	return &identity{
 		cert: cert, key: key,
 		certPEM: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})),
 		keyPEM:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})),
-	}
+	}, nil
 }
 
 // A pki is an authority and the identities that it has issued.

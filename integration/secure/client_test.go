@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testing/expect"
@@ -20,8 +18,6 @@ import (
 	"github.com/harken/harken/producer"
 	"github.com/harken/harken/properties"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // secret is in every password and token, right or wrong, and must be in no
 // error or log.

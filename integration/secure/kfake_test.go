@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -56,4 +57,21 @@ func TestInProcess(t *testing.T) {
 	ssl := trusting(t, "SSL", p.authority)
 	refuses(t, "certificate of another host", client{address: misnamed, properties: ssl}, "not for this host name")
 	k.accepts(t, "host check turned off", client{address: misnamed, properties: ssl + "ssl.endpoint.identification.algorithm=\n"})
+	byCommonName := brokers.start(t, kfake.TLS(serving(issue(t, p.authority, "localhost", net.IPv4(127, 0, 0, 1)))))
+	t.Run("host as the common name", func(t *testing.T) {
+		client{address: strings.Replace(byCommonName, "127.0.0.1", "localhost", 1), properties: ssl}.works(t, brokers.topic(t, byCommonName))
+	})
+	refuses(t, "untrusted, with the host check turned off",
+		client{address: misnamed, properties: trusting(t, "SSL", issue(t, nil, "stranger")) + "ssl.endpoint.identification.algorithm=\n"}, "not trusted")
+	k.accepts(t, "verification turned off", client{address: misnamed, properties: "security.protocol=SSL\nenable.ssl.certificate.verification=false\n"})
+	k.accepts(t, "another's certificate revoked", client{address: k.tls, properties: ssl + revoking(t, p.authority, p.client)})
+	refuses(t, "certificate revoked", client{address: k.tls, properties: ssl + revoking(t, p.authority, p.broker)}, "not trusted")
+
+	older := serving(p.broker)
+	older.MaxVersion, older.CipherSuites = tls.VersionTLS12, []uint16{tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384}
+	tls12 := brokers.start(t, kfake.TLS(older))
+	const suites = "ssl.cipher.suites=TLS_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_"
+	k.accepts(t, "cipher suites in Java's names", client{address: tls12, properties: ssl + suites + "256_GCM_SHA384\n"})
+	refuses(t, "no cipher suite in common", client{address: tls12, properties: ssl + suites + "128_GCM_SHA256\n"}, "handshake")
+	refuses(t, "TLS 1.3 wanted of an older broker", client{address: tls12, properties: ssl + onlyTLS13}, "handshake")
 }

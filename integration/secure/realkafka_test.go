@@ -5,14 +5,12 @@ package secure_test
 import (
 	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -23,7 +21,6 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/kafkatest"
-	"github.com/harken/harken/producer"
 )
 
 func execute(t *testing.T, dir string, env []string, name string, args ...string) {
@@ -100,24 +97,12 @@ func startKafka(t *testing.T, p pki, alsoTrusted string) cluster {
 // tokens returns a source of unsigned tokens with a scope.
 func tokens(scope string) func(context.Context) (container.OAuthToken, error) {
 	return func(context.Context) (container.OAuthToken, error) {
-		encode, expiry := base64.RawURLEncoding.EncodeToString, time.Now().Add(time.Hour)
-		claims := fmt.Appendf(nil, `{"sub":"billing","scope":%q,"exp":%d}`, scope, expiry.Unix())
+		expiry := time.Now().Add(time.Hour)
 		return container.OAuthToken{
-			Value:  encode([]byte(`{"alg":"none"}`)) + "." + encode(claims) + ".",
+			Value:  unsignedToken(scope, expiry),
 			Expiry: expiry, Principal: "billing", Extensions: map[string]string{"traceId": "7"},
 		}, nil
 	}
-}
-
-// followAdvice runs the command that the refusal of a setting gives.
-func followAdvice(t *testing.T, dir, name, value, flags string) {
-	t.Helper()
-	_, err := producer.New(producer.Config{Brokers: []string{"127.0.0.1:1"}, Properties: map[string]string{name: value}})
-	command := regexp.MustCompile("`(keytool .*)`").FindStringSubmatch(fmt.Sprint(err))
-	if command == nil {
-		t.Fatalf("%s=%s: got %v, want a command", name, value, err)
-	}
-	execute(t, dir, nil, "sh", "-c", command[1]+" "+flags)
 }
 
 func TestApacheKafka(t *testing.T) {
@@ -132,13 +117,10 @@ func TestApacheKafka(t *testing.T) {
 	expect.NoError(t, err)
 	k := startKafka(t, p, string(selfSigned))
 
-	followAdvice(t, dir, "ssl.truststore.location", "trust.jks", "-storepass "+secret)
-	followAdvice(t, dir, "ssl.keystore.location", "client.jks", "-srcstorepass "+secret+" -deststorepass "+secret)
-	k.accepts(t, "JKS stores converted as advised", client{address: k.mutualTLS, properties: fmt.Sprintf(`security.protocol=SSL
-ssl.truststore.type=PEM
-ssl.truststore.location=%[1]s/ca.pem
-ssl.keystore.type=PKCS12
-ssl.keystore.location=%[1]s/client.p12
+	k.accepts(t, "stores made by keytool", client{address: k.mutualTLS, properties: fmt.Sprintf(`security.protocol=SSL
+ssl.truststore.location=%[1]s/trust.jks
+ssl.truststore.password=%[2]s
+ssl.keystore.location=%[1]s/client.jks
 ssl.keystore.password=%[2]s
 ssl.key.password=%[2]s`, dir, secret)})
 
@@ -146,8 +128,25 @@ ssl.key.password=%[2]s`, dir, secret)})
 	oauth := trusting(t, "SASL_SSL", p.authority) + "sasl.mechanism=OAUTHBEARER\n" +
 		"sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;\n"
 	k.accepts(t, "OAUTHBEARER", client{k.saslTLS, oauth, tokens("kafka")})
+	k.accepts(t, "OIDC", client{address: k.saslTLS, properties: oidc(newProvider(t, publicAuthority), clientSecret) + trusting(t, "SASL_SSL", p.authority)})
+	k.accepts(t, "unsigned token", client{address: k.saslTLS, properties: oauth +
+		"enable.sasl.oauthbearer.unsecure.jwt=true\nsasl.oauthbearer.config=principal=billing scope=kafka\n"})
 	refuses(t, "wrong token", client{k.saslTLS, oauth, tokens("email")}, "refused the login")
 	refuses(t, "no token", client{k.saslTLS, oauth, func(context.Context) (container.OAuthToken, error) {
 		return container.OAuthToken{}, errors.New("the issuer is down")
 	}}, "the issuer is down")
+}
+
+func TestTheListHasEverySettingOfJava(t *testing.T) {
+	classPath, err := exec.Command("../../scripts/kafka", "classpath").Output()
+	expect.NoError(t, err)
+	names, err := exec.Command("java", "-cp", strings.TrimSpace(string(classPath)), "testdata/Settings.java").Output()
+	expect.NoError(t, err)
+	expect.Text(t, names, "max.poll.records", "linger.ms")
+	listed := "\n" + strings.Join(javaSettings(t), "\n")
+	for _, name := range strings.Fields(string(names)) {
+		if !strings.Contains(listed, "\n"+name+"=") {
+			t.Errorf("testdata/java-settings.txt lacks %s", name)
+		}
+	}
 }

@@ -34,6 +34,8 @@ func (k cluster) suite(t *testing.T) {
 	k.accepts(t, "mutual TLS inline", client{address: k.mutualTLS, properties: "security.protocol=SSL\n" +
 		inline("ssl.truststore.certificates", k.authority.certPEM) +
 		inline("ssl.keystore.certificate.chain", k.client.certPEM) + inline("ssl.keystore.key", k.client.keyPEM)})
+	k.stores(t)
+	k.accepts(t, "cipher suites of TLS 1.3", client{address: k.tls, properties: ssl + onlyTLS13})
 	for _, m := range mechanisms {
 		k.accepts(t, m, client{address: k.saslTLS, properties: saslSSL + login(m, quotedPassword)})
 	}

@@ -17,6 +17,8 @@ package driver
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -33,6 +35,21 @@ type Driver interface {
 	NewSender(s Settings) Sender
 	// NewTransactor returns a producer with the given transactional id.
 	NewTransactor(s Settings, transactionalID string) Transactor
+}
+
+// A Selective driver has no use for some of the properties that its Check accepts.
+type Selective interface {
+	// PassesOver reports whether the property has no effect on this driver.
+	PassesOver(name string) bool
+}
+
+// PassedOver returns the names of the properties that have no effect on d, sorted.
+func PassedOver(d Driver, properties map[string]string) []string {
+	s, ok := d.(Selective)
+	if !ok {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(properties)), func(name string) bool { return !s.PassesOver(name) })
 }
 
 // Settings configure a consumer or a producer.

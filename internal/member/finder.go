@@ -89,7 +89,11 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 	if atEnd == nil {
 		return found, nil
 	}
-	ends, err := f.cfg.Consumer.OffsetsAt(ctx, driver.Latest, names)
+	at := driver.Latest
+	if f.cfg.LookBack > 0 {
+		at = max(time.Now().Add(-f.cfg.LookBack).UnixMilli(), 0)
+	}
+	ends, err := f.cfg.Consumer.OffsetsAt(ctx, at, names)
 	for i, end := range ends {
 		atEnd[i].Start = end
 	}

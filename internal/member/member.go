@@ -49,6 +49,8 @@ type Config struct {
 	Group  string            // the one that this member joins
 	Level  *retrytopic.Level // nil unless it reads retry topics
 	Latest bool              // a partition without a commit starts at its end
+	// LookBack moves that start back to the first record that is no older.
+	LookBack time.Duration
 
 	Handler        listener.Handler
 	BatchHandler   listener.BatchHandler

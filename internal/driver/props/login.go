@@ -1,6 +1,7 @@
 package props
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ func (t *translation) login() {
 	default:
 		t.refuse(handler, "a Java class cannot run here; %s", useTokenFunction)
 	}
+
+	t.retriever()
 
 	text := t.take(jaasConfig)
 	if text == "" {
@@ -37,7 +40,7 @@ func (t *translation) login() {
 			t.refuse(jaasConfig, "ScramLoginModule needs sasl.mechanism; set it to SCRAM-SHA-256 or SCRAM-SHA-512")
 		}
 		if strings.EqualFold(entry.options["tokenauth"], "true") {
-			t.refuse(jaasConfig, "librdkafka cannot log in with a delegation token; use a SCRAM user")
+			t.refuse(jaasConfig, "Harken cannot log in with a delegation token; use a SCRAM user")
 		}
 		t.password(entry.options)
 	case "OAuthBearerLoginModule":
@@ -50,6 +53,19 @@ func (t *translation) login() {
 		t.option(entry.options, "serviceName", "sasl.kerberos.service.name")
 	default:
 		t.refuse(jaasConfig, "its login module is none of PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule and Krb5LoginModule; for a token, remove it, set sasl.mechanism=OAUTHBEARER and use Config.OAuthToken")
+	}
+}
+
+// retriever translates the class with which Java fetches an OIDC token. The
+// other settings tell Kafka's own classes apart, but for one.
+func (t *translation) retriever() {
+	const name = "sasl.oauthbearer.jwt.retriever.class"
+	switch strings.TrimPrefix(t.take(name), "org.apache.kafka.common.security.oauthbearer.") {
+	case "", "DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever":
+	case "JwtBearerJwtRetriever":
+		t.set(name, "sasl.oauthbearer.grant.type", JWTBearer)
+	default:
+		t.refuse(name, "a Java class cannot run here; %s", useTokenFunction)
 	}
 }
 
@@ -99,4 +115,73 @@ func (t *translation) oauth(options map[string]string) {
 		t.set(jaasConfig, "enable.sasl.oauthbearer.unsecure.jwt", "true")
 		t.set(jaasConfig, "sasl.oauthbearer.config", "principal="+subject)
 	}
+	t.endpointTLS(options)
+}
+
+// endpointTLS translates the entry's ssl.* options, which are for the token
+// endpoint, as those for brokers are translated, and renames them https.*.
+func (t *translation) endpointTLS(options map[string]string) {
+	ssl := maps.Clone(options)
+	maps.DeleteFunc(ssl, func(name, _ string) bool { return !strings.HasPrefix(name, "ssl.") })
+	out, ignored, errs := Translate(ssl)
+	for _, err := range errs {
+		t.refuse(jaasConfig, "%v", err)
+	}
+	for _, option := range ignored {
+		t.ignored = append(t.ignored, option+" in "+jaasConfig)
+	}
+	for _, option := range slices.Sorted(maps.Keys(out)) {
+		if name := "https." + strings.TrimPrefix(option, "ssl."); Known(name) {
+			t.set(jaasConfig, name, out[option])
+		} else {
+			t.refuse(jaasConfig, "it has an option %q that Java does not know; correct it or remove it", showName(option))
+		}
+	}
+}
+
+// JWTBearer is the sasl.oauthbearer.grant.type that trades a signed assertion
+// for a token.
+const JWTBearer = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+
+// WithToken returns the properties of a client that has a token function. The
+// function takes the place of any other source of tokens.
+func WithToken(p map[string]string) map[string]string {
+	with := map[string]string{"security.protocol": "sasl_ssl", "sasl.mechanism": "OAUTHBEARER"}
+	maps.Copy(with, p)
+	delete(with, "sasl.oauthbearer.method")
+	return with
+}
+
+// UsesTLS reports whether connections to brokers are encrypted.
+func UsesTLS(p map[string]string) bool {
+	return strings.HasSuffix(word(p["security.protocol"]), "ssl")
+}
+
+// Mechanism returns the SASL mechanism of the login, or "" if there is no login.
+func Mechanism(p map[string]string) string {
+	if !strings.HasPrefix(word(p["security.protocol"]), "sasl_") {
+		return ""
+	}
+	return cmp.Or(p["sasl.mechanism"], p["sasl.mechanisms"], "GSSAPI")
+}
+
+// UsesOIDC reports whether the login's tokens come from a provider.
+func UsesOIDC(p map[string]string) bool {
+	return Mechanism(p) == "OAUTHBEARER" && word(p["sasl.oauthbearer.method"]) == "oidc"
+}
+
+// UsesCloudIdentity reports whether they come from a cloud's metadata service.
+func UsesCloudIdentity(p map[string]string) bool {
+	return UsesOIDC(p) && cmp.Or(word(p["sasl.oauthbearer.metadata.authentication.type"]), "none") != "none"
+}
+
+// UsesJWTBearer reports whether they are granted for a signed assertion.
+func UsesJWTBearer(p map[string]string) bool {
+	return UsesOIDC(p) && word(p["sasl.oauthbearer.grant.type"]) == JWTBearer
+}
+
+// HasAssertion reports whether the client has an assertion, or a key to sign one.
+func HasAssertion(p map[string]string) bool {
+	const prefix = "sasl.oauthbearer.assertion."
+	return cmp.Or(p[prefix+"file"], p[prefix+"private.key.file"], p[prefix+"private.key.pem"]) != ""
 }

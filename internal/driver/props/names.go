@@ -1,6 +1,8 @@
 package props
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -15,6 +17,7 @@ var renamed = map[string]string{
 	"receive.buffer.bytes": "socket.receive.buffer.bytes",
 	"send.buffer.bytes":    "socket.send.buffer.bytes",
 
+	"sasl.oauthbearer.assertion.template.file":          "sasl.oauthbearer.assertion.jwt.template.file",
 	"sasl.oauthbearer.client.credentials.client.id":     "sasl.oauthbearer.client.id",
 	"sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
 
@@ -30,14 +33,53 @@ var renamed = map[string]string{
 	"sasl.mechanisms":          "sasl.mechanism",
 }
 
-// unsupported says why a setting is refused, when passing over it would change
-// who the client is or where its records go.
-var unsupported = map[string]string{
-	"config.providers":                   "Java's config providers cannot run here; remove it and write the values in place of the ${...} references",
-	"partitioner.class":                  "a Java partitioner cannot run here; remove it to place keys as Java does by default, or set Partition on each message",
-	"sasl.client.callback.handler.class": "a Java class cannot run here; " + useTokenFunction,
-	"sasl.login.class":                   "a Java class cannot run here; " + useTokenFunction,
-	"ssl.engine.factory.class":           "a Java class cannot run here; remove it and give PEM files in ssl.ca.location, ssl.certificate.location and ssl.key.location",
+func usualName(name string) string { return cmp.Or(renamed[name], name) }
+
+// A refusal is for a setting whose passing over would change who the client is
+// or where its records go.
+type refusal struct {
+	why    string
+	except []string // values that ask for what Harken does anyway
+}
+
+func (r refusal) harmless(value string) bool {
+	return value == "" || containsFold(r.except, value)
+}
+
+var unsupported = map[string]refusal{
+	"config.providers": {why: "Java's config providers cannot run here; remove it and write the values in place of the ${...} references"},
+	"partitioner.class": {
+		why:    "a Java partitioner cannot run here; remove it to place keys as Java does by default, or set Partition on each message",
+		except: []string{"org.apache.kafka.clients.producer.internals.DefaultPartitioner"},
+	},
+	"partitioner.ignore.keys": {
+		why:    "a key decides its record's partition here; remove it, and set Partition on each message that should go elsewhere",
+		except: []string{"false"},
+	},
+	"sasl.client.callback.handler.class": {why: "a Java class cannot run here; " + useTokenFunction},
+	"sasl.login.class":                   {why: "a Java class cannot run here; " + useTokenFunction},
+	"ssl.engine.factory.class": {
+		why:    "a Java class cannot run here; remove it and give the stores in ssl.truststore.location and ssl.keystore.location",
+		except: []string{"org.apache.kafka.common.security.ssl.DefaultSslEngineFactory"},
+	},
+	"transaction.two.phase.commit.enable": {
+		why:    "Harken commits its transactions itself, with no outside coordinator; remove it, and use Config.OffsetStore to commit with a database",
+		except: []string{"false"},
+	},
+}
+
+// ForTool returns a service's settings without those that [Translate] may refuse
+// but that mean nothing to a tool, which joins no group, opens no transaction
+// and sends a record back to the partition that it came from.
+func ForTool(in map[string]string) map[string]string {
+	out := maps.Clone(in)
+	for _, name := range []string{
+		"auto.offset.reset", "partition.assignment.strategy", "partitioner.class", "partitioner.ignore.keys",
+		"transaction.two.phase.commit.enable",
+	} {
+		delete(out, name)
+	}
+	return out
 }
 
 const useTokenFunction = "remove it, and either give the credentials in sasl.jaas.config or set sasl.mechanism=OAUTHBEARER and supply tokens with Config.OAuthToken"
@@ -45,27 +87,34 @@ const useTokenFunction = "remove it, and either give the credentials in sasl.jaa
 // Settings for parts of the Java client, or of its plug-ins, that we do not have.
 var (
 	javaOnly = []string{
-		"auto.include.jmx.reporter", "auto.register.schemas", "default.api.timeout.ms",
-		"exclude.internal.topics", "interceptor.classes", "internal.leave.group.on.close",
-		"internal.throw.on.fetch.stable.offset.unsupported", "latest.compatibility.strict",
-		"max.block.ms", "metadata.max.idle.ms", "metric.reporters", "normalize.schemas",
-		"partitioner.adaptive.partitioning.enable", "partitioner.availability.timeout.ms",
+		// Kafka's clients.
+		"auto.include.jmx.reporter", "bootstrap.controllers", "bootstrap.resolve.timeout.ms",
+		"buffer.memory.allocation.strategy", "compression.gzip.level", "compression.lz4.level",
+		"compression.zstd.level", "default.api.timeout.ms", "exclude.internal.topics", "interceptor.classes",
+		"internal.leave.group.on.close", "internal.throw.on.fetch.stable.offset.unsupported", "max.block.ms",
+		"metadata.cluster.check.enable", "metadata.max.idle.ms", "metric.reporters",
+		"partitioner.adaptive.partitioning.enable", "partitioner.availability.timeout.ms", "partitioner.rack.aware",
 		"sasl.kerberos.ticket.renew.jitter", "sasl.kerberos.ticket.renew.window.factor",
-		"sasl.oauthbearer.clock.skew.seconds", "sasl.oauthbearer.expected.audience",
-		"sasl.oauthbearer.expected.issuer", "sasl.oauthbearer.header.urlencode",
-		"sasl.oauthbearer.scope.claim.name", "security.providers",
-		"socket.connection.setup.timeout.max.ms", "ssl.enabled.protocols",
-		"ssl.keymanager.algorithm", "ssl.protocol", "ssl.provider",
-		"ssl.secure.random.implementation", "ssl.trustmanager.algorithm",
-		"use.latest.version", "use.schema.id",
+		"sasl.oauthbearer.allow.unverified.audience", "sasl.oauthbearer.allow.unverified.issuer",
+		"sasl.oauthbearer.clock.skew.seconds", "sasl.oauthbearer.expected.audience", "sasl.oauthbearer.expected.issuer",
+		"sasl.oauthbearer.jwt.validator.class", "sasl.oauthbearer.scope.claim.name", "security.providers",
+		"share.acquire.mode", "socket.connection.setup.timeout.max.ms", "ssl.keymanager.algorithm", "ssl.protocol",
+		"ssl.provider", "ssl.secure.random.implementation", "ssl.trustmanager.algorithm",
+		// Confluent's serializers.
+		"auto.register.schemas", "context.name.strategy", "derive.type", "http.connect.timeout.ms",
+		"http.read.timeout.ms", "id.compatibility.strict", "latest.cache.size", "latest.cache.ttl.sec",
+		"latest.compatibility.strict", "max.retries", "max.schemas.per.subject", "normalize.schemas",
+		"propagate.schema.tags", "proxy.host", "proxy.port", "reference.lookup.only", "reference.subject.name.strategy",
+		"retries.max.wait.ms", "retries.wait.ms", "skip.known.types", "type.property",
 	}
 	javaOnlyPrefixes = []string{
-		"apicurio.", "avro.", "basic.auth.", "bearer.auth.", "confluent.monitoring.",
-		"deserializer.", "json.", "key.deserializer", "key.serializer", "key.subject.",
-		"metrics.", "sasl.login.connect.", "sasl.login.read.", "sasl.login.refresh.",
-		"sasl.login.retry.", "sasl.oauthbearer.jwks.", "schema.", "serializer.",
-		"specific.", "spring.deserializer.", "spring.json.", "value.deserializer",
-		"value.serializer", "value.subject.",
+		"apicurio.", "avro.", "basic.auth.", "bearer.auth.", "config.providers.", "confluent.monitoring.",
+		"default.list.", "deserializer.", "json.", "key.deserializer", "key.schema.", "key.serializer", "key.subject.",
+		"list.key.", "list.value.", "metrics.", "missing.", "request.header.", "rule.", "sasl.login.connect.",
+		"sasl.login.read.", "sasl.login.refresh.", "sasl.login.retry.", "sasl.oauthbearer.jwks.", "schema.",
+		"serializer.", "specific.", "spring.deserializer.", "spring.json.", "spring.kafka.key.serialization.",
+		"spring.kafka.serialization.", "spring.kafka.value.serialization.", "spring.message.", "use.latest.",
+		"use.schema.", "value.deserializer", "value.schema.", "value.serializer", "value.subject.",
 	}
 )
 

@@ -1,5 +1,6 @@
-// Package props translates the settings of Kafka's Java client into
-// librdkafka's. It does no I/O.
+// Package props knows the vocabulary of Properties, which is librdkafka's on
+// every driver. It translates the settings of Kafka's Java client into it, and
+// finds mistakes. It does no I/O.
 package props
 
 import (
@@ -27,6 +28,7 @@ func Translate(in map[string]string) (out map[string]string, ignored []string, e
 	for _, name := range slices.Sorted(maps.Keys(t.rest)) {
 		t.plain(name, t.rest[name])
 	}
+	t.backOff()
 	slices.Sort(t.ignored)
 	return t.out, t.ignored, t.errs
 }
@@ -76,18 +78,15 @@ func (t *translation) plain(from, value string) {
 		t.ignore(from)
 		return
 	}
-	if why, ok := unsupported[from]; ok {
-		if strings.TrimSpace(value) == "" {
+	if u, ok := unsupported[from]; ok {
+		if u.harmless(strings.TrimSpace(value)) {
 			t.ignore(from)
 		} else {
-			t.refuse(from, "%s", why)
+			t.refuse(from, "%s", u.why)
 		}
 		return
 	}
-	name := from
-	if to, ok := renamed[from]; ok {
-		name = to
-	}
+	name := usualName(from)
 	convert, ok := converters[from]
 	if !ok {
 		convert, ok = converters[name]
@@ -99,5 +98,14 @@ func (t *translation) plain(from, value string) {
 			return
 		}
 	}
-	t.set(from, name, value)
+	t.set(from, name, withinRange(name, value))
+}
+
+// backOff does as Java does if the first wait before a reconnection is above
+// the greatest: it waits the greatest. librdkafka would refuse the pair.
+func (t *translation) backOff() {
+	const first, greatest = "reconnect.backoff.ms", "reconnect.backoff.max.ms"
+	if limit := number(t.out, greatest, maxInt); number(t.out, first, 100) > limit {
+		t.out[first] = t.out[greatest]
+	}
 }

@@ -2,10 +2,12 @@ package props_test
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/harken/harken/internal/driver/props"
 )
@@ -84,9 +86,22 @@ func TestTranslate(t *testing.T) {
 			in:  settings{"ssl.truststore.certificates": "-----BEGIN CERTIFICATE----- " + strings.Repeat("A", 60) + " BBBBCC== -----END CERTIFICATE-----"},
 			out: settings{"ssl.ca.pem": "-----BEGIN CERTIFICATE-----\n" + strings.Repeat("A", 60) + "BBBB\nCC==\n-----END CERTIFICATE-----\n"},
 		},
+		"the JAAS entry's own trust store": {
+			in:      settings{jaas: oauth + `ssl.truststore.location="idp.jks" ssl.truststore.password="p" ssl.protocol="TLS";`},
+			out:     settings{"sasl.mechanism": "OAUTHBEARER", "https.truststore.location": "idp.jks", "https.truststore.password": "p"},
+			ignored: []string{"ssl.protocol in sasl.jaas.config"},
+		},
+		"numbers that only Java takes": {
+			in:  settings{"batch.size": "0", "connections.max.idle.ms": "-1", "max.poll.interval.ms": "2147483647", "reconnect.backoff.max.ms": "0"},
+			out: settings{"batch.size": "1", "connections.max.idle.ms": "0", "max.poll.interval.ms": "86400000", "reconnect.backoff.max.ms": "0", "reconnect.backoff.ms": "0"},
+		},
+		"numbers as librdkafka reads them": {
+			in:  settings{"batch.size": "0x400", "linger.ms": "0.5", "session.timeout.ms": " 6000 # six seconds"},
+			out: settings{"batch.size": "1024", "linger.ms": "0.5", "session.timeout.ms": "6000"},
+		},
 		"PKCS12 named as JKS": {
 			in:  settings{"ssl.keystore.type": "PKCS12", "ssl.keystore.location": "/etc/me.jks", "ssl.keystore.password": "p"},
-			out: settings{"ssl.keystore.location": "/etc/./me.jks", "ssl.keystore.password": "p"},
+			out: settings{"ssl.keystore.location": "/etc/me.jks", "ssl.keystore.password": "p"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -115,10 +130,13 @@ func TestRefusalsGiveTheCureAndNoSecret(t *testing.T) {
 		in   settings
 		want string
 	}{
-		{settings{"ssl.keystore.location": "my keys.jks", "ssl.keystore.password": "hunter2"}, "keytool -importkeystore -srckeystore 'my keys.jks'"},
-		{settings{"ssl.keystore.location": "keys", "ssl.keystore.type": "JKS"}, "-deststoretype PKCS12"},
-		{settings{"ssl.truststore.location": "trust.jks"}, "keytool -list -rfc -keystore trust.jks > ca.pem"},
-		{settings{"ssl.truststore.location": "trust.p12", "ssl.truststore.type": "PKCS12"}, "keytool -list -rfc"},
+		{settings{"ssl.keystore.location": "my keys", "ssl.keystore.type": "JCEKS", "ssl.keystore.password": "hunter2"}, "keytool -importkeystore -srckeystore 'my keys'"},
+		{settings{"ssl.truststore.location": "trust", "ssl.truststore.type": "BCFKS"}, "-deststoretype PKCS12"},
+		{settings{"ssl.truststore.location": "ca.pem", "ssl.truststore.type": "JKS"}, "correct the type"},
+		{settings{jaas: oauth + `ssl.truststor.location="hunter2";`}, `option "ssl.truststor.location"`},
+		{settings{"partitioner.ignore.keys": "true"}, "set Partition"},
+		{settings{"transaction.two.phase.commit.enable": "true"}, "OffsetStore"},
+		{settings{"sasl.oauthbearer.jwt.retriever.class": "com.example.Mine"}, "OAuthToken"},
 		{settings{"ssl.keystore.key": "hunter2"}, "no PEM block"},
 		{settings{"fetch.max.wait.ms": "1", "fetch.wait.max.ms": "2"}, "fetch.wait.max.ms: it and fetch.max.wait.ms"},
 		{settings{jaas: plain + `username="a" password="hunter2";`, "sasl.password": "hunter22"}, "sasl.password: it and sasl.jaas.config"},
@@ -133,7 +151,7 @@ func TestRefusalsGiveTheCureAndNoSecret(t *testing.T) {
 		{settings{"sasl.mechanism": "AWS_MSK_IAM"}, "OAuthToken"},
 		{settings{"sasl.login.callback.handler.class": "com.example.Login"}, "OAuthToken"},
 		{settings{assignors: consumer + "StickyAssignor"}, "CooperativeStickyAssignor"},
-		{settings{"auto.offset.reset": "by_duration:PT1H"}, "want earliest"},
+		{settings{"auto.offset.reset": "by_duration:1h"}, "want earliest"},
 		{settings{"partitioner.class": "com.example.Mine"}, "set Partition"},
 	} {
 		_, _, errs := props.Translate(c.in)
@@ -167,6 +185,31 @@ func FuzzJAAS(f *testing.F) {
 		out, _, errs := props.Translate(settings{jaas: plain + `username="a" password="` + quoted + `";`})
 		if out["sasl.password"] != "p"+text || errs != nil {
 			t.Errorf("got %q, %v", out, errs)
+		}
+	})
+}
+
+func FuzzByDuration(f *testing.F) {
+	f.Add("P1DT2H3M4.5S", uint32(90))
+	f.Fuzz(func(t *testing.T, text string, minutes uint32) {
+		if d, _ := props.ByDuration("by_duration:" + text); d < 0 {
+			t.Errorf("%q is %v", text, d)
+		}
+		minutes %= 1_000_000
+		written := fmt.Sprintf("by_duration:P%dDT%dH%dM", minutes/1440, minutes%1440/60, minutes%60)
+		if d, ok := props.ByDuration(written); !ok || d != time.Duration(minutes)*time.Minute {
+			t.Errorf("%q is %v, %t", written, d, ok)
+		}
+	})
+}
+
+func FuzzTranslate(f *testing.F) {
+	f.Add("batch.size", "0x10 k")
+	f.Add("ssl.truststore.location", "a.jks")
+	f.Add("ssl.keystore.key", "-----BEGIN KEY----- AAAA -----END KEY-----")
+	f.Fuzz(func(t *testing.T, name, value string) {
+		if out, _, errs := props.Translate(settings{name: value}); errs == nil {
+			checkSettled(t, out)
 		}
 	})
 }

@@ -3,86 +3,57 @@ package props
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
-// The formats of Java's key and trust stores.
-const (
-	formatJKS    = "JKS"
-	formatPEM    = "PEM"
-	formatPKCS12 = "PKCS12"
-)
-
-// notJKS stands before the name of a PKCS12 file that is called *.jks, as
-// keytool's often are. It leads to the same file, and keeps the translated
-// setting, which has no type beside it, from being taken for JKS.
-const notJKS = "/./"
-
-// storeFormat returns the declared format of a store, or else the one that its
-// name suggests, or else "".
-func storeFormat(declared, location string) string {
-	if declared != "" {
-		return strings.ToUpper(declared)
+// store takes the location and the type of the "truststore" or the "keystore".
+// JKS and PKCS12 need no telling apart here: the file's first bytes do that.
+func (t *translation) store(kind string) (location string, isPEM bool) {
+	name, typeName := "ssl."+kind+".location", "ssl."+kind+".type"
+	declared, location := strings.ToUpper(t.take(typeName)), t.take(name)
+	namedPEM := slices.Contains([]string{".pem", ".crt"}, strings.ToLower(filepath.Ext(location)))
+	switch {
+	case location == "":
+	case declared == "" || declared == "PEM":
+		return location, namedPEM || declared == "PEM"
+	case declared != "JKS" && declared != "PKCS12":
+		t.refuse(name, "a store of type %.100q cannot be read; convert it with `keytool -importkeystore -srckeystore %s -srcstoretype %s -destkeystore %s.p12 -deststoretype PKCS12`, then set %s=%[4]s.p12 and %[6]s=PKCS12",
+			declared, shellWord(location), shellWord(declared), kind, name, typeName)
+	case namedPEM:
+		t.refuse(name, "the file is named as PEM but %s is %s; correct the type, or name the file *.p12 or *.jks", typeName, declared)
+	default:
+		return location, false
 	}
-	switch strings.ToLower(filepath.Ext(location)) {
-	case ".jks":
-		if dir, _ := filepath.Split(location); !strings.HasSuffix(dir, notJKS) {
-			return formatJKS
-		}
-	case ".pem", ".crt":
-		return formatPEM
-	case ".p12", ".pfx":
-		return formatPKCS12
-	}
-	return ""
+	return "", false
 }
 
 func (t *translation) trustStore() {
 	const name = "ssl.truststore.location"
 	t.inlinePEM("ssl.truststore.certificates", "ssl.ca.pem")
-	t.ignore("ssl.truststore.password")
-	declared, location := t.take("ssl.truststore.type"), t.take(name)
-	switch {
-	case location == "":
-	case storeFormat(declared, location) == formatPEM:
+	switch location, isPEM := t.store("truststore"); {
+	case isPEM:
 		t.set(name, "ssl.ca.location", location)
-	default:
-		t.refuse(name, "librdkafka reads trusted certificates only as PEM; convert the store with `keytool -list -rfc -keystore %s > ca.pem`, then set %s=ca.pem and ssl.truststore.type=PEM",
-			shellWord(location), name)
+	case location != "":
+		t.set(name, name, location)
+		return
 	}
+	t.ignore("ssl.truststore.password")
 }
 
 func (t *translation) keyStore() {
 	const name = "ssl.keystore.location"
 	t.inlinePEM("ssl.keystore.certificate.chain", "ssl.certificate.pem")
 	t.inlinePEM("ssl.keystore.key", "ssl.key.pem")
-	declared, location := t.take("ssl.keystore.type"), t.take(name)
-	if location == "" {
-		t.ignore("ssl.keystore.password")
-		return
-	}
-	switch format := storeFormat(declared, location); format {
-	case formatPEM:
-		t.ignore("ssl.keystore.password")
+	switch location, isPEM := t.store("keystore"); {
+	case isPEM:
 		t.set(name, "ssl.certificate.location", location)
 		t.set(name, "ssl.key.location", location)
-	case formatPKCS12, "":
-		if storeFormat("", location) == formatPEM {
-			t.refuse(name, "the file is named as PEM but ssl.keystore.type is PKCS12; correct the type, or name the file *.p12")
-			return
-		}
-		if storeFormat("", location) == formatJKS {
-			dir, file := filepath.Split(location)
-			if dir == "" {
-				dir = "."
-			}
-			location = strings.TrimSuffix(dir, "/") + notJKS + file
-		}
+	case location != "":
 		t.set(name, name, location)
-	default:
-		t.refuse(name, "librdkafka cannot read a key store of type %q; convert it with `keytool -importkeystore -srckeystore %s -destkeystore client.p12 -deststoretype PKCS12`, then set %s=client.p12 and ssl.keystore.type=PKCS12",
-			format, shellWord(location), name)
+		return
 	}
+	t.ignore("ssl.keystore.password")
 }
 
 var pemBlock = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]+)-----([A-Za-z0-9+/=\s]+)-----END [A-Z0-9 ]+-----`)

@@ -3,11 +3,14 @@ package rdkafka
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/props"
 	"github.com/harken/harken/internal/driver/shared"
 )
 
@@ -73,17 +76,30 @@ func FuzzCheck(f *testing.F) {
 	})
 }
 
-func TestListedNamesExist(t *testing.T) {
-	names := slices.Concat(commonNames, consumerOnly, producerOnly)
-	for alias := range aliases {
-		names = append(names, alias)
-	}
-	for _, name := range names {
+func TestTheVocabularyIsLibrdkafkas(t *testing.T) {
+	for _, name := range slices.Concat(props.Names(), consumerOnly, producerOnly, slices.Collect(maps.Keys(aliases))) {
 		if name == "plugin.library.paths" {
 			continue
 		}
-		if err := try(name, "1"); err != nil && strings.Contains(err.Error(), "No such") {
-			t.Error(err)
+		if err := try(name, "1"); props.ReadInGo(name) && err == nil || !props.ReadInGo(name) && err != nil && strings.Contains(err.Error(), "No such") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	for name, limits := range props.Numbers {
+		if name == "fetch.min.bytes" {
+			continue // librdkafka checks its range only when it makes a consumer
+		}
+		for n, taken := range map[int64]bool{limits.Min - 1: false, limits.Min: true, limits.Max: true, limits.Max + 1: false} {
+			if err := try(name, strconv.FormatInt(n, 10)); (err == nil) != taken {
+				t.Errorf("%s=%d: %v", name, n, err)
+			}
+		}
+	}
+	for name, words := range props.Choices {
+		for _, word := range words {
+			if err := try(name, word); err != nil {
+				t.Error(err)
+			}
 		}
 	}
 }

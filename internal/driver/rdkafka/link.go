@@ -45,18 +45,18 @@ type link struct {
 // open makes a client from config and starts looking after it.
 func open[H handle](s driver.Settings, config kafka.ConfigMap, create func(*kafka.ConfigMap) (H, error)) (*link, H, error) {
 	l := &link{
-		logger: cmp.Or(s.Logger, slog.Default()), token: s.Token,
-		logs: make(chan kafka.LogEvent, 64), queries: make(chan struct{}, mostQueries),
+		logger: cmp.Or(s.Logger, slog.Default()),
+		logs:   make(chan kafka.LogEvent, 64), queries: make(chan struct{}, mostQueries),
 	}
 	l.connections.Brokers, _ = config["bootstrap.servers"].(string)
 	config["go.logs.channel.enable"] = true
 	config["go.logs.channel"] = l.logs
 	config["log.thread.name"] = false
-	h, err := create(&config)
+	h, err := createWithCredentials(&s, config, create)
 	if err != nil {
 		return nil, h, driver.WithClass(driver.Misconfigured, describe("the properties do not make a Kafka client", err))
 	}
-	l.handle = h
+	l.handle, l.token = h, s.Token
 	l.life, l.end = context.WithCancel(context.Background())
 	l.helpers.Go(l.relayLog)
 	if l.token != nil {

@@ -160,7 +160,7 @@ func (a *app) connect(cmd *cobra.Command) (*cluster.Cluster, error) {
 			return nil, err
 		}
 	}
-	settings, ignored, errs := props.Translate(file)
+	settings, ignored, errs := props.Translate(props.ForTool(file))
 	if len(errs) > 0 {
 		return nil, fmt.Errorf("%s: %w", a.config, errors.Join(errs...))
 	}

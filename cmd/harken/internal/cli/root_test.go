@@ -51,6 +51,7 @@ func TestAServicesOwnFileServesAsConfig(t *testing.T) {
 	b.CreateTopic("orders", 1)
 	b.SetCommitted("billing", "orders", 0, 0, "")
 	file := configFile(t, "\uFEFFbootstrap.servers : "+b.Addrs()[0]+" \r\ngroup.id=billing\r\nmax.poll.records=5\r\nacks=1\r\n"+
+		"partitioner.class=com.example.ByTenant\r\npartition.assignment.strategy=com.example.ByZone\r\nauto.offset.reset=by_duration:PT1H\r\n"+
 		"enable.auto.commit=true\r\nkey.deserializer=K\r\nvalue.deserializer=V\r\n")
 	c := start(t, nil, "lag --timeout 1m --config", file).exits(0, "key.deserializer, value.deserializer")
 	expect.Text(t, c.table(), "billing orders 0 0 0 0")
@@ -63,7 +64,7 @@ func TestABadConfigIsExplainedWithoutItsSecrets(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
 	for text, want := range map[string]string{
-		"ssl.keystore.location=me.jks\nssl.keystore.password=hunter2": "keytool -importkeystore",
+		"ssl.keystore.location=me.jks\nssl.keystore.password=hunter2\nsecurity.protocol=SSL": `ssl.keystore.location "me.jks"`,
 		"sasl.pasword=hunter2": `did you mean "sasl.password"`,
 		"sasl.jaas.config=x.PlainLoginModule required username=a password=\"hunter2": "not closed",
 		"acks=all\nhunter2": "line 2",
