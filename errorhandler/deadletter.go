@@ -18,9 +18,10 @@ import (
 // number if the topic has such a partition. Spring Kafka's headers are added,
 // which say where the record came from and why it failed: the error's type, its
 // text (up to 1 KiB), and a panic's stack or the chain of causes (up to 8 KiB).
-// If the record is then too large, those headers are cut back, in the end to
-// nothing; if it still is, Recover fails and the record stays uncommitted. Their
-// names differ with retry topics; [ReadLetter] reads either kind.
+// If the record is then too large, it is compressed with zstd, and then those
+// headers are cut back, in the end to nothing; if it still is, Recover fails and
+// the record stays uncommitted. Their names differ with retry topics;
+// [ReadLetter] reads either kind.
 type DeadLetter struct {
 	// Topic is where dead letters go. Empty means the source topic's name with
 	// "-dlt" added, also for a record that last failed on a retry topic.

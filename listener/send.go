@@ -29,11 +29,12 @@ type Message struct {
 //
 // Without transactions Send returns once the broker has acknowledged every
 // message. After an error some may have been written, and a call that is
-// retried sends again. If a topic's max.message.bytes is below the batch.size
-// property (65,536), a message can overtake a refused batch, and is then written
-// a second time, in its place; lower batch.size to rule that out. A hook's
-// context works too, and so does a handler's after it has returned, for as long
-// as the container runs and that context has not ended.
+// retried sends again. A topic whose max.message.bytes is below the batch.size
+// property (65,536) gets one message at a time. Finding that out takes the right
+// DescribeConfigs; without it, lower batch.size, or a message that overtakes a
+// refused batch is written a second time, in its place. A hook's context works
+// too, and so does a handler's after it has returned, for as long as the
+// container runs and that context has not ended.
 //
 // With transactions Send copies the messages and returns at once. They become
 // visible together with the record's offset, and never if the call fails. One

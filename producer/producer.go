@@ -143,9 +143,10 @@ func New(c Config) (*Producer, error) {
 // delivery.timeout.ms (two minutes) has passed. The topic's max.message.bytes
 // limits a message's size. The Producer stays usable after any error.
 //
-// If that limit is below the batch.size property (65,536), a message can
-// overtake a refused batch, and is then written a second time, in its place.
-// Lower batch.size to rule that out.
+// A topic whose limit is below the batch.size property (65,536) gets one message
+// at a time. Finding that out takes the right DescribeConfigs; without it, lower
+// batch.size, or a message that overtakes a refused batch is written a second
+// time, in its place.
 func (p *Producer) Send(ctx context.Context, ms ...listener.Message) error {
 	if p.closed.Load() {
 		return ErrClosed

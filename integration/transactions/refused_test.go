@@ -2,7 +2,6 @@ package transactions
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -131,7 +130,7 @@ func TestSendsThatFitOnlyApartAreNoFailure(t *testing.T) {
 
 // failLarge has the second of three records fail, with a value of the given size.
 func (p *pipe) failLarge(size int) (dead, value string) {
-	dead, value = p.deadLetters(1, small), strings.Repeat(rand.Text(), size)[:size]
+	dead, value = p.deadLetters(1, small), string(noise(size))
 	p.handle(func(ctx context.Context, r *listener.Record) error {
 		if r.Offset == 1 {
 			return errors.New(strings.Repeat("declined ", 100))
@@ -151,7 +150,9 @@ func TestADeadLetterNearTheLimitLosesHeadersAndNotItsValue(t *testing.T) {
 			p.finish(p.Start(p.cfg), 3)
 			p.wantCalls("A0 A1 A2")
 			p.want(p.out, "A0 A2")
-			if _, ok := p.want(dead, value)[0].Headers.Get("kafka_dlt-original-topic"); ok != keepsOrigin {
+			letter := p.WaitRecords(dead, 1)[0]
+			expect.Equal(t, "the value is whole", string(letter.Value) == value, true)
+			if _, ok := letter.Headers.Get("kafka_dlt-original-topic"); ok != keepsOrigin {
 				t.Errorf("the letter names its origin: %t, want %t", ok, keepsOrigin)
 			}
 		})

@@ -25,6 +25,10 @@ type Outgoing struct {
 	// PartitionIsHint lets the partitioner choose when the topic has no such
 	// partition, which is otherwise an error.
 	PartitionIsHint bool
+	// MayCompress has a record that is refused for its size sent again with
+	// zstd, before Leaner is tried. It is for a copy of a record that another
+	// topic took, perhaps only compressed.
+	MayCompress bool
 	// Leaner lists ever smaller replacements for Headers. They are tried in
 	// turn when the record is refused for its size.
 	Leaner [][]Header
@@ -37,7 +41,7 @@ type Outgoing struct {
 }
 
 // A Receipt says what became of one record. The zero value means that it was
-// not sent, or that its fate is unknown.
+// not sent, or that its outcome is unknown.
 type Receipt struct {
 	Written   bool
 	Partition int32 // where it was written

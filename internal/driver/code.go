@@ -27,7 +27,10 @@ const (
 	InvalidReplicationFactor           Code = 38
 	InvalidConfig                      Code = 40
 	PolicyViolation                    Code = 44
+	OutOfOrderSequenceNumber           Code = 45
 	InvalidProducerEpoch               Code = 47
+	InvalidTxnState                    Code = 48
+	InvalidProducerIDMapping           Code = 49
 	InvalidTransactionTimeout          Code = 50
 	TransactionalIDAuthorizationFailed Code = 53
 	GroupIDNotFound                    Code = 69

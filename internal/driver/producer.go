@@ -8,12 +8,12 @@ import (
 
 // A Sender writes records: idempotently, with acks=all and Java's partitioner.
 // Records of one call that share a partition are written in order. It honours
-// PartitionIsHint and Leaner, and stays usable after any error. Any goroutine
-// may use it.
+// PartitionIsHint, MayCompress and Leaner, and stays usable after any error. Any
+// goroutine may use it.
 type Sender interface {
 	// Send returns once every record is acknowledged, one has failed or ctx has
-	// ended. Before it returns it sets the Receipt of each record whose fate it
-	// knows, and it does not touch ms afterwards.
+	// ended. Before it returns it sets the Receipt of each record whose outcome
+	// it knows, and it does not touch ms afterwards.
 	Send(ctx context.Context, ms []delivery.Outgoing) error
 	// Close fails the calls under way and all later ones, promptly.
 	Close()

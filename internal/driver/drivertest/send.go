@@ -5,13 +5,17 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -157,4 +161,175 @@ func (s suite) TestSendEndsWithItsContextOrClose(t *testing.T) {
 	}
 	p.Close()
 	WantError(t, <-closed, driver.ClientFailed, 0)
+}
+
+func (s suite) TestFullQueueWaitsAndKeepsOrder(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	var ms []delivery.Outgoing
+	var want []string
+	for i := range 200 {
+		ms, want = append(ms, f.Out(strconv.Itoa(i))), append(want, strconv.Itoa(i))
+	}
+	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, DropAnswer: true, Times: 1})
+	expect.NoError(t, f.Sender(map[string]string{"queue.buffering.max.messages": "10"}).Send(f.Ctx, ms))
+	f.WantValues(want...)
+}
+
+func (s suite) TestARecordThatNoQueueHoldsIsRefused(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	p := f.Sender(map[string]string{"queue.buffering.max.kbytes": "256"})
+	WantError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(strings.Repeat("x", 300_000))}), driver.TooLarge, driver.MessageTooLarge, "buffer.memory")
+	expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(strings.Repeat("x", 250_000))}))
+}
+
+// The first two records would fill a batch that is too large for the topic, and
+// the third would travel in the next.
+func (s suite) TestNoRecordOvertakesARefusedBatch(t *testing.T) {
+	t.Parallel()
+	a, b := strings.Repeat("a", 1200), strings.Repeat("b", 1200)
+	for _, batchSize := range []string{"65536", "2600", "2000"} {
+		t.Run("batch.size="+batchSize, func(t *testing.T) {
+			f := NewFixture(t, s.Driver, 1, "max.message.bytes=2000")
+			p := f.Sender(map[string]string{"batch.size": batchSize, "batch.num.messages": "2", "linger.ms": "300"})
+			expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(a), f.Out(b), f.Out("c")}))
+			f.WantValues(a, b, "c")
+		})
+	}
+}
+
+func (s suite) TestManyRecordsAreCutIntoBatchesThatFit(t *testing.T) {
+	s.eachWay(t, 1, []string{"max.message.bytes=70000"}, func(t *testing.T, f *Fixture, write func(...delivery.Outgoing) error) {
+		var ms []delivery.Outgoing
+		var want []string
+		for i := range 1000 {
+			want = append(want, strconv.Itoa(i)+strings.Repeat("x", 1000))
+			ms = append(ms, f.Out(want[i]))
+		}
+		requests := f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Delay: time.Millisecond})
+		expect.NoError(t, write(ms...))
+		if n := requests.Hits(); n > len(ms)/2 {
+			t.Errorf("%d records took %d requests", len(ms), n)
+		}
+		f.WantValues(want...)
+	})
+}
+
+// A codec with a short memory cannot see that the value repeats.
+func (s suite) TestARecordThatFitsOnlyCompressed(t *testing.T) {
+	s.eachWay(t, 1, []string{"max.message.bytes=500000"}, func(t *testing.T, f *Fixture, write func(...delivery.Outgoing) error) {
+		block := make([]byte, 200_000)
+		_, _ = rand.Read(block) // it never fails
+		big := f.Out(strings.Repeat(string(block), 10))
+		WantError(t, write(big), driver.TooLarge, driver.MessageTooLarge)
+		big.Headers, big.Leaner, big.MayCompress = padding(10), [][]delivery.Header{nil}, true
+		expect.NoError(t, write(f.Out("a"), big, f.Out("b")))
+		expect.NoError(t, write(f.Out("c")))
+		f.WantValues("a", string(big.Value), "b", "c")
+		expect.Equal(t, "its headers", len(f.Read(f.Topic)[1].Headers), 1)
+	})
+}
+
+func (s suite) TestRecordsArriveAsGivenWithReceipts(t *testing.T) {
+	s.eachWay(t, 2, nil, func(t *testing.T, f *Fixture, write func(...delivery.Outgoing) error) {
+		f.Fill(1, 2)
+		old := time.UnixMilli(time.Now().Add(-time.Hour).UnixMilli())
+		ms := []delivery.Outgoing{
+			{Topic: f.Topic, Partition: 1, Value: []byte{}, Timestamp: old, Headers: []delivery.Header{{Key: "null"}, {Key: "empty", Value: []byte{}}}},
+			{Topic: f.Topic, Partition: 1, Key: []byte{}},
+		}
+		expect.NoError(t, write(ms...))
+		for i, m := range ms {
+			expect.Equal(t, "receipt", m.Receipt, delivery.Receipt{Written: true, Partition: 1, Offset: int64(2 + i)})
+		}
+		got := f.WaitRecords(f.Topic, 4)[2:]
+		expect.List(t, "nulls", []bool{
+			got[0].Key == nil, got[0].Value == nil, got[1].Key == nil, got[1].Value == nil,
+			got[0].Headers[0].Value == nil, got[0].Headers[1].Value == nil,
+		}, true, false, false, true, true, false)
+		expect.Equal(t, "timestamp", got[0].Timestamp.UnixMilli(), old.UnixMilli())
+	})
+}
+
+func (s suite) TestEachTopicOfASendHasItsOwnReceipt(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	p := f.Sender(map[string]string{"topic.metadata.propagation.max.ms": "100"})
+	for range 2 { // before and after the topic is known to be missing
+		ms := []delivery.Outgoing{f.Out("lost"), f.Out("kept")}
+		ms[0].Topic += "-absent"
+		WantError(t, p.Send(f.Ctx, ms), driver.Rejected, driver.UnknownTopicOrPartition, ms[0].Topic)
+		WantError(t, ms[0].Receipt.Err, driver.Rejected, driver.UnknownTopicOrPartition)
+		expect.Equal(t, "the other record is written", ms[1].Receipt.Written, true)
+	}
+}
+
+func (s suite) TestATopicThatIsCreatedAgain(t *testing.T) {
+	s.eachWay(t, 1, nil, func(t *testing.T, f *Fixture, write func(...delivery.Outgoing) error) {
+		expect.NoError(t, write(f.Out("old")))
+		f.DeleteTopic(f.Topic)
+		f.CreateTopic(f.Topic, 2)
+		a, b := f.Out("a"), f.Out("b")
+		a.Partition, b.Partition = 1, 1
+		expect.NoError(t, write(a, b))
+		f.WantValues("a", "b")
+	})
+}
+
+func (s suite) TestACancelledSendKeepsNoneOfItsCallersBytes(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	p := f.Sender(nil)
+	held := f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Hold: true, Code: kafkatest.NotEnoughReplicas, Times: 1})
+	ctx, cancel := context.WithCancel(f.Ctx)
+	ms, done := []delivery.Outgoing{f.Out("a")}, make(chan error)
+	go func() { done <- p.Send(ctx, ms) }()
+	held.Wait(1)
+	cancel()
+	WantError(t, <-done, driver.Retriable, 0, "canceled")
+	ms[0].Value[0] = '!'
+	held.Clear()
+	expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out("b")}))
+	f.WantValues("a", "b")
+}
+
+func (s suite) TestAnOutageOutlastsTheDeliveryTimeout(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	p := f.Sender(map[string]string{"delivery.timeout.ms": "3000"})
+	expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out("a")}))
+	restore := f.Outage()
+	WantError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out("expired")}), driver.Retriable, 0, f.Topic)
+	expect.NoError(t, f.Ctx.Err())
+	restore()
+	testbed.Eventually(t, "a send", func() bool { return p.Send(f.Ctx, []delivery.Outgoing{f.Out("b")}) == nil })
+	expect.Equal(t, "the second record", string(f.WaitRecords(f.Topic, 2)[1].Value), "b")
+}
+
+func (s suite) TestEveryCodec(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1, "max.message.bytes=50000")
+	codecs, value := []string{"gzip", "snappy", "lz4", "zstd"}, strings.Repeat("x", 100_000)
+	for _, codec := range codecs {
+		p := f.Sender(map[string]string{"compression.type": codec, "compression.level": "3"})
+		expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out(value)}))
+	}
+	f.WantValues(slices.Repeat([]string{value}, len(codecs))...)
+}
+
+// The partitions are those that librdkafka chooses.
+func (s suite) TestOtherPartitioners(t *testing.T) {
+	f := NewFixture(t, s.Driver, 7)
+	for name, want := range map[string][]int32{
+		"consistent": {0, 0, 4, 0, 6, 4},
+		"fnv1a":      {2, 2, 6, 6, 4, 0},
+		"murmur2":    {2, 2, 5, 6, 3, 5},
+	} {
+		ms := make([]delivery.Outgoing, 6)
+		for i, key := range [][]byte{nil, {}, []byte("a"), []byte("order-17"), []byte("kafka"), []byte("zz")} {
+			ms[i] = f.Out("")
+			ms[i].Key = key
+		}
+		expect.NoError(t, f.Sender(map[string]string{"partitioner": name}).Send(f.Ctx, ms))
+		var got []int32
+		for _, m := range ms {
+			got = append(got, m.Receipt.Partition)
+		}
+		expect.List(t, name, got, want...)
+	}
 }

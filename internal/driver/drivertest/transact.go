@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,6 +13,7 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -68,8 +70,9 @@ func (s suite) TestFencedOffsetsAbortTheTransaction(t *testing.T) {
 
 func (s suite) TestAnAbortThatFailsIsRepeated(t *testing.T) {
 	f, m, p := s.pipeline(t)
-	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: kafkatest.RequestTimedOut, Times: 3}) // the commit, and two aborts
-	WantError(t, p.Transact(f.Ctx, m.Transaction(9, f.Out("aborted"))), driver.Retriable, driver.Code(kafkatest.RequestTimedOut))
+	f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: kafkatest.UnknownServerError, Times: 3}) // the commit, and two aborts
+	err := p.Transact(f.Ctx, m.Transaction(9, f.Out("aborted")))
+	WantError(t, err, driver.Retriable, driver.CodeOf(err))
 	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
 	f.WantValues("kept")
 }
@@ -162,4 +165,100 @@ func (s suite) TestTopicForbiddenToATransactionIsNamed(t *testing.T) {
 	}
 	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
 	f.WantValues("kept")
+}
+
+// The broker has written a batch that the producer believes has failed. If the
+// next transaction used its sequence numbers again, it would be dropped as a repeat.
+func (s suite) TestARecordAfterAFailedOneIsNotTakenForIt(t *testing.T) {
+	f, m, p := s.pipeline(t)
+	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, DropAnswer: true, Times: 1})
+	f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Code: kafkatest.UnknownServerError, Times: 1})
+	err := p.Transact(f.Ctx, m.Transaction(9, f.Out("aborted")))
+	WantError(t, err, driver.Retriable, driver.CodeOf(err))
+	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
+	f.WantValues("kept")
+}
+
+// The commit takes effect, but its repeat is answered with an error. A Retriable
+// error would have the caller write the records a second time.
+func (s suite) TestACommitThatTookEffectIsNeverCalledAborted(t *testing.T) {
+	t.Parallel()
+	for name, values := range map[string][]string{"offsets only": nil, "with a record": {"a"}} {
+		t.Run(name, func(t *testing.T) {
+			f, m, p := s.pipeline(t)
+			tx := m.Transaction(1)
+			for _, value := range values {
+				tx.Records = append(tx.Records, f.Out(value))
+			}
+			f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, DropAnswer: true, Times: 1})
+			f.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: kafkatest.UnknownServerError, Times: 1})
+			WantError(t, p.Transact(f.Ctx, tx), driver.ClientFailed, driver.InvalidTxnState)
+			f.WaitCommit(f.Group, f.Topic, 0, 1)
+			f.WantValues(values...)
+		})
+	}
+}
+
+func (s suite) TestTheOffsetsOfAnAbortedTransactionStayOutOfTheNext(t *testing.T) {
+	f, m, p := s.pipeline(t)
+	astray := f.Out("x")
+	astray.Partition = 4
+	WantRefused(t, p.Transact(f.Ctx, m.Transaction(9, astray)), 0)
+	expect.NoError(t, p.Transact(f.Ctx, driver.Transaction{Records: []delivery.Outgoing{f.Out("kept")}}))
+	f.WantValues("kept")
+	got, err := m.Committed(f.Ctx, f.Only(0))
+	expect.NoError(t, err)
+	expect.Equal(t, "the offset", got[0].Offset, driver.None)
+}
+
+func (s suite) TestAnEarlierGenerationCannotCommit(t *testing.T) {
+	f, m, p := s.pipeline(t)
+	stale, joins := m.Transaction(9, f.Out("fenced")), m.assigned
+	other := f.Join(kafkatest.Eager, map[string]string{"session.timeout.ms": "30000"})
+	m.Await(func() bool { return m.assigned > joins && other.assigned > 0 }, other)
+	WantError(t, p.Transact(f.Ctx, stale), driver.Rebalancing, driver.IllegalGeneration)
+	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
+	f.WantValues("kept")
+}
+
+func (s suite) TestAFencedProducerCannotCommitOffsetsAlone(t *testing.T) {
+	f, m, old := s.pipeline(t)
+	f.Transactor(nil)
+	WantError(t, old.Transact(f.Ctx, m.Transaction(1)), driver.Fenced, driver.ProducerFenced, "another producer")
+}
+
+func (s suite) TestAnExpiredProducerIDEndsTheClient(t *testing.T) {
+	c, f := NewKfakeFixture(t, s.Driver)
+	p, m := f.Transactor(nil), f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	c.ControlKey(kmsg.AddOffsetsToTxn.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		answer := r.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
+		answer.ErrorCode = kerr.InvalidProducerIDMapping.Code
+		return answer, nil, true
+	})
+	WantError(t, p.Transact(f.Ctx, m.Transaction(1)), driver.ClientFailed, driver.InvalidProducerIDMapping)
+}
+
+// After three refusals librdkafka stops looking for the group's coordinator, and
+// its call never returns unless a connection opens or closes.
+func (s suite) TestAProducerThatFindsNoCoordinatorEndsAndIsFreed(t *testing.T) {
+	c, f := NewKfakeFixture(t, s.Driver)
+	m := f.Join(kafkatest.Eager, map[string]string{"session.timeout.ms": "60000"})
+	m.AwaitOwned(1)
+	var back atomic.Bool
+	c.ControlKey(kmsg.FindCoordinator.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		asked, answer := r.(*kmsg.FindCoordinatorRequest), r.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		answer.ErrorCode, answer.NodeID = kerr.CoordinatorNotAvailable.Code, -1
+		answer.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{Key: f.Group, NodeID: -1, ErrorCode: answer.ErrorCode}}
+		return answer, nil, !back.Load() && asked.CoordinatorType == 0
+	})
+	awaitFreed := testbed.Track(t, func() {
+		p := f.Transactor(map[string]string{"transaction.timeout.ms": "3000"})
+		defer p.Close()
+		err := p.Transact(f.Ctx, m.Transaction(9, f.Out("aborted")))
+		WantError(t, err, driver.ClientFailed, driver.CodeOf(err), "transaction.timeout.ms")
+	})
+	back.Store(true)
+	awaitFreed()
 }

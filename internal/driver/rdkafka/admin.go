@@ -23,9 +23,9 @@ func askAdmin[T any](ctx context.Context, c *consumer, doing string, query func(
 }
 
 // untilClosed returns a context that also ends when closing begins.
-func (c *consumer) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
+func (l *link) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(c.life, cancel)
+	stop := context.AfterFunc(l.life, cancel)
 	return ctx, func() { stop(); cancel() }
 }
 

@@ -31,7 +31,7 @@ func BenchmarkTransact(b *testing.B) {
 	}
 
 	b.Run("driver", func(b *testing.B) {
-		p := rdkafka.NewTransactor(s, rand.Text())
+		p := rdkafka.Driver{}.NewTransactor(s, rand.Text())
 		defer p.Close()
 		expect.NoError(b, p.Init(b.Context()))
 		t := driver.Transaction{Records: records, Offsets: []driver.Offset{{Epoch: driver.None}}}

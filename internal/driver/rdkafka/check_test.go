@@ -108,7 +108,7 @@ func TestOneMapServesEveryClient(t *testing.T) {
 	s := driver.Settings{Properties: map[string]string{
 		"group.protocol": "consumer", "fetch.max.bytes": "5000", "message.max.bytes": "2000000", "queue.buffering.max.ms": "7",
 		"max.in.flight.requests.per.connection": "100", "socket.timeout.ms": "60000", "message.timeout.ms": "120000",
-		"reconnect.backoff.ms": "2000",
+		"reconnect.backoff.ms": "2000", "transaction.timeout.ms": "10000",
 	}}
 	c, err := NewConsumer(s, "g")
 	if err != nil {

@@ -119,12 +119,18 @@ func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int,
 }
 
 func (c *consumer) TopicConfig(ctx context.Context, name string) (map[string]string, error) {
+	return c.topicConfig(ctx, c.admin, name)
+}
+
+func (l *link) topicConfig(ctx context.Context, admin *kafka.AdminClient, name string) (map[string]string, error) {
 	doing := fmt.Sprintf("read the settings of topic %q", name)
 	if err := shared.CheckTopic(name); err != nil {
 		return nil, describe(doing, err)
 	}
-	return askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (map[string]string, error) {
-		results, err := c.admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: name}}, timeout)
+	return ask(ctx, l, doing, func(ms int) (map[string]string, error) {
+		ctx, cancel := l.untilClosed(ctx)
+		defer cancel()
+		results, err := admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: name}}, requestTimeout(ms))
 		config := map[string]string{}
 		for _, r := range results {
 			err = errorUnless(r.Error)

@@ -46,21 +46,6 @@ var consumerDefaults = properties{
 	"queued.min.messages":        "50000",
 }
 
-var producerDefaults = properties{
-	// A key lands where a Java producer puts it.
-	"partitioner": "murmur2_random",
-	// Every send is awaited; this is just enough to gather one call's records.
-	"linger.ms": "1",
-	// Leaves the limit to the broker. It is just under the size of request at
-	// which a broker hangs up instead of answering.
-	"message.max.bytes": "100000000",
-	// The broker's limit applies to a batch. Under nearly any topic's limit,
-	// this keeps records that fit from being refused for their company.
-	"batch.size": "65536",
-	// How long a missing topic is given to appear.
-	"topic.metadata.propagation.max.ms": "2000",
-}
-
 // merged returns the user's properties over the defaults, without those in skip.
 func merged(s driver.Settings, defaults properties, skip []string) properties {
 	p := maps.Clone(commonDefaults)
@@ -148,11 +133,9 @@ func ConsumerConfig(s driver.Settings, group string) kafka.ConfigMap {
 	return p.configMap()
 }
 
-// transactionMillis is also how long a killed producer's transaction blocks readers.
-func transactionMillis(p properties) int { return p.number("transaction.timeout.ms", 10_000) }
-
+// producerConfig expects the defaults that package sending fills in.
 func producerConfig(s driver.Settings, transactionalID string) kafka.ConfigMap {
-	p := merged(s, producerDefaults, consumerOnly)
+	p := merged(s, nil, consumerOnly)
 	p["enable.idempotence"] = "true"
 	p["acks"] = "all"
 	p.lower("max.in.flight", 5) // the most that idempotence allows
@@ -160,20 +143,18 @@ func producerConfig(s driver.Settings, transactionalID string) kafka.ConfigMap {
 	if kib := p.number("queue.buffering.max.kbytes", 0); kib > 0 {
 		p.lower("message.max.bytes", kib*1024)
 	}
-	if transactionalID == "" {
-		delete(p, "transactional.id")
-		// Java's value; librdkafka tries for five minutes.
-		p["delivery.timeout.ms"] = strconv.Itoa(p.number("delivery.timeout.ms", 120_000))
-	} else {
-		timeout := transactionMillis(p)
+	delete(p, "transactional.id")
+	if transactionalID != "" {
+		timeout := p.number("transaction.timeout.ms", 0)
 		p["transactional.id"] = transactionalID
-		p["transaction.timeout.ms"] = strconv.Itoa(timeout)
-		// The coordinator turns a transaction away until it has written the last
-		// one's markers, which takes a few milliseconds rather than 100.
-		p["retry.backoff.ms"] = strconv.Itoa(p.number("retry.backoff.ms", 5))
 		// librdkafka refuses waits that would outlast the transaction.
 		p.lower("socket.timeout.ms", timeout)
 		p.lower("delivery.timeout.ms", timeout)
+		// A producer that is stuck in SendOffsets can be freed only once one of
+		// its connections opens or closes. This makes one close.
+		if p.number("connections.max.idle.ms", 0) == 0 {
+			p["connections.max.idle.ms"] = strconv.Itoa(min(3*timeout, 540_000))
+		}
 	}
 	m := p.configMap()
 	m["go.delivery.report.fields"] = "none"

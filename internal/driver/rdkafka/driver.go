@@ -1,6 +1,9 @@
 package rdkafka
 
-import "github.com/harken/harken/internal/driver"
+import (
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/sending"
+)
 
 // Driver implements [driver.Driver] on librdkafka.
 type Driver struct{}
@@ -14,9 +17,9 @@ func (Driver) NewConsumer(s driver.Settings, group string) (driver.Consumer, err
 }
 
 // NewSender implements [driver.Driver].
-func (Driver) NewSender(s driver.Settings) driver.Sender { return NewSender(s) }
+func (Driver) NewSender(s driver.Settings) driver.Sender { return sending.NewSender(newProducer, s) }
 
 // NewTransactor implements [driver.Driver].
 func (Driver) NewTransactor(s driver.Settings, transactionalID string) driver.Transactor {
-	return NewTransactor(s, transactionalID)
+	return sending.NewTransactor(newProducer, s, transactionalID)
 }

@@ -3,52 +3,36 @@ package rdkafka
 import (
 	"context"
 	"errors"
-	"math"
-	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/sending"
 )
 
-const (
-	// connectTimeout bounds the wait for a producer's first broker.
-	connectTimeout = 10 * time.Second
-	// closeTimeout bounds Close's wait for librdkafka to let go.
-	closeTimeout = 2 * time.Second
-	// wholeFloor is the weight that keeps every other send waiting.
-	wholeFloor = math.MaxInt32
-)
+// closeTimeout bounds Close's wait for librdkafka to free the producer.
+const closeTimeout = 2 * time.Second
 
+// A producer implements [sending.Producer].
 type producer struct {
 	*link
-	raw       *kafka.Producer
-	connected atomic.Bool
-	fatal     atomic.Pointer[error]
-	floor     *semaphore.Weighted // shared by sends; held whole to send a record alone
-	freed     chan struct{}       // closed once librdkafka has let go, after Close
+	raw *kafka.Producer
 
-	turn     chan struct{} // held during each transactional call of librdkafka
-	aborted  chan struct{} // closed once the last failed transaction is out of the way
-	spent    bool          // by that abort; read once aborted is closed
-	lifetime time.Duration // of a transaction, after which the broker aborts it
+	transactionTimeout time.Duration // 0 unless the producer is transactional
+	inCall             chan struct{} // held during each transactional call of librdkafka
+	commitAsked        bool          // for the open transaction
 }
 
-// newProducer returns a producer, which is transactional unless
-// transactionalID is empty.
-func newProducer(s driver.Settings, transactionalID string) (*producer, error) {
+func newProducer(s driver.Settings, transactionalID string) (sending.Producer, error) {
 	l, raw, err := open(s, producerConfig(s, transactionalID), kafka.NewProducer)
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{
-		link: l, raw: raw, floor: semaphore.NewWeighted(wholeFloor), freed: make(chan struct{}),
-		turn: make(chan struct{}, 1), aborted: make(chan struct{}),
-		lifetime: time.Duration(transactionMillis(canonical(s.Properties))) * time.Millisecond,
+	p := &producer{link: l, raw: raw, inCall: make(chan struct{}, 1)}
+	if transactionalID != "" {
+		p.transactionTimeout = time.Duration(properties(s.Properties).number("transaction.timeout.ms", 0)) * time.Millisecond
 	}
-	close(p.aborted)
 	l.helpers.Go(p.serveEvents)
 	return p, nil
 }
@@ -59,9 +43,7 @@ func (p *producer) serveEvents() {
 		switch e := event.(type) {
 		case kafka.Error:
 			p.noteFailure(e)
-			if e.IsFatal() {
-				_ = p.die(describe("", e)) // the next call returns it
-			} else if noToken(e) { // librdkafka logs the others
+			if noToken(e) { // librdkafka logs the others
 				p.logger.Warn("the producer has no new OAuth token", "error", describe("", e))
 			}
 		case kafka.OAuthBearerTokenRefresh:
@@ -70,74 +52,74 @@ func (p *producer) serveEvents() {
 	}
 }
 
-// die makes every later call fail, and returns the first reason why.
-func (p *producer) die(err error) error {
-	if !driver.ClassOf(err).EndsClient() {
-		err = driver.WithClass(driver.ClientFailed, err)
-	}
-	p.fatal.CompareAndSwap(nil, &err)
-	return *p.fatal.Load()
-}
-
-// ready returns nil if the producer can be used. Until a broker has answered
-// it waits for one, since librdkafka would keep records queued for minutes
-// over a wrong address or password.
-func (p *producer) ready(ctx context.Context) error {
-	if err := p.fatal.Load(); err != nil {
-		return *err
-	}
-	if p.connected.Load() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	err := p.connect(ctx, func() error {
+func (p *producer) Connect(ctx context.Context) error {
+	return p.connect(ctx, func() error {
 		time.Sleep(time.Millisecond)
-		return nil
+		return p.fatalError()
 	})
-	if err == nil {
-		p.connected.Store(true)
-	}
-	return err
 }
 
-// explain describes why a call failed, and remembers if that ends the producer.
-func (p *producer) explain(doing string, err error) error {
+func (p *producer) Partitions(ctx context.Context, topic string) (int, error) {
+	return p.partitionCount(ctx, topic)
+}
+
+func (p *producer) TopicConfig(ctx context.Context, topic string) (map[string]string, error) {
+	if !p.enter() {
+		return nil, errClosed
+	}
+	admin, err := kafka.NewAdminClientFromProducer(p.raw)
+	p.leave()
+	if err != nil {
+		return nil, describe("", err)
+	}
+	return p.topicConfig(ctx, admin, topic)
+}
+
+// fatalError returns why the producer can do no more, or nil.
+func (p *producer) fatalError() error {
+	if !p.enter() {
+		return errClosed
+	}
+	defer p.leave()
+	if err := p.raw.GetFatalError(); err != nil {
+		return sending.Ending(describe("", err))
+	}
+	return nil
+}
+
+// explain describes the error of a call or of a delivery report.
+func (p *producer) explain(err error) error {
 	if _, done := errors.AsType[*driver.Error](err); done || err == nil {
 		return err
 	}
 	// librdkafka fails what is queued before it says why.
-	if fatal := p.raw.GetFatalError(); fatal != nil {
-		return p.die(describe(doing, fatal))
+	if fatal := p.fatalError(); fatal != nil {
+		return fatal
 	}
-	if e, ok := errors.AsType[kafka.Error](err); !ok || e.IsTimeout() {
-		return p.connections.GaveUp(doing, err, nil)
+	e, ok := errors.AsType[kafka.Error](err)
+	switch {
+	case !ok || e.IsTimeout():
+		return p.connections.GaveUp("wait for the broker", err, nil)
+	case e.Code() == kafka.ErrInvalidDifferentRecord: // it shared a batch with an invalid one
+		return &driver.Error{Class: driver.Rejected, Code: driver.InvalidRecord, Err: err}
 	}
-	return describe(doing, err)
+	return describe("", err)
 }
 
 func (p *producer) Close() {
 	if !p.shut() {
 		return
 	}
+	freed := make(chan struct{})
 	go func() {
-		defer close(p.freed)
+		defer close(freed)
 		p.release(func() {
 			_ = p.raw.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking) // nobody waits for them
 			p.raw.Close()
 		})
 	}()
 	select {
-	case <-p.freed:
+	case <-freed:
 	case <-time.After(closeTimeout):
-	}
-}
-
-func (p *producer) isFreed() bool {
-	select {
-	case <-p.freed:
-		return true
-	default:
-		return false
 	}
 }

@@ -3,97 +3,188 @@ package rdkafka
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/listener"
+	"github.com/harken/harken/internal/driver/sending"
 )
 
-func (p *producer) send(ctx context.Context, ms []delivery.Outgoing) error {
+// How long a delivery report may take before the reason is looked for.
+const (
+	checkTransactionAfter = 50 * time.Millisecond
+	checkTopicAfter       = 2 * time.Second
+)
+
+// A queued is one record of a call of Produce.
+type queued struct {
+	index   int
+	topic   string
+	waiting bool // for its delivery report
+}
+
+func (p *producer) Produce(ctx context.Context, ms []delivery.Outgoing) iter.Seq[sending.Report] {
+	records := make([]queued, len(ms))
+	events := make(chan kafka.Event, len(ms)) // has room for all, so that an abandoned call blocks nobody
+	waiting, refused := p.queue(ctx, ms, records, events)
+	return func(yield func(sending.Report) bool) {
+		for _, r := range refused {
+			if !yield(r) {
+				return
+			}
+		}
+		answered := false
+		for range waiting {
+			m, err := p.nextReport(ctx, records, events)
+			if err != nil {
+				yield(p.failure(slices.IndexFunc(records, func(q queued) bool { return q.waiting }), delivery.AnyPartition, err))
+				return
+			}
+			q, at := m.Opaque.(*queued), m.TopicPartition
+			q.waiting = false
+			r := sending.Report{Index: q.index, Partition: at.Partition, Offset: int64(at.Offset)}
+			if at.Error != nil {
+				r = p.failure(q.index, at.Partition, at.Error)
+			}
+			if answered = answered || r.Err == nil; !yield(r) {
+				return
+			}
+		}
+		if answered {
+			p.connections.Answered()
+		}
+	}
+}
+
+// queue hands ms to librdkafka. It returns how many were taken, and a report on
+// the first record of each topic that was not.
+func (p *producer) queue(ctx context.Context, ms []delivery.Outgoing, records []queued, events chan kafka.Event) (taken int, refused []sending.Report) {
+	if len(ms) == 0 {
+		return 0, nil
+	}
 	if !p.enter() {
-		return errClosed
+		return 0, []sending.Report{{Err: errClosed}}
 	}
 	defer p.leave()
-	if _, err := unsendable(ms); err != nil || len(ms) == 0 {
-		return err
-	}
-	if err := p.ready(ctx); err != nil {
-		return err
-	}
-	for len(ms) > 0 {
-		// A record that may be sent again in another form ends its flight, or
-		// those behind it would overtake it.
-		n := 1 + slices.IndexFunc(ms, func(m delivery.Outgoing) bool { return m.PartitionIsHint || len(m.Leaner) > 0 })
-		if n == 0 {
-			n = len(ms)
-		}
-		if err := p.sendRun(ctx, ms[:n]); err != nil {
-			return err
-		}
-		ms = ms[n:]
-	}
-	return nil
-}
-
-// sendRun sends ms together, and then one by one those that need it.
-func (p *producer) sendRun(ctx context.Context, ms []delivery.Outgoing) error {
-	f, err := p.fly(ctx, ms, 1)
-	if err != nil || !f.failed {
-		return err
-	}
-	for i, fate := range f.fates {
-		code := codeOf(fate.err)
-		if fate.err != nil && !errors.Is(fate.err, errUnsent) && !batchRefused(code) && !amend(&ms[i], code) {
-			return p.explain(sending(&ms[i]), fate.err)
-		}
-	}
-	// A record that got past a refused batch of its partition is written again,
-	// so that the partition ends in the right order. That takes a topic whose
-	// limit is below batch.size.
-	broken := map[listener.TopicPartition]bool{}
-	for i, fate := range f.fates {
-		at := listener.TopicPartition{Topic: ms[i].Topic, Partition: fate.partition}
-		if fate.err == nil && !broken[at] {
+	var (
+		record    kafka.Message
+		refreshed []string // topics whose metadata was read for this call
+	)
+	for i := range ms {
+		m := &ms[i]
+		if slices.ContainsFunc(refused, func(r sending.Report) bool { return ms[r.Index].Topic == m.Topic }) {
 			continue
 		}
-		broken[at] = true
-		if err := p.sendAlone(ctx, ms[i:i+1]); err != nil {
-			return err
+		records[i] = queued{index: i, topic: m.Topic}
+		record = kafka.Message{
+			TopicPartition: kafka.TopicPartition{Topic: &m.Topic, Partition: m.Partition},
+			Key:            m.Key, Value: m.Value, Headers: headersOut(m.Headers), Timestamp: m.Timestamp,
+			Opaque: &records[i],
 		}
+		if err := p.queueOne(ctx, &record, events, &refreshed); err != nil {
+			refused = append(refused, p.failure(i, m.Partition, err))
+			continue
+		}
+		records[i].waiting = true
+		taken++
 	}
-	return nil
+	return taken, refused
 }
 
-// sendAlone sends one record in a batch of its own, so a refusal is its own.
-func (p *producer) sendAlone(ctx context.Context, one []delivery.Outgoing) error {
+func (p *producer) queueOne(ctx context.Context, m *kafka.Message, events chan kafka.Event, refreshed *[]string) error {
 	for {
-		f, err := p.fly(ctx, one, wholeFloor)
-		if err != nil || !f.failed {
-			return err
+		err := p.raw.Produce(m, events)
+		if err == nil {
+			return nil
 		}
-		if err := f.fates[0].err; !amend(&one[0], codeOf(err)) {
-			return p.explain(sending(&one[0]), err)
+		switch topic := *m.TopicPartition.Topic; codeOf(err) {
+		case kafka.ErrQueueFull:
+			if err := p.sleep(ctx, 2*time.Millisecond); err != nil {
+				return err
+			}
+		case kafka.ErrUnknownTopic, kafka.ErrUnknownPartition, kafka.ErrUnknownTopicOrPart, kafka.ErrTopicException, kafka.ErrTopicAuthorizationFailed:
+			if slices.Contains(*refreshed, topic) {
+				return err
+			}
+			// The refusal rests on metadata that may be minutes old.
+			*refreshed = append(*refreshed, topic)
+			p.refresh(ctx, topic)
+		default:
+			return err
 		}
 	}
 }
 
-// fly launches and lands a flight, holding so much of the floor.
-func (p *producer) fly(ctx context.Context, ms []delivery.Outgoing, weight int64) (*flight, error) {
-	if err := p.floor.Acquire(ctx, weight); err != nil {
-		return nil, p.explain(sending(&ms[0]), err)
+// refresh reads a topic's metadata. If that fails, the old metadata stands.
+func (p *producer) refresh(ctx context.Context, topic string) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_, _ = p.partitionCount(ctx, topic)
+}
+
+// nextReport waits for a delivery report on one of records.
+func (p *producer) nextReport(ctx context.Context, records []queued, events chan kafka.Event) (*kafka.Message, error) {
+	select {
+	case event := <-events: // much cheaper than the select below
+		return event.(*kafka.Message), nil
+	default:
 	}
-	defer p.floor.Release(weight)
-	if p.life.Err() != nil {
-		return nil, errClosed
+	var checkTransaction <-chan time.Time
+	if p.transactionTimeout > 0 {
+		checkTransaction = time.Tick(checkTransactionAfter)
 	}
-	f, err := p.launch(ctx, ms)
-	if err == nil {
-		hinted := ms[len(ms)-1].PartitionIsHint
-		err = p.land(ctx, f, func(err error) bool { return !batchRefused(codeOf(err)) && !hinted })
-		f.setReceipts()
+	for checkTopic := time.Tick(checkTopicAfter); ; {
+		select {
+		case event := <-events:
+			return event.(*kafka.Message), nil
+		case <-checkTransaction:
+			p.purgeIfFailed()
+		case <-checkTopic:
+			p.refreshWaiting(ctx, records)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-p.life.Done():
+			return nil, errClosed
+		}
 	}
-	if err != nil {
-		return nil, p.explain(sending(&ms[0]), err)
+}
+
+// purgeIfFailed drops the queued records of a transaction that has failed.
+// librdkafka 2.15.1 does so only once. A batch that was in flight just then can
+// go back into the queue, and stay there until the transaction has timed out
+// (rd_kafka_txn_set_abortable_error0; no upstream report is known).
+func (p *producer) purgeIfFailed() {
+	if p.whyFailed() != nil && p.enter() {
+		defer p.leave()
+		_ = p.raw.Purge(kafka.PurgeQueue | kafka.PurgeNonBlocking) // the next check tries again
 	}
-	return f, nil
+}
+
+// refreshWaiting reads the metadata of the topics whose reports are late.
+// librdkafka 2.15.1 repeats AddPartitionsToTxn for a deleted topic without doing
+// so (rd_kafka_txn_handle_AddPartitionsToTxn; no upstream report is known).
+func (p *producer) refreshWaiting(ctx context.Context, records []queued) {
+	var refreshed []string
+	for _, q := range records {
+		if q.waiting && !slices.Contains(refreshed, q.topic) {
+			refreshed = append(refreshed, q.topic)
+			go p.refresh(ctx, q.topic) // it ends with the producer, if not before
+		}
+	}
+}
+
+// failure returns the report on a record that failed with err.
+func (p *producer) failure(index int, partition int32, err error) sending.Report {
+	r := sending.Report{Index: index, Partition: partition, Err: p.explain(err)}
+	_, ofLibrary := errors.AsType[kafka.Error](err)
+	if p.transactionTimeout > 0 && ofLibrary && !sending.Refused(r.Err) {
+		// A record that is dropped with its transaction does not say why.
+		if cause := p.whyFailed(); cause != nil && !aboutOffsets(cause) {
+			r.Err, r.Indirect = p.explain(cause), true
+		}
+	}
+	return r
 }

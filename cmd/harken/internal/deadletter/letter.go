@@ -30,7 +30,7 @@ func (l Letter) Failed() bool { return l.Origin.Topic != "" || l.Exception != he
 // which now has so many partitions. PartitionIsHint would spare the count, but
 // such records are sent one at a time.
 func (l Letter) Replay(group string, partitions int) delivery.Outgoing {
-	out := delivery.Outgoing{Topic: l.Origin.Topic, Partition: delivery.AnyPartition, Key: l.Key, Value: l.Value}
+	out := delivery.Outgoing{Topic: l.Origin.Topic, Partition: delivery.AnyPartition, Key: l.Key, Value: l.Value, MayCompress: true}
 	if 0 <= l.Origin.Partition && int(l.Origin.Partition) < partitions {
 		out.Partition = l.Origin.Partition
 	}

@@ -74,6 +74,7 @@ func outgoing(r *listener.Record, topic string, f headers.Failure, leanest heade
 		Topic:           topic,
 		Partition:       r.Partition,
 		PartitionIsHint: true,
+		MayCompress:     true,
 		Key:             r.Key,
 		Value:           r.Value,
 		Headers:         headers.Encode(r.Headers, f, headers.Full),
