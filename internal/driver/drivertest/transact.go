@@ -262,3 +262,12 @@ func (s suite) TestAProducerThatFindsNoCoordinatorEndsAndIsFreed(t *testing.T) {
 	back.Store(true)
 	awaitFreed()
 }
+
+func (s suite) TestMetadataThatNoRequestCarriesFailsItsTransaction(t *testing.T) {
+	f, m, p := s.pipeline(t)
+	tx := m.Transaction(9, f.Out("refused"))
+	tx.Offsets[0].Metadata = strings.Repeat("x", 40_000)
+	WantError(t, p.Transact(f.Ctx, tx), driver.TooLarge, driver.OffsetMetadataTooLarge, "offset.metadata.max.bytes")
+	expect.NoError(t, p.Transact(f.Ctx, m.Transaction(1, f.Out("kept"))))
+	f.WantValues("kept")
+}

@@ -21,6 +21,10 @@ var honoured = []string{
 	"queued.max.messages.kbytes", "receive.message.max.bytes", "retry.backoff.max.ms", "retry.backoff.ms",
 	"sasl.password", "sasl.username", "session.timeout.ms", "socket.connection.setup.timeout.ms",
 	"socket.timeout.ms", "topic.metadata.refresh.interval.ms",
+	// Only a producer reads these.
+	"allow.auto.create.topics", "batch.size", "compression.level", "compression.type", "delivery.timeout.ms",
+	"linger.ms", "message.max.bytes", "partitioner", "queue.buffering.max.kbytes", "request.timeout.ms",
+	"topic.metadata.propagation.max.ms", "transaction.timeout.ms",
 }
 
 // honouredOutside are read by package credentials or by Harken itself, or have

@@ -113,13 +113,17 @@ func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int,
 }
 
 func (c *consumer) TopicConfig(ctx context.Context, name string) (map[string]string, error) {
+	return c.client.topicConfig(ctx, name)
+}
+
+func (c *client) topicConfig(ctx context.Context, name string) (map[string]string, error) {
 	if err := shared.CheckTopic(name); err != nil {
 		return nil, err
 	}
-	return ask(ctx, c.client, fmt.Sprintf("read the settings of topic %q", name), func(ctx context.Context) (map[string]string, error) {
+	return ask(ctx, c, fmt.Sprintf("read the settings of topic %q", name), func(ctx context.Context) (map[string]string, error) {
 		req := kmsg.NewPtrDescribeConfigsRequest()
 		req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}}
-		resp, err := req.RequestWith(ctx, c.client)
+		resp, err := req.RequestWith(ctx, c)
 		if err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 type transactor struct {
@@ -51,6 +52,10 @@ func (t *transactor) producer(ctx context.Context, r role) (*pooled, error) {
 func (t *transactor) Transact(ctx context.Context, tx driver.Transaction) error {
 	if i, err := checkAddresses(tx.Records); err != nil {
 		return &driver.RefusedError{Index: i, Err: err}
+	}
+	var refusals shared.Refusals
+	if refusals.Sendable(tx.Offsets); refusals.Err() != nil {
+		return errors.Unwrap(refusals.Err()) // not a CommitError, since no other offset is stored
 	}
 	s := newSearch(tx.Records)
 	var lastCode driver.Code
