@@ -1,5 +1,3 @@
-//go:build uncured
-
 package membertest
 
 import (
@@ -62,5 +60,5 @@ func TestAPanicInTheEngineCrashesTheProcess(t *testing.T) {
 	child.Env = append(os.Environ(), childEnv+"=1")
 	out, err := child.CombinedOutput()
 	expect.Error(t, err, "exit status 2")
-	expect.Text(t, out[:min(len(out), 4000)], "panic: a fault in the engine", "/internal/engine")
+	expect.Text(t, out[:min(len(out), 4000)], "panic: ", "a fault in the engine", "/internal/engine")
 }

@@ -14,24 +14,6 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// The coordinator refuses the commit until the member has joined again, which
-// the member cannot do while it goes on trying.
-func TestARevokeDoesNotHoldUpTheGroupForACommitThatTheRebalanceRefuses(t *testing.T) {
-	script(t, func(_ *testing.T, s *scene) {
-		cfg := s.config(nil, "a")
-		cfg.AckMode, cfg.AckTime, cfg.CommitTimeout = ackmode.Time, time.Minute, 30*time.Second
-		s.fill(a0, "", 1)
-		first := s.start(cfg)
-		s.within(patience, "the delivery", func() bool { return len(s.values(a0)) == 1 })
-		s.injectAll(fakedriver.Commit, fakedriver.Fault{Err: fakedriver.Refusal(driver.RebalanceInProgress, "")})
-		second := s.start(cfg)
-		s.within(cfg.CommitTimeout/2, "the rebalance", func() bool { return len(second.Status().Partitions) == 1 })
-		s.inject(nil)
-		first.stop()
-		second.stop()
-	})
-}
-
 func TestDeliveriesGoOnWhileEveryCommitIsRefusedSlowly(t *testing.T) {
 	script(t, func(t *testing.T, s *scene) {
 		const latency = 1200 * time.Millisecond

@@ -169,3 +169,24 @@ func TestASecondProcessWithTheSameInstanceIDEndsRun(t *testing.T) {
 		})
 	}
 }
+
+// The stop ends the transaction's context, which leaves its outcome unknown.
+// That is no failure of the stop, since the partition was not the member's.
+func TestAStopIsCleanWhileATransactionOfALostPartitionIsUnanswered(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		cfg := s.config(sendTo(outputTopic), "b")
+		cfg.TransactionalID, cfg.CommitTimeout = "t", time.Second
+		s.injectAll(fakedriver.Transact, fakedriver.Fault{Delay: 20 * time.Second})
+		want := s.fill(b0, "", 1)
+		r := s.start(cfg)
+		s.within(patience, "the transaction", func() bool { return len(s.journal.matching("sends Transact")) > 0 })
+		s.inject(nil)
+		other := s.start(cfg)
+		r.Expel()
+		s.caughtUp(patience, b0)
+		r.stop()
+		time.Sleep(20 * time.Second)
+		other.stop()
+		expect.List(t, "output", s.written(outputTopic), want...)
+	})
+}

@@ -1,5 +1,3 @@
-//go:build uncured
-
 package membertest
 
 import (
@@ -11,7 +9,6 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/testing/expect"
-	"github.com/harken/harken/internal/testing/fakedriver"
 )
 
 func TestARefusedSendThatUndoesASeekIsLogged(t *testing.T) {
@@ -45,26 +42,5 @@ func TestRetryableThatPanicsOnARefusedSendEndsRun(t *testing.T) {
 		if committed, _ := s.Offsets(group, b0); committed > 0 {
 			t.Errorf("offset %d is committed", committed)
 		}
-	})
-}
-
-// The stop ends the transaction's context, which leaves its outcome unknown.
-// That is no failure of the stop, since the partition was not the member's.
-func TestAStopIsCleanWhileATransactionOfALostPartitionIsUnanswered(t *testing.T) {
-	script(t, func(t *testing.T, s *scene) {
-		cfg := s.config(sendTo(outputTopic), "b")
-		cfg.TransactionalID, cfg.CommitTimeout = "t", time.Second
-		s.injectAll(fakedriver.Transact, fakedriver.Fault{Delay: 20 * time.Second})
-		want := s.fill(b0, "", 1)
-		r := s.start(cfg)
-		s.within(patience, "the transaction", func() bool { return len(s.journal.matching("sends Transact")) > 0 })
-		s.inject(nil)
-		other := s.start(cfg)
-		r.Expel()
-		s.caughtUp(patience, b0)
-		r.stop()
-		time.Sleep(20 * time.Second)
-		other.stop()
-		expect.List(t, "output", s.written(outputTopic), want...)
 	})
 }
