@@ -22,7 +22,8 @@ import (
 	"time"
 )
 
-// A Driver makes the clients of one Kafka library. Making a client does no I/O.
+// A Driver makes the clients of one Kafka library. Making a client may read its
+// key and trust stores, but waits for no server.
 type Driver interface {
 	// Check returns every mistake in properties that can be found without
 	// reaching a broker.

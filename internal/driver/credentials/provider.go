@@ -21,7 +21,11 @@ import (
 
 // provider returns a source that asks an OIDC provider for each token.
 func (o oauth) provider(endpoint *url.URL) (TokenFunc, error) {
-	dialer, err := ForTokenEndpoint(o).Dialer()
+	settings := ForTokenEndpoint(o)
+	if endpoint.Scheme != "https" {
+		settings = ForTokenEndpoint(nil) // its stores need not exist
+	}
+	dialer, err := settings.Dialer()
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // TLS is the TLS properties for one kind of server.
@@ -209,6 +210,9 @@ type password struct{ name, value string }
 func (p password) refused() error {
 	if p.value == "" {
 		return fmt.Errorf("it is protected by a password; set %s", p.name)
+	}
+	if strings.HasPrefix(p.value, `"`) && strings.HasSuffix(p.value, `"`) {
+		return fmt.Errorf("the password is wrong; the quotation marks around %s count as part of it, so try without them", p.name)
 	}
 	return fmt.Errorf("the password is wrong, or the data is damaged; check %s", p.name)
 }

@@ -97,6 +97,7 @@ func TestErrorsNameTheFileTheCauseAndTheCure(t *testing.T) {
 		{keyStore("legacy.p12", wrong), []string{"legacy.p12", "password is wrong", "ssl.keystore.password"}},
 		{keyStore("keytool.jks", wrong), []string{"keytool.jks", "password is wrong", "ssl.keystore.password"}},
 		{keyStore("keytool.jks", secret+"€"), []string{"Latin-1"}},
+		{keyStore("legacy.p12", `"`+secret+`"`), []string{"quotation marks"}},
 		{keyStore("two-passwords.jks", secret), []string{"password is wrong", "ssl.key.password"}},
 		{keyStore("two-keys.jks", secret), []string{"2 private keys", "keep one"}},
 		{keyStore("trust-keytool.p12", secret), []string{"no private key", "trust store"}},

@@ -127,15 +127,15 @@ func (t *translation) endpointTLS(options map[string]string) {
 	for _, err := range errs {
 		t.refuse(jaasConfig, "%v", err)
 	}
-	for _, option := range ignored {
-		t.ignored = append(t.ignored, option+" in "+jaasConfig)
-	}
 	for _, option := range slices.Sorted(maps.Keys(out)) {
 		if name := "https." + strings.TrimPrefix(option, "ssl."); Known(name) {
 			t.set(jaasConfig, name, out[option])
 		} else {
-			t.refuse(jaasConfig, "it has an option %q that Java does not know; correct it or remove it", showName(option))
+			ignored = append(ignored, option)
 		}
+	}
+	for _, option := range ignored {
+		t.ignored = append(t.ignored, showName(option)+" in "+jaasConfig)
 	}
 }
 

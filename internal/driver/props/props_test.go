@@ -87,9 +87,9 @@ func TestTranslate(t *testing.T) {
 			out: settings{"ssl.ca.pem": "-----BEGIN CERTIFICATE-----\n" + strings.Repeat("A", 60) + "BBBB\nCC==\n-----END CERTIFICATE-----\n"},
 		},
 		"the JAAS entry's own trust store": {
-			in:      settings{jaas: oauth + `ssl.truststore.location="idp.jks" ssl.truststore.password="p" ssl.protocol="TLS";`},
+			in:      settings{jaas: oauth + `ssl.truststore.location="idp.jks" ssl.truststore.password="p" ssl.protocol="TLS" ssl.typo="x";`},
 			out:     settings{"sasl.mechanism": "OAUTHBEARER", "https.truststore.location": "idp.jks", "https.truststore.password": "p"},
-			ignored: []string{"ssl.protocol in sasl.jaas.config"},
+			ignored: []string{"ssl.protocol in sasl.jaas.config", "ssl.typo in sasl.jaas.config"},
 		},
 		"numbers that only Java takes": {
 			in:  settings{"batch.size": "0", "connections.max.idle.ms": "-1", "max.poll.interval.ms": "2147483647", "reconnect.backoff.max.ms": "0"},
@@ -133,7 +133,6 @@ func TestRefusalsGiveTheCureAndNoSecret(t *testing.T) {
 		{settings{"ssl.keystore.location": "my keys", "ssl.keystore.type": "JCEKS", "ssl.keystore.password": "hunter2"}, "keytool -importkeystore -srckeystore 'my keys'"},
 		{settings{"ssl.truststore.location": "trust", "ssl.truststore.type": "BCFKS"}, "-deststoretype PKCS12"},
 		{settings{"ssl.truststore.location": "ca.pem", "ssl.truststore.type": "JKS"}, "correct the type"},
-		{settings{jaas: oauth + `ssl.truststor.location="hunter2";`}, `option "ssl.truststor.location"`},
 		{settings{"partitioner.ignore.keys": "true"}, "set Partition"},
 		{settings{"transaction.two.phase.commit.enable": "true"}, "OffsetStore"},
 		{settings{"sasl.oauthbearer.jwt.retriever.class": "com.example.Mine"}, "OAuthToken"},
