@@ -77,7 +77,7 @@ func (s *settings) connect(ctx context.Context, mc *member.Config, i int) (err e
 	if err != nil {
 		return err
 	}
-	mc.Consumer = consumer
+	mc.Consumer, mc.Telemetry = consumer, mc.Telemetry.ForClient(ps["client.id"])
 	if err := within(ctx, s.StartTimeout, consumer.Connect); err != nil || s.TransactionalID == "" {
 		return err
 	}

@@ -125,9 +125,8 @@ func New(c Config) (*Producer, error) {
 	p := &Producer{
 		kafka: d.NewSender(s),
 		telemetry: telemetry.New(telemetry.Config{
-			TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, Propagator: c.Propagator,
-			Brokers: s.Brokers, ClientID: s.Properties["client.id"],
-		}),
+			TracerProvider: c.TracerProvider, MeterProvider: c.MeterProvider, Propagator: c.Propagator, Brokers: s.Brokers,
+		}).ForClient(s.Properties["client.id"]),
 	}
 	p.sender = p.telemetry.Sender(p.kafka)
 	return p, nil

@@ -44,7 +44,7 @@ func (c *committer) commit() {
 	userErr := c.addMetadata(r.Offsets)
 	err := userErr
 	if err == nil {
-		span := c.cfg.Telemetry.StartCommit(c.life, r.Offsets)
+		span := c.cfg.Telemetry.StartCommit(c.life, r.Offsets, r.Records...)
 		err = send(c.life, r)
 		span.End(err)
 	}

@@ -65,8 +65,12 @@ type transactionSink struct {
 
 func (s transactionSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
 	held := new(heldSends)
-	err := in.Run(delivery.WithSender(ctx, s.telemetry.Sender(held)))
-	return held.close(), err
+	err := in.Run(delivery.WithSender(ctx, s.telemetry.Holder(held)))
+	if err != nil {
+		telemetry.Drop(held.close())
+		return nil, err
+	}
+	return held.close(), nil
 }
 
 // prepareCommit reads the generation before the engine vouches for the

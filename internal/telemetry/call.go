@@ -65,7 +65,8 @@ func (c *Call) startSpan(parent context.Context, s *sinks, links []trace.Link, a
 		trace.WithSpanKind(c.operation.kind),
 		trace.WithTimestamp(c.start),
 		trace.WithLinks(links...),
-		trace.WithAttributes(slices.Concat(c.t.common, c.t.client, c.operation.attrs, attrs)...))
+		trace.WithAttributes(slices.Concat(c.t.common, c.operation.attrs, attrs)...),
+		trace.WithAttributes(c.t.client))
 }
 
 // End ends the call with its outcome. It is called once.
@@ -108,8 +109,10 @@ func (c *Call) measure(seconds float64, errType string) {
 	}
 }
 
-// StartCommit starts one commit request. It costs nothing when t is inactive.
-func (t *Telemetry) StartCommit(ctx context.Context, offsets []driver.Offset) Call {
+// StartCommit starts one commit request, or one try of a transaction that also
+// writes the held records. End reports on those by the receipts that the driver
+// has put into them. It costs nothing when t is inactive.
+func (t *Telemetry) StartCommit(ctx context.Context, offsets []driver.Offset, held ...delivery.Outgoing) Call {
 	s := t.sinks.Load()
 	if s == nil || len(offsets) == 0 {
 		return Call{}
@@ -119,6 +122,10 @@ func (t *Telemetry) StartCommit(ctx context.Context, offsets []driver.Offset) Ca
 		topic = ""
 	}
 	c := t.newCall(ctx, s, commit, topic)
+	c.held = held
+	for i := range held {
+		held[i].Receipt = delivery.Receipt{} // that of an earlier try
+	}
 	if s.tracer != nil {
 		attrs := []attribute.KeyValue{attribute.Int("harken.commit.partition_count", len(offsets))}
 		if len(offsets) == 1 {

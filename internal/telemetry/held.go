@@ -21,7 +21,7 @@ var errAborted = &ownError{"aborted", "the transaction failed"}
 
 // Holder is [Telemetry.Sender] for a next that only holds records for a
 // transaction. It counts nothing, and its spans stay open until
-// [Telemetry.StartTransaction] or [Drop] has the records.
+// [Telemetry.StartCommit] or [Drop] has the records.
 func (t *Telemetry) Holder(next delivery.Sender) delivery.Sender { return &holder{t, next} }
 
 type holder sender
@@ -59,18 +59,6 @@ func Drop(ms []delivery.Outgoing) {
 			m.Done(delivery.Receipt{}, errDropped)
 		}
 	}
-}
-
-// StartTransaction is [Telemetry.StartCommit] for one try of a transaction. The
-// call's End also reports on the records, by the receipts that the driver has
-// put into them.
-func (t *Telemetry) StartTransaction(ctx context.Context, tx driver.Transaction) Call {
-	c := t.StartCommit(ctx, tx.Offsets)
-	c.held = tx.Records
-	for i := range c.held {
-		c.held[i].Receipt = delivery.Receipt{} // that of an earlier try
-	}
-	return c
 }
 
 // endHeld counts the records that reached the broker in a transaction that ended

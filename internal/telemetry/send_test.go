@@ -99,7 +99,7 @@ func TestHeldRecordsAreReportedWhenTheyAreWritten(t *testing.T) {
 		return ms
 	}
 	transact := func(ms []delivery.Outgoing, err error, receipts ...delivery.Receipt) {
-		call := tel.StartTransaction(t.Context(), driver.Transaction{Records: ms, Offsets: make([]driver.Offset, 1)})
+		call := tel.StartCommit(t.Context(), make([]driver.Offset, 1), ms...)
 		for i, r := range receipts {
 			ms[i].Receipt = r
 		}
@@ -132,8 +132,8 @@ func TestTheServerAndTheClientAreNamed(t *testing.T) {
 	} {
 		sdk := telemetrytest.New(t)
 		handle(telemetry.New(telemetry.Config{
-			TracerProvider: sdk.Tracing, MeterProvider: sdk.Metering, Brokers: []string{broker, "other:1"}, ClientID: "pod-0",
-		}), nil, record("orders", 0))
+			TracerProvider: sdk.Tracing, MeterProvider: sdk.Metering, Brokers: []string{broker, "other:1"},
+		}).ForClient("pod-0"), nil, record("orders", 0))
 		span, point := telemetrytest.Map(sdk.Spans("")[0].Attributes()), sdk.Points("messaging.process.duration")[0].Attributes
 		equal(t, broker+": span", [3]string{span["server.address"], span["server.port"], span["messaging.client.id"]}, [3]string{want[0], want[1], "pod-0"})
 		equal(t, broker+": metric", [3]string{point["server.address"], point["server.port"], point["messaging.client.id"]}, [3]string{want[0], want[1]})

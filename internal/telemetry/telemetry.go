@@ -34,16 +34,19 @@ type Config struct {
 	// Brokers are the client's bootstrap addresses. The first stands for the
 	// cluster, since one operation may involve any number of brokers.
 	Brokers []string
-	// ClientID is the client.id that the brokers see, or empty for the default.
-	ClientID string
 }
 
-// A Telemetry reports on one consumer group or one producer. Any goroutine may
-// use it.
+// A Telemetry reports on one producer, or on one client of a consumer group. Any
+// goroutine may use it.
 type Telemetry struct {
+	*reporter
+	client attribute.KeyValue // on every span
+}
+
+// A reporter is what the clients of a group share.
+type reporter struct {
 	config Config
 	common []attribute.KeyValue // on every span and measurement
-	client []attribute.KeyValue // on every span
 	sinks  atomic.Pointer[sinks]
 	failed failedRecords
 
@@ -63,20 +66,25 @@ type sinks struct {
 
 // New returns a Telemetry that reports to c's providers.
 func New(c Config) *Telemetry {
-	t := &Telemetry{
+	t := &Telemetry{reporter: &reporter{
 		config:    c,
 		common:    []attribute.KeyValue{semconv.MessagingSystemNameKafka},
 		observers: map[*observer]struct{}{},
-	}
+	}}
 	if c.Group != "" {
 		t.common = append(t.common, semconv.MessagingConsumerGroupName(cleanText(c.Group)))
 	}
 	if len(c.Brokers) > 0 {
 		t.common = append(t.common, serverAttributes(c.Brokers[0])...)
 	}
-	t.client = []attribute.KeyValue{semconv.MessagingClientID(cleanText(cmp.Or(c.ClientID, shared.DefaultClientID())))}
 	t.Refresh()
-	return t
+	return t.ForClient("")
+}
+
+// ForClient returns t for the client with a client.id, or with the default if id
+// is empty.
+func (t *Telemetry) ForClient(id string) *Telemetry {
+	return &Telemetry{t.reporter, semconv.MessagingClientID(cleanText(cmp.Or(id, shared.DefaultClientID())))}
 }
 
 // serverAttributes describes the first address of a list such as
