@@ -22,10 +22,10 @@ var errTopicChanged = &driver.Error{Class: driver.Rejected, Code: driver.Unknown
 
 // A destination is a topic that a producer writes to. It does not change once it is made.
 type destination struct {
-	id        driver.TopicID
-	led       []int32               // the partitions that have a leader
+	id         driver.TopicID
+	led        []int32               // the partitions that have a leader
 	unanswered []*semaphore.Weighted // for each partition, the bytes that await an answer
-	expires   time.Time
+	expires    time.Time
 }
 
 // anyPartition returns a partition at random, with a leader if one has.

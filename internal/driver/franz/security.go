@@ -23,7 +23,7 @@ func securityOptions(s driver.Settings) ([]kgo.Opt, error) {
 	if s.Token != nil {
 		p = props.WithToken(p)
 	}
-	options, err := loginOptions(p, s.Token, cmp.Or(s.Logger, slog.Default()))
+	options, tokens, err := loginOptions(p, s.Token, cmp.Or(s.Logger, slog.Default()))
 	if err != nil || !props.UsesTLS(p) {
 		return options, err
 	}
@@ -35,11 +35,16 @@ func securityOptions(s driver.Settings) ([]kgo.Opt, error) {
 	return append(options, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
+		if tokens != nil { // without a token, that is the failure to report, as on librdkafka
+			if _, err := tokens.current(ctx); err != nil {
+				return nil, err
+			}
+		}
 		return dialer.DialContext(ctx, network, address)
 	})), nil
 }
 
-func loginOptions(p properties, source credentials.TokenFunc, logger *slog.Logger) (options []kgo.Opt, err error) {
+func loginOptions(p properties, source credentials.TokenFunc, logger *slog.Logger) (options []kgo.Opt, t *tokens, err error) {
 	user, password := p["sasl.username"], p["sasl.password"]
 	switch props.Mechanism(p) {
 	case "":
@@ -53,10 +58,10 @@ func loginOptions(p properties, source credentials.TokenFunc, logger *slog.Logge
 		if source == nil {
 			source, err = credentials.Tokens(p)
 		}
-		t := newTokens(source, logger)
+		t = newTokens(source, logger)
 		options = append(options, kgo.SASL(oauth.Oauth(t.current)), kgo.WithHooks(t))
 	default:
 		err = errors.New("franz-go has no such sasl.mechanism; use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
 	}
-	return options, err
+	return options, t, err
 }
