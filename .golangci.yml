@@ -90,7 +90,7 @@ linters:
             - pkg: github.com/harken/harken/container
               desc: imports point away from container
             - pkg: github.com/twmb
-              desc: only kafkatest and the command use franz-go
+              desc: a service compiles franz-go only if it asks for it, or has no cgo
             - pkg: github.com/jackc
               desc: only pgstore uses pgx
             - pkg: github.com/spf13

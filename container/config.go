@@ -130,19 +130,20 @@ type Config struct {
 
 	// Hooks are told of rebalances, commits and idleness.
 	Hooks Hooks
-	// Logger also receives librdkafka's log. Nil means [slog.Default].
+	// Logger also receives the driver's log. Nil means [slog.Default].
 	Logger *slog.Logger
 	// TracerProvider, MeterProvider and Propagator are OpenTelemetry's globals if nil.
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
 
-	// Driver is the Kafka client library. Zero means librdkafka.
+	// Driver is the Kafka client library. Zero means librdkafka, or franz-go in a
+	// build without cgo. Package container/franz has the other choice.
 	Driver Driver
-	// Properties are librdkafka settings for TLS, SASL and tuning. Java's names
-	// are translated; package properties loads them from a file. They may also
-	// supply Brokers, Group, MaxPollRecords and TransactionalID, and
-	// enable.auto.commit=true selects [ackmode.Auto].
+	// Properties are settings for TLS, SASL and tuning, in librdkafka's names on
+	// either driver. Java's names are translated; package properties loads them from
+	// a file. They may also supply Brokers, Group, MaxPollRecords and TransactionalID,
+	// and enable.auto.commit=true selects [ackmode.Auto].
 	Properties map[string]string
 	// OAuthToken supplies SASL/OAUTHBEARER tokens, at start and again before each expires.
 	OAuthToken func(context.Context) (OAuthToken, error)

@@ -10,6 +10,6 @@
 // Structs, here and in Harken's other packages, may gain fields: name the fields
 // in literals.
 //
-// This package needs cgo. The packages that a handler is written against,
-// listener, errorhandler and ackmode, do not.
+// A program that is built with cgo runs on librdkafka, and one that is built
+// without it on franz-go. Config.Driver chooses otherwise.
 package container

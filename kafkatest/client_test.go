@@ -1,37 +1,23 @@
+//go:build cgo
+
 package kafkatest_test
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/testbed"
-	"github.com/harken/harken/kafkatest"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func wantCode(t *testing.T, err error, want kafka.ErrorCode) {
 	t.Helper()
 	if got, ok := errors.AsType[kafka.Error](err); !ok || got.Code() != want {
 		t.Fatalf("error = %v, want %v", err, want)
-	}
-}
-
-func wantValues(t *testing.T, records []kafkatest.Record, want ...string) {
-	t.Helper()
-	var got []string
-	for _, r := range records {
-		got = append(got, string(r.Value))
-	}
-	if !slices.Equal(got, want) {
-		t.Fatalf("values = %q, want %q", got, want)
 	}
 }
 

@@ -31,7 +31,7 @@ var kinds = map[Request]wiretap.Kind{
 // Hold, Delay, Code and DropAnswer, which take effect in that order.
 //
 // A request that is kept holds up those behind it on its connection, as on a
-// real broker, except that librdkafka's heartbeats pass a commit.
+// real broker, except that a container's heartbeats pass a commit.
 type Fault struct {
 	On    Request
 	Group string // only this group's commits or heartbeats; "" means all

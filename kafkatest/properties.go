@@ -7,7 +7,7 @@ type Protocol int
 
 // The rebalance protocols.
 const (
-	Eager       Protocol = iota // librdkafka's default assignors
+	Eager       Protocol = iota // the default assignors, range and roundrobin
 	Cooperative                 // partition.assignment.strategy=cooperative-sticky
 	Consumer                    // group.protocol=consumer
 )
@@ -25,7 +25,7 @@ func (p Protocol) String() string {
 	return fmt.Sprintf("Protocol(%d)", int(p))
 }
 
-// Properties returns a new map of librdkafka settings that select a protocol and
+// Properties returns a new map of settings, for either driver, that select a protocol and
 // shorten the client's waits, so that rebalances and reconnections take
 // milliseconds. A container works without them, only more slowly. It panics if p
 // is not one of the three protocols.

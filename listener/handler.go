@@ -1,5 +1,5 @@
 // Package listener is what a service writes its handlers against: records,
-// acks, decoding, routing and sending. It needs no cgo, and package
+// acks, decoding, routing and sending. It imports no Kafka client, and package
 // listenertest runs a handler without a broker.
 //
 // Middleware is any func(Handler) Handler; [Filter] returns one. The handlers

@@ -112,30 +112,8 @@ func (p *pair) must(err error) {
 func (p *pair) shareGroup(protocol kafkatest.Protocol, properties map[string]string) {
 	cfg := p.config()
 	cfg.Properties = kafkatest.Properties(protocol)
-	sent := 0
-	send := func() {
-		var records []kafkatest.Record
-		for i := range 10 * partitions {
-			records = append(records, kafkatest.Record{Partition: int32(i % partitions), Value: []byte(strconv.Itoa(sent + i))})
-		}
-		p.bed.Produce(p.topic, records...)
-		sent += len(records)
-	}
-	// flow sends records until each of the members has handled some of them.
-	flow := func(what string, members ...*testbed.List[delivery]) {
-		first := sent
-		testbed.Eventually(p.t, what, func() bool {
-			send()
-			time.Sleep(20 * time.Millisecond) // sets the rate
-			return !slices.ContainsFunc(members, func(m *testbed.List[delivery]) bool {
-				return !slices.ContainsFunc(from(m, p.topic), func(d delivery) bool {
-					n, _ := strconv.Atoi(d.Value)
-					return n >= first
-				})
-			})
-		})
-		send() // in flight during the next change
-	}
+	f := &feed{pair: p}
+	flow := f.flow
 	harken, spring := &p.deliveries, &p.spring.deliveries
 	together := func(what string) {
 		flow(what, harken, spring)
@@ -152,23 +130,62 @@ func (p *pair) shareGroup(protocol kafkatest.Protocol, properties map[string]str
 	together("Spring to join Harken")
 	p.must(stop())
 	flow("Spring to work alone again", spring)
-	for partition := range int32(partitions) {
-		p.bed.WaitCommit(p.group, p.topic, partition, int64(sent/partitions))
-	}
-	p.spring.stop(p.t)
+	f.wantAllHandled(harken, spring)
+}
 
-	handled := map[string]int{}
-	for _, d := range slices.Concat(from(harken, p.topic), from(spring, p.topic)) {
-		handled[d.Value]++
+// A feed sends numbered records to every partition of a pair's topic.
+type feed struct {
+	*pair
+	sent int
+}
+
+func (f *feed) send() {
+	var records []kafkatest.Record
+	for i := range 10 * partitions {
+		records = append(records, kafkatest.Record{Partition: int32(i % partitions), Value: []byte(strconv.Itoa(f.sent + i))})
+	}
+	f.bed.Produce(f.topic, records...)
+	f.sent += len(records)
+}
+
+// flow sends records until each of the members has handled some of them.
+func (f *feed) flow(what string, members ...*testbed.List[delivery]) {
+	first := f.sent
+	testbed.Eventually(f.t, what, func() bool {
+		f.send()
+		time.Sleep(20 * time.Millisecond) // sets the rate
+		return !slices.ContainsFunc(members, func(m *testbed.List[delivery]) bool {
+			return !slices.ContainsFunc(from(m, f.topic), func(d delivery) bool {
+				n, _ := strconv.Atoi(d.Value)
+				return n >= first
+			})
+		})
+	})
+	f.send() // in flight during the next change
+}
+
+// wantAllHandled waits for the last commits, stops Spring and looks for lost records.
+func (f *feed) wantAllHandled(members ...*testbed.List[delivery]) {
+	for partition := range int32(partitions) {
+		f.bed.WaitCommit(f.group, f.topic, partition, int64(f.sent/partitions))
+	}
+	f.spring.stop(f.t)
+	handled, shares := map[string]int{}, []int{}
+	for _, m := range members {
+		deliveries := from(m, f.topic)
+		shares = append(shares, len(deliveries))
+		for _, d := range deliveries {
+			handled[d.Value]++
+		}
 	}
 	repeated := 0
-	for i := range sent {
+	for i := range f.sent {
 		if handled[strconv.Itoa(i)] == 0 {
-			p.t.Fatalf("record %d of %d was lost", i, sent)
+			f.t.Fatalf("record %d of %d was lost", i, f.sent)
 		}
 		repeated += handled[strconv.Itoa(i)] - 1
 	}
-	p.t.Logf("%d records, %d handled by Harken, none lost, %d repeated", sent, len(from(harken, p.topic)), repeated)
+	f.t.Logf("%d records, shared as %v, none lost, %d repeated", f.sent, shares, repeated)
 }
 
 // failures are a record that the first retry heals, and one that nothing does.

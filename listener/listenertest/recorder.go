@@ -1,5 +1,5 @@
 // Package listenertest runs a handler or a recoverer in a unit test, without a
-// broker or cgo, and tells what it acked and sent.
+// broker, and tells what it acked and sent.
 package listenertest
 
 import (

@@ -38,14 +38,13 @@ type consumer struct {
 // NewConsumer implements [driver.Driver].
 func (Driver) NewConsumer(s driver.Settings, group string) (driver.Consumer, error) {
 	p := properties(s.Properties)
-	options := []kgo.Opt{
+	cl, err := newClient(s,
 		// Enough to pass over a broker that is down. Beyond that the driver tries again, and reports why.
 		kgo.RequestRetries(2),
 		kgo.RetryBackoffFn(backOff(20*time.Millisecond, 100*time.Millisecond)),
 		// A commit that is given up may still be stored, after a later one. So it is given as long as in Java.
 		kgo.RequestTimeoutOverhead(min(max(p.millis(30_000, "socket.timeout.ms"), time.Second), 15*time.Minute)),
-	}
-	cl, err := newClient(s, options...)
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +52,7 @@ func (Driver) NewConsumer(s driver.Settings, group string) (driver.Consumer, err
 	if c.member, err = newMember(cl, group, p, c.news); err != nil {
 		err = driver.WithClass(driver.Misconfigured, err)
 	} else if group != "" {
-		c.commits.client, err = newClient(s, options...)
+		c.commits.client, err = cl.clone()
 	}
 	if err != nil {
 		cl.Close()
@@ -107,31 +106,33 @@ func (c *consumer) Poll(ctx context.Context, into *driver.Batch) error {
 	m := c.member
 	m.update(func() { m.polledAt = time.Time{} })
 	defer m.update(func() { m.polledAt = time.Now() })
-	for !c.news.ended() {
+	for {
 		select {
 		case change := <-m.changes:
 			c.rebalance(change)
-			return nil
+			return c.news.take()
 		default:
 		}
-		if _, _, lost := m.standing(); !lost {
+		if _, _, lost := m.standing(); !lost && !c.news.ended() {
 			if err := c.fetcher.drain(into); err != nil {
 				c.news.report(err)
 			}
 		}
 		if err := c.news.take(); err != nil || len(into.Messages) > 0 {
+			if len(into.Messages) == 0 && c.news.ended() {
+				_ = shared.Sleep(ctx, 10*time.Millisecond) // a caller that polls on while it stops must not spin
+			}
 			return err
 		}
 		select {
 		case change := <-m.changes:
 			c.rebalance(change)
-			return nil
+			return c.news.take()
 		case <-c.news.arrived:
 		case <-ctx.Done():
 			return nil
 		}
 	}
-	return c.news.take()
 }
 
 // rebalance tells the Rebalancer of a change, and makes it.

@@ -47,10 +47,14 @@ func (c *coordinator) Request(ctx context.Context, req kmsg.Request) (kmsg.Respo
 // check returns err. If another broker might do better, the next request looks
 // for the coordinator again.
 func (c *coordinator) check(err error) error {
-	if err != nil && codeOf(err) == 0 || errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorNotAvailable) {
+	if err != nil && codeOf(err) == 0 || coordinatorMoving(err) {
 		c.broker.Store(nil)
 	}
 	return err
+}
+
+func coordinatorMoving(err error) bool {
+	return errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress)
 }
 
 // brokerError returns the error for a code, with the broker's own words, or nil for 0.

@@ -48,6 +48,7 @@ type member struct {
 	watched      []string                 // the topics of the whole group, if this member leads it
 	heardAt      time.Time                // when the coordinator last accepted the member
 	heartbeatAt  time.Time
+	ended        bool // by an error of its own; after one of the fetcher, it stays for the last commits
 
 	mu       sync.Mutex
 	wanted   []string
@@ -133,8 +134,9 @@ func (m *member) hurry() {
 
 // run keeps the member in its group until ctx ends or an error ends the client.
 func (m *member) run(ctx context.Context) {
+	m.heardAt = time.Now()
 	pause := backOff(50*time.Millisecond, time.Second)
-	for failures := 0; ctx.Err() == nil && !m.news.ended(); {
+	for failures := 0; ctx.Err() == nil && !m.ended; {
 		if err := m.step(ctx); err != nil {
 			m.failed(ctx, err)
 			failures++
@@ -229,7 +231,7 @@ func (m *member) await(ctx context.Context, done <-chan struct{}) {
 // it sends. It reports whether done is closed.
 func (m *member) tick(ctx context.Context, done <-chan struct{}, until time.Time) bool {
 	_, joined, _ := m.standing()
-	if joined = joined && !m.news.ended(); joined && m.heartbeatAt.Before(until) {
+	if joined = joined && !m.ended; joined && m.heartbeatAt.Before(until) {
 		until = m.heartbeatAt
 	}
 	timer := time.NewTimer(time.Until(until))
@@ -281,6 +283,9 @@ func (m *member) heard() {
 	m.coordinator.client.connections.Answered()
 }
 
+// coordinatorMove is how long a coordinator may be missing before that is reported.
+const coordinatorMove = 5 * time.Second
+
 // failed acts on an error of any of the member's requests.
 func (m *member) failed(ctx context.Context, err error) {
 	if ctx.Err() != nil {
@@ -296,7 +301,11 @@ func (m *member) failed(ctx context.Context, err error) {
 		if code == driver.TopicAuthorizationFailed {
 			m.lookWithin(0)
 		}
-		m.news.report(groupError(fmt.Sprintf("take part in group %q", m.coordinator.group), err))
+		if !coordinatorMoving(err) || time.Since(m.heardAt) > coordinatorMove {
+			err = groupError(fmt.Sprintf("take part in group %q", m.coordinator.group), err)
+			m.news.report(err)
+			m.ended = driver.ClassOf(err).EndsClient()
+		}
 		if joined && time.Since(m.heardAt) > m.session {
 			m.lose(0)
 		}

@@ -155,6 +155,9 @@ func (c *consumerProtocol) send(ctx context.Context, req *kmsg.ConsumerGroupHear
 	if err == nil {
 		err = brokerError(resp.ErrorCode, resp.ErrorMessage)
 	}
+	if codeOf(err).Class() == driver.Fenced {
+		c.sent = false // the instance id is another's, which a leave must not touch
+	}
 	if errors.Is(err, kerr.UnsupportedVersion) || brokerTooOld(err) {
 		c.sent = false
 		err = &driver.Error{Class: driver.Misconfigured, Code: codeOf(err), Err: fmt.Errorf(

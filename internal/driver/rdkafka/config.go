@@ -1,3 +1,5 @@
+//go:build cgo
+
 // Package rdkafka implements package client on librdkafka, through
 // confluent-kafka-go.
 package rdkafka

@@ -1,3 +1,5 @@
+//go:build cgo
+
 package rdkafka
 
 // aliases maps the second name of a property to the one used here.

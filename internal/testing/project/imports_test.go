@@ -7,7 +7,7 @@ import (
 )
 
 func TestAServiceCompilesInNoToolOrSDK(t *testing.T) {
-	deps := goCommand(t, nil, "list", "-deps", "./container", "./listener", "./errorhandler", "./ackmode", "./producer", "./properties")
+	deps := goCommand(t, []string{"CGO_ENABLED=1"}, "list", "-deps", "./container", "./listener", "./errorhandler", "./ackmode", "./producer", "./properties")
 	if !slices.Contains(deps, "github.com/confluentinc/confluent-kafka-go/v2/kafka") {
 		t.Fatalf("the list lacks the binding: %v", deps)
 	}

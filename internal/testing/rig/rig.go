@@ -10,6 +10,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/testing/testbed"
+	_ "github.com/harken/harken/internal/testing/testdriver" // follows HARKEN_TEST_DRIVER
 	"github.com/harken/harken/kafkatest"
 )
 

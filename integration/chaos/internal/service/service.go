@@ -13,6 +13,7 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/integration/chaos/internal/journal"
+	_ "github.com/harken/harken/internal/testing/testdriver" // follows HARKEN_TEST_DRIVER
 	"github.com/harken/harken/pgstore"
 )
 

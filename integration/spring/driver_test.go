@@ -1,0 +1,3 @@
+package spring_test
+
+import _ "github.com/harken/harken/internal/testing/testdriver" // follows HARKEN_TEST_DRIVER

@@ -1,0 +1,7 @@
+//go:build cgo
+
+package builtin
+
+import "github.com/harken/harken/internal/driver/rdkafka"
+
+type ofBuild = rdkafka.Driver
