@@ -39,6 +39,7 @@ type partition struct {
 	stored     int64
 	lastCommit map[fakedriver.Client]string // of each holder, if it was certain to succeed
 	lowestSeek int64
+	seeks      int // under way
 }
 
 type record struct {
@@ -51,6 +52,7 @@ type record struct {
 	returned bool // a call with it has succeeded, so the next of its key may start
 	finished bool
 	passed   bool // by a seek
+	sought   bool // a seek has gone back over it, and it has not been delivered since
 }
 
 func (r *record) String() string { return fmt.Sprintf("%v@%d", r.partition.name, r.offset) }
@@ -204,12 +206,22 @@ func (m *model) stored(o driver.Offset) {
 	p.stored = o.Offset
 }
 
-// seek notes that the user is about to move a partition to an offset.
-func (m *model) seek(name listener.TopicPartition, to int64) {
+// seek notes that the user is about to move a partition to an offset. done
+// takes what Seek returns.
+func (m *model) seek(name listener.TopicPartition, to int64) (done func(error)) {
 	p := m.partitions[name]
 	p.lowestSeek = min(p.lowestSeek, to)
+	p.seeks++
+	// A crash, a refused send or a second seek at the same time may undo it.
+	certain := !m.plan.Rough && !m.plan.RefusedSends && p.seeks == 1
 	for _, r := range p.records {
-		r.passed = r.passed || r.offset < to
+		r.passed, r.sought = r.passed || r.offset < to, certain && r.offset >= to
+	}
+	return func(err error) {
+		p.seeks--
+		for _, r := range p.records {
+			r.sought = r.sought && err == nil
+		}
 	}
 }
 
@@ -251,7 +263,7 @@ func (m *model) begin(ctx context.Context, process string, delivered []*listener
 		}
 	}
 	for _, r := range c.records {
-		r.partition.calls = append(r.partition.calls, c)
+		r.partition.calls, r.sought = append(r.partition.calls, c), false
 	}
 	return c
 }
@@ -267,7 +279,7 @@ func (m *model) end(c *call, n int) {
 // unfinished returns a record of an existing topic that has yet to be finished, or nil.
 func (m *model) unfinished(name listener.TopicPartition) *record {
 	for _, r := range m.partitions[name].records {
-		if !r.finished && !r.passed {
+		if !r.finished && !r.passed || r.sought {
 			return r
 		}
 	}

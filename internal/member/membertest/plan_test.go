@@ -39,14 +39,14 @@ type plan struct {
 	Partitions          int // of each topic
 	Cooperative, Static bool
 
-	Mode                        ackmode.Mode
-	Ordering                    container.Ordering
-	Batch, BatchWait, Async     bool
-	Workers, Concurrency        int
-	MaxPoll, MaxInFlight        int
-	Transactions, Store         bool
-	RetryTopics, CommitMetadata bool
-	DrainTimeout, CommitTimeout time.Duration
+	Mode                              ackmode.Mode
+	Ordering                          container.Ordering
+	Batch, BatchWait, Async           bool
+	Workers, Concurrency              int
+	MaxPoll, MaxInFlight              int
+	Transactions, RefusedSends, Store bool
+	RetryTopics, CommitMetadata       bool
+	DrainTimeout, CommitTimeout       time.Duration
 }
 
 func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values))] }
@@ -68,6 +68,7 @@ func newPlan(r *rand.Rand) plan {
 	p.BatchWait = p.Batch && oneIn(2)
 	if !p.manual() {
 		p.Transactions = oneIn(3)
+		p.RefusedSends = p.Transactions && oneIn(2)
 		p.Store = !p.Transactions && oneIn(3)
 	}
 	if p.Store {

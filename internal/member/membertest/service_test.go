@@ -33,7 +33,10 @@ type service struct {
 	prepared    map[listener.TopicPartition]int       // calls of OnAssigned, less those of OnRevoked and OnLost
 }
 
-var errHandler = errors.New("the handler failed")
+var (
+	errHandler = errors.New("the handler failed")
+	tooLarge   = make([]byte, fakedriver.MaxMessageBytes+1)
+)
 
 func (h *history) newService(name, instance string) *service {
 	s := &service{
@@ -171,22 +174,39 @@ func (s *service) handle(ctx context.Context, rs []*listener.Record) error {
 func (s *service) succeed(ctx context.Context, records []*record, rs []*listener.Record) error {
 	if !s.plan.manual() {
 		s.takeEffect(ctx, records)
+		if s.plan.RefusedSends && s.oneIn(15) {
+			s.journal.add("%s sends too much for %v", s.name, records)
+			s.model.do(func() {
+				for _, r := range records {
+					r.failed = true
+				}
+			})
+			return listener.Send(ctx, listener.Message{Topic: outputTopic, Value: tooLarge})
+		}
 		return nil
 	}
 	for i, r := range rs {
-		ack := func() {
-			if !s.crashed.Load() {
-				s.takeEffect(ctx, records[i:i+1])
-				s.journal.add("%s acked %v: %v", s.name, records[i], r.Ack())
-			}
-		}
 		if s.oneIn(3) {
-			time.AfterFunc(s.upTo(40*time.Millisecond), ack)
+			time.AfterFunc(s.upTo(40*time.Millisecond), func() { s.ack(ctx, records[i], r) })
 		} else {
-			ack()
+			s.ack(ctx, records[i], r)
 		}
 	}
 	return nil
+}
+
+func (s *service) ack(ctx context.Context, r *record, delivered *listener.Record) {
+	if s.crashed.Load() {
+		return
+	}
+	records, ack := []*record{r}, delivered.Ack
+	if s.plan.Ordering == container.ByPartition && s.oneIn(4) {
+		s.model.do(func() {
+			records, ack = r.partition.records[:slices.Index(r.partition.records, r)+1], delivered.AckThrough
+		})
+	}
+	s.takeEffect(ctx, records)
+	s.journal.add("%s acked %d through %v: %v", s.name, len(records), r, ack())
 }
 
 // takeEffect does the work for records, in the call's transaction if it has one.
@@ -271,8 +291,11 @@ func (s *service) seek(ctx context.Context, p listener.TopicPartition) {
 	_, end := s.cluster.Offsets(group, p)
 	to := int64(s.intN(int(end) + 1))
 	s.journal.add("%s seeks %v@%d", s.name, p, to)
-	s.model.do(func() { s.model.seek(p, to) })
-	s.journal.add("%s sought %v@%d: %v", s.name, p, to, s.container.Seek(ctx, container.AtOffset(to), p))
+	var done func(error)
+	s.model.do(func() { done = s.model.seek(p, to) })
+	err := s.container.Seek(ctx, container.AtOffset(to), p)
+	s.journal.add("%s sought %v@%d: %v", s.name, p, to, err)
+	s.model.do(func() { done(err) })
 }
 
 // pause pauses p or, if it is zero, the container, and returns what undoes that.
