@@ -112,7 +112,7 @@ func (h *history) intercept(r fakedriver.Request) (f fakedriver.Fault) {
 		f.Err = fakedriver.Failure(driver.Retriable, "the coordinator has moved")
 	case h.trouble(40):
 		f.Delay = h.upTo(3 * h.plan.CommitTimeout)
-	case h.trouble(40):
+	case h.trouble(50):
 		f.AnswerDelay = h.upTo(3 * h.plan.CommitTimeout)
 	case h.trouble(30):
 		f.LoseAnswer = r.Kind != fakedriver.Transact || h.plan.ClientsFail

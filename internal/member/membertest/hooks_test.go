@@ -13,7 +13,7 @@ import (
 
 func TestASeekInOnAssignedDoesNotFailAStopOrARevoke(t *testing.T) {
 	for name, interrupt := range map[string]func(*scene, *run){
-		"stop": func(s *scene, r *run) { r.stop() },
+		"stop": func(_ *scene, r *run) { r.stop() },
 		"revoke": func(s *scene, r *run) {
 			other := s.start(s.config(nil, "a"))
 			s.caughtUp(patience, a0, a1)
