@@ -62,7 +62,7 @@ type Member struct {
 	InstanceID string // its group.instance.id, or ""
 	ClientID   string
 	Host       string
-	Partitions []listener.TopicPartition
+	Partitions []listener.TopicPartition // may lack those of a topic that the broker does not name
 }
 
 // A Topic is what a broker says of one topic.

@@ -62,6 +62,33 @@ func (s suite) TestUnreachableBrokerIsNamed(t *testing.T) {
 	s.wantNoConnection(t, Settings(t, []string{addr}, kafkatest.Eager, nil), 200*time.Millisecond, driver.Retriable, addr)
 }
 
+// hangsUp returns an address that hangs up on whatever it is sent, as Kafka does
+// on what it cannot read and a proxy does while its broker restarts.
+func hangsUp(t *testing.T) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, l.Close()) })
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			_, _ = conn.Read(make([]byte, 4))
+			_ = conn.Close()
+		}
+	}()
+	return l.Addr().String()
+}
+
+func (s suite) TestAnAddressThatHangsUpFailsNoStart(t *testing.T) {
+	server := httptest.NewTLSServer(nil) // for its certificate
+	server.Close()
+	c := newCluster(t, kfake.TLS(&tls.Config{Certificates: server.TLS.Certificates}))
+	settings := Settings(t, append(c.ListenAddrs(), hangsUp(t), hangsUp(t)), kafkatest.Eager, map[string]string{
+		"security.protocol": "ssl", "enable.ssl.certificate.verification": "false",
+	})
+	for range 8 {
+		expect.NoError(t, s.connect(patience(t), settings))
+	}
+}
+
 func (s suite) TestTLSMistakes(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewTLSServer(nil) // for its certificate
@@ -78,16 +105,7 @@ func (s suite) TestTLSMistakes(t *testing.T) {
 	})
 	t.Run("TLS to plaintext", func(t *testing.T) {
 		t.Parallel()
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		expect.NoError(t, err)
-		defer func() { expect.NoError(t, l.Close()) }()
-		go func() { // hangs up on what it cannot read, as Kafka does
-			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
-				_, _ = conn.Read(make([]byte, 4))
-				_ = conn.Close()
-			}
-		}()
-		s.wantNoConnection(t, Settings(t, []string{l.Addr().String()}, kafkatest.Eager, ssl), 2*time.Second, driver.Retriable, "does not speak TLS")
+		s.wantNoConnection(t, Settings(t, []string{hangsUp(t)}, kafkatest.Eager, ssl), 2*time.Second, driver.Retriable, "does not speak TLS")
 	})
 }
 

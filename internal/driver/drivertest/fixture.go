@@ -138,3 +138,15 @@ func (f *Fixture) Consumer(p kafkatest.Protocol, extra map[string]string) driver
 	expect.NoError(f.t, c.Connect(f.Ctx))
 	return c
 }
+
+// otherTopic creates a topic of two partitions beside the fixture's.
+func (f *Fixture) otherTopic(suffix string) string {
+	name := f.Topic + "-" + suffix
+	f.CreateTopic(name, 2)
+	f.t.Cleanup(func() { f.DeleteTopic(name) })
+	return name
+}
+
+func offsetAt(topic string, partition int32, offset int64) driver.Offset {
+	return driver.Offset{TopicPartition: listener.TopicPartition{Topic: topic, Partition: partition}, Offset: offset, Epoch: driver.None}
+}

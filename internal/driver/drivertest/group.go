@@ -2,6 +2,7 @@ package drivertest
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -118,4 +119,75 @@ func (s suite) TestCloseWithAnAssignmentWaiting(t *testing.T) {
 			expect.NoError(t, testbed.Receive(t, "Close", closed))
 		})
 	}
+}
+
+func (s suite) TestAJoinWithoutPartitionsIsReported(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p kafkatest.Protocol) {
+		f := NewFixture(t, s.Driver, 1)
+		m := f.Join(p, nil)
+		m.AwaitOwned(1)
+		other := f.Join(p, nil)
+		other.Await(func() bool { return other.assigned > 0 && len(m.Next)+len(other.Next) == 1 }, m)
+	})
+}
+
+func (s suite) TestCloseEndsWithItsContext(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	m := f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	held := f.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Hold: true})
+	committed := make(chan error, 1)
+	go func() { committed <- m.Commit(f.Ctx, []driver.Offset{f.At(0, 0)}) }()
+	held.Wait(1)
+	ended, cancel := context.WithCancel(f.Ctx)
+	cancel()
+	expect.Is(t, m.Close(ended), context.Canceled)
+	held.Clear()
+	<-committed
+	other := f.Consumer(kafkatest.Eager, nil)
+	testbed.Eventually(t, "the member to leave", func() bool {
+		members, err := other.Members(f.Ctx, f.Group)
+		return err == nil && len(members) == 0
+	})
+}
+
+// A broker that restarts gives every member a new session. One that comes back
+// under another id makes the group wait for the old one's session to end.
+func (s suite) TestAnOutageLongerThanTheSessionLeavesNoMemberBehind(t *testing.T) {
+	c, f := NewKfakeFixture(t, s.Driver)
+	c.ControlKey(kmsg.JoinGroup.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		r.(*kmsg.JoinGroupRequest).SessionTimeoutMillis = 300_000 // the broker's session outlasts the test
+		return nil, nil, false
+	})
+	f.Brokers = f.Addrs() // the proxy's
+	const session = 4 * time.Second
+	m := f.Join(kafkatest.Eager, map[string]string{"session.timeout.ms": fmt.Sprint(session.Milliseconds())})
+	m.AwaitOwned(1)
+
+	restore, start := f.Outage(), time.Now()
+	m.Await(func() bool { return time.Since(start) > session+time.Second })
+	restore()
+	f.Fill(0, 1)
+	m.Read(1)
+	expect.Equal(t, "calls of Revoked", m.revoked, 0)
+}
+
+func (s suite) TestAShortOutageCostsNoPartition(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	m := f.Join(kafkatest.Eager, nil)
+	m.AwaitOwned(1)
+	f.Outage()()
+	start := time.Now()
+	m.Await(func() bool { return time.Since(start) > 7*time.Second }) // kafkatest's session, and a little
+	expect.Equal(t, "calls of Lost and Revoked", m.lost+m.revoked, 0)
+}
+
+func (s suite) TestAMemberThatIsNotLetInHasNotJoined(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	fault := f.Inject(kafkatest.Fault{On: kafkatest.OnHeartbeat, Code: kafkatest.CoordinatorLoadInProgress})
+	m, start := f.Join(kafkatest.Consumer, nil), time.Now()
+	m.Await(func() bool { return time.Since(start) > 3*time.Second })
+	expect.Equal(t, "calls of Assigned", m.assigned, 0)
+	fault.Clear()
+	m.AwaitOwned(1)
 }

@@ -2,6 +2,7 @@ package drivertest
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/harken/harken/internal/driver"
@@ -20,15 +21,29 @@ type Member struct {
 	Ends    map[int32]int64 // from the last End
 	Last    driver.Message  // the last record
 	Polled  int             // records
+	TopicID driver.TopicID  // of the positions that Assigned returns
+	News    []error         // errors of Poll that did not end the client
+
+	beforeRevoked func()
 
 	assigned, revoked, lost int // calls
 }
 
 // Join returns a member that has subscribed to the fixture's topic.
 func (f *Fixture) Join(p kafkatest.Protocol, extra map[string]string) *Member {
-	m := &Member{Consumer: f.Consumer(p, extra), Fixture: f, Start: map[int32]int64{}, Next: map[int32]int64{}, Ends: map[int32]int64{}}
+	m := f.member(f.Consumer(p, extra))
 	expect.NoError(f.t, m.Subscribe([]string{f.Topic}, m))
 	return m
+}
+
+func (f *Fixture) member(c driver.Consumer) *Member {
+	return &Member{Consumer: c, Fixture: f, Start: map[int32]int64{}, Next: map[int32]int64{}, Ends: map[int32]int64{}}
+}
+
+// assign starts reading a partition without the group.
+func (m *Member) assign(partition int32) {
+	m.Fixture.t.Helper()
+	expect.NoError(m.Fixture.t, m.Assign(m.Assigned(m.Fixture.Only(partition))))
 }
 
 // Assigned implements [driver.Rebalancer].
@@ -40,13 +55,19 @@ func (m *Member) Assigned(ps []listener.TopicPartition) (starts []driver.Offset)
 		if !ok {
 			offset = driver.None
 		}
-		starts = append(starts, m.Fixture.At(p.Partition, offset))
+		starts = append(starts, driver.Offset{TopicPartition: p, Offset: offset, Epoch: driver.None, TopicID: m.TopicID})
 	}
 	return starts
 }
 
 // Revoked implements [driver.Rebalancer].
-func (m *Member) Revoked(ps []listener.TopicPartition) { m.revoked++; m.drop(ps) }
+func (m *Member) Revoked(ps []listener.TopicPartition) {
+	if m.beforeRevoked != nil {
+		m.beforeRevoked()
+	}
+	m.revoked++
+	m.drop(ps)
+}
 
 // Lost implements [driver.Rebalancer].
 func (m *Member) Lost(ps []listener.TopicPartition) { m.lost++; m.drop(ps) }
@@ -81,7 +102,8 @@ func (m *Member) PollOnce() error {
 		m.Polled++
 		m.Last = got
 	}
-	if !driver.ClassOf(err).EndsClient() {
+	if err != nil && !driver.ClassOf(err).EndsClient() {
+		m.News = append(m.News, err)
 		return nil
 	}
 	return err
@@ -132,4 +154,14 @@ func (m *Member) SeekTo(partition int32, offset int64) {
 	})
 	m.Next[partition] = max(offset, 0)
 	delete(m.Ends, partition)
+}
+
+// newsOf returns the first of News that is about topic, or nil.
+func (m *Member) newsOf(topic string) error {
+	for _, err := range m.News {
+		if e, ok := errors.AsType[*driver.Error](err); ok && e.Topic == topic {
+			return err
+		}
+	}
+	return nil
 }

@@ -24,6 +24,21 @@ func askAdmin[T any](ctx context.Context, c *consumer, doing string, query func(
 	})
 }
 
+// askCoordinator is askAdmin for a call that goes to a group's coordinator.
+//
+// If such a call times out before the coordinator is reached, librdkafka 2.15.1
+// aborts the process once it is: https://github.com/confluentinc/librdkafka/issues/4605.
+// So the call is made only when a broker has just answered, and with the longest
+// timeout that librdkafka allows. The caller's context still ends the wait.
+func askCoordinator[T any](ctx context.Context, c *consumer, doing string, query func(context.Context, kafka.AdminOptionRequestTimeout) (T, error)) (T, error) {
+	return askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (none T, _ error) {
+		if _, err := c.admin.DescribeCluster(ctx, timeout); err != nil {
+			return none, err
+		}
+		return query(ctx, kafka.SetAdminRequestTimeout(time.Hour))
+	})
+}
+
 // untilClosed returns a context that also ends when closing begins.
 func (l *link) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -57,7 +72,7 @@ func (c *consumer) Groups(ctx context.Context) ([]string, error) {
 
 func (c *consumer) Members(ctx context.Context, group string) ([]driver.Member, error) {
 	doing := fmt.Sprintf("describe group %q", group)
-	return askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) ([]driver.Member, error) {
+	return askCoordinator(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) ([]driver.Member, error) {
 		result, err := c.admin.DescribeConsumerGroups(ctx, []string{group}, timeout)
 		var members []driver.Member
 		for _, g := range result.ConsumerGroupDescriptions {
@@ -76,7 +91,7 @@ func (c *consumer) Members(ctx context.Context, group string) ([]driver.Member, 
 
 func (c *consumer) GroupOffsets(ctx context.Context, group string) ([]driver.Offset, error) {
 	doing := fmt.Sprintf("read the offsets of group %q", group)
-	return askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) ([]driver.Offset, error) {
+	return askCoordinator(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) ([]driver.Offset, error) {
 		result, err := c.admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{{Group: group}}, timeout)
 		if codeOf(err) == kafka.ErrGroupIDNotFound {
 			return nil, nil
@@ -100,7 +115,7 @@ func (c *consumer) SetGroupOffsets(ctx context.Context, group string, offsets []
 	}
 	request := []kafka.ConsumerGroupTopicPartitions{{Group: group, Partitions: offsetsOut(offsets)}}
 	doing := fmt.Sprintf("commit for group %q", group)
-	_, err := askAdmin(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (struct{}, error) {
+	_, err := askCoordinator(ctx, c, doing, func(ctx context.Context, timeout kafka.AdminOptionRequestTimeout) (struct{}, error) {
 		result, err := c.admin.AlterConsumerGroupOffsets(ctx, request, timeout)
 		for _, g := range result.ConsumerGroupsTopicPartitions {
 			err = firstError(g.Partitions, err)

@@ -3,8 +3,6 @@
 package rdkafka
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -14,110 +12,55 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-const headStart = 200 * time.Millisecond
+// A partition is an assigned partition and its position.
+type partition struct {
+	listener.TopicPartition
+	next    int64 // no record before this offset is due; None for the earliest
+	epoch   int32 // the highest leader epoch seen, or None
+	topicID driver.TopicID
 
-// rebalance runs inside Poll and Close. It always changes the assignment
-// itself: if the binding has to, and fails, it blocks for ever.
-func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
-	if c.closed {
-		c.letGo()
-		return nil
-	}
-	c.rebalanced, c.ordered, c.joining = true, time.Now(), time.Time{}
-	incremental := c.raw.GetRebalanceProtocol() == "COOPERATIVE"
-	if incremental {
-		c.realign()
-	}
-	var err error
-	switch e := event.(type) {
-	case kafka.AssignedPartitions:
-		err = c.assign(e.Partitions, incremental)
-	case kafka.RevokedPartitions:
-		err = c.revoke(e.Partitions, incremental)
-	}
-	if err != nil && c.fatal == nil {
-		c.fatal = driver.WithClass(driver.ClientFailed, describe("change the assignment", err))
-	}
-	return nil
+	paused         bool // by Pause
+	recreated      bool // librdkafka has moved on to another topic than topicID
+	timesForbidden int  // how often it has been reported as that
 }
 
-// letGo answers a rebalance inside Close, where librdkafka takes any answer as
-// giving up everything.
-//
-// It may no longer want one, if the event is from before Close. It then shuts
-// the group down as soon as it holds no partition, and a call that it has
-// queued at that very moment never returns; one just after fails at once. Nothing
-// tells the two cases apart, and the binding answers if we do not. So a member
-// without partitions gives the shutdown a head start.
-func (c *consumer) letGo() {
-	if len(c.paused) == 0 {
-		time.Sleep(headStart)
-	}
-	clear(c.paused)
-	_ = c.raw.Unassign() // it fails only if the group is gone already
+// stopped reports whether librdkafka should not fetch p.
+func (p *partition) stopped() bool { return p.paused || p.recreated }
+
+// An assignment is a set of partitions. The zero value is empty.
+type assignment struct {
+	all  map[listener.TopicPartition]*partition
+	last *partition // records come in runs, so this saves nearly every lookup
 }
 
-// realign repairs two races with the pause that librdkafka puts on every
-// partition before a rebalance. That pause notes where to resume while a poll
-// may be handing out one more record, which would come again; and it cancels a
-// pause or resume of ours that it overtakes. Pausing once more notes the place
-// afresh, and costs nothing since nothing is being fetched.
-func (c *consumer) realign() {
-	all := slices.Collect(maps.Keys(c.paused))
-	// Neither call can fail on an open consumer.
-	_ = c.raw.Pause(partitionsOut(all, kafka.OffsetInvalid))
-	running := slices.DeleteFunc(all, func(p listener.TopicPartition) bool { return c.paused[p] })
-	_ = c.raw.Resume(partitionsOut(running, kafka.OffsetInvalid))
+// get returns nil if name is not assigned.
+func (a *assignment) get(name listener.TopicPartition) *partition {
+	if a.last == nil || a.last.TopicPartition != name {
+		a.last = a.all[name]
+	}
+	return a.last
 }
 
-func (c *consumer) assign(given []kafka.TopicPartition, incremental bool) error {
-	starts := map[listener.TopicPartition]driver.Offset{}
-	for _, o := range c.rebalancer.Assigned(partitionsIn(given)) {
-		starts[o.TopicPartition] = o
+func (a *assignment) add(starts []driver.Offset) {
+	if a.all == nil {
+		a.all = map[listener.TopicPartition]*partition{}
 	}
-	for i, p := range partitionsIn(given) {
-		start, ok := starts[p]
-		if !ok {
-			start = driver.Offset{TopicPartition: p, Offset: driver.None, Epoch: driver.None}
+	for _, at := range starts {
+		a.all[at.TopicPartition] = &partition{TopicPartition: at.TopicPartition, next: at.Offset, epoch: at.Epoch, topicID: at.TopicID}
+	}
+	a.last = nil
+}
+
+// remove takes ps out, and returns those that were assigned.
+func (a *assignment) remove(ps []listener.TopicPartition) (removed []listener.TopicPartition) {
+	for _, name := range ps {
+		if a.all[name] != nil {
+			delete(a.all, name)
+			removed = append(removed, name)
 		}
-		given[i] = offsetOut(start)
-		c.guards.start(start)
-		c.paused[p] = false
 	}
-	// A pause outlives the assignment in which it was made.
-	_ = c.raw.Resume(given)
-	if incremental {
-		return c.raw.IncrementalAssign(given)
-	}
-	return c.raw.Assign(given)
-}
-
-func (c *consumer) revoke(taken []kafka.TopicPartition, incremental bool) error {
-	switch {
-	case len(taken) == 0:
-	case c.raw.AssignmentLost():
-		c.rebalancer.Lost(partitionsIn(taken))
-		c.joining = time.Now()
-	default:
-		c.rebalancer.Revoked(partitionsIn(taken))
-	}
-	c.batch.Remove(partitionsIn(taken))
-	for _, p := range partitionsIn(taken) {
-		delete(c.paused, p)
-		c.guards.stop(p)
-	}
-	if incremental {
-		return c.raw.IncrementalUnassign(taken)
-	}
-	return c.raw.Unassign()
-}
-
-func partitionsIn(ps []kafka.TopicPartition) []listener.TopicPartition {
-	in := make([]listener.TopicPartition, len(ps))
-	for i, p := range ps {
-		in[i] = partitionIn(p)
-	}
-	return in
+	a.last = nil
+	return removed
 }
 
 func (c *consumer) Assign(starts []driver.Offset) error {
@@ -126,19 +69,22 @@ func (c *consumer) Assign(starts []driver.Offset) error {
 	}
 	for _, start := range starts {
 		if err := shared.CheckTopic(start.Topic); err != nil {
-			return describe("assign", err)
+			return err
 		}
 	}
-	c.ordered = time.Now()
+	c.lastChange = time.Now()
+	return describe("assign", c.assign(starts, c.raw.IncrementalAssign))
+}
+
+// assign adds partitions with one of librdkafka's two calls for that.
+func (c *consumer) assign(starts []driver.Offset, call func([]kafka.TopicPartition) error) error {
 	given := offsetsOut(starts)
-	_ = c.raw.Resume(given)
-	if err := c.raw.IncrementalAssign(given); err != nil {
-		return describe("assign", err)
+	// In librdkafka a pause outlives the assignment in which it was made.
+	_ = c.raw.Resume(given) // it cannot fail on an open consumer
+	if err := call(given); err != nil {
+		return err
 	}
-	for _, start := range starts {
-		c.guards.start(start)
-		c.paused[start.TopicPartition] = false
-	}
+	c.assigned.add(starts)
 	return nil
 }
 
@@ -146,55 +92,57 @@ func (c *consumer) Unassign(ps []listener.TopicPartition) error {
 	if c.closed {
 		return errClosed
 	}
-	taken := c.mark(ps, false)
-	for _, p := range ps {
-		delete(c.paused, p)
-		c.guards.stop(p)
-	}
-	return describe("unassign", c.raw.IncrementalUnassign(taken))
+	return describe("unassign", c.raw.IncrementalUnassign(partitionsOut(c.assigned.remove(ps), kafka.OffsetInvalid)))
 }
 
 func (c *consumer) Pause(ps []listener.TopicPartition) error {
 	if c.closed {
 		return errClosed
 	}
-	c.ordered = time.Now()
-	return describe("pause", c.raw.Pause(c.mark(ps, true)))
+	c.lastChange = time.Now()
+	var assigned []listener.TopicPartition
+	for _, name := range ps {
+		if p := c.assigned.get(name); p != nil {
+			p.paused, assigned = true, append(assigned, name)
+		}
+	}
+	return c.stopFetching(assigned...)
 }
 
 func (c *consumer) Resume(ps []listener.TopicPartition) error {
 	if c.closed {
 		return errClosed
 	}
-	resumed := c.mark(ps, false)
-	if err := c.raw.Resume(resumed); err != nil {
-		return describe("resume", err)
-	}
-	c.wakeLeaders(partitionsIn(resumed))
-	return nil
-}
-
-// wakeLeaders sends the leaders of ps a request whose answer does not matter.
-// A resume does not wake librdkafka's thread for a broker that it was fetching
-// nothing from, which would sleep on for up to a second.
-func (c *consumer) wakeLeaders(ps []listener.TopicPartition) {
-	if len(ps) == 0 || !c.enter() {
-		return
-	}
-	go func() {
-		defer c.leave()
-		_, _ = c.raw.OffsetsForTimes(partitionsOut(ps, kafka.OffsetEnd), 4000)
-	}()
-}
-
-// mark notes whether ps are paused, and returns those that are assigned.
-func (c *consumer) mark(ps []listener.TopicPartition, paused bool) []kafka.TopicPartition {
-	var assigned []listener.TopicPartition
-	for _, p := range ps {
-		if _, ok := c.paused[p]; ok {
-			c.paused[p] = paused
-			assigned = append(assigned, p)
+	var due []listener.TopicPartition
+	for _, name := range ps {
+		if p := c.assigned.get(name); p != nil {
+			if p.paused = false; !p.stopped() {
+				due = append(due, name)
+			}
 		}
 	}
-	return partitionsOut(assigned, kafka.OffsetInvalid)
+	return c.startFetching(due...)
+}
+
+func (c *consumer) stopFetching(ps ...listener.TopicPartition) error {
+	if len(ps) == 0 {
+		return nil // only syncFacts may pause nothing
+	}
+	return describe("pause", c.raw.Pause(partitionsOut(ps, kafka.OffsetInvalid)))
+}
+
+func (c *consumer) startFetching(ps ...listener.TopicPartition) error {
+	if len(ps) == 0 {
+		return nil
+	}
+	defer c.wakeBrokers()
+	return describe("resume", c.raw.Resume(partitionsOut(ps, kafka.OffsetInvalid)))
+}
+
+// wakeBrokers wakes librdkafka's thread for each broker. A resume does not, so a
+// thread that had nothing to fetch would sleep on for up to a second (2.15.1,
+// rd_kafka_toppar_pause_resume; we know of no report). Setting the credentials,
+// here to what they are, is the one call that wakes them without a request.
+func (c *consumer) wakeBrokers() {
+	_ = c.raw.SetSaslCredentials(c.username, c.password) // it cannot fail on an open consumer
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/harken/harken/internal/driver/rdkafka"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/testbed"
+	"github.com/harken/harken/listener"
 )
 
 // BenchmarkTransact compares transactions of 500 records and one offset with
@@ -72,4 +73,32 @@ func BenchmarkTransact(b *testing.B) {
 			transact()
 		}
 	})
+}
+
+// BenchmarkPoll reads a backlog in polls of 500 records. A position with a topic
+// id costs each poll a wait for librdkafka's log.
+func BenchmarkPoll(b *testing.B) {
+	const records = 200_000
+	bed := testbed.New(b)
+	p := listener.TopicPartition{Topic: bed.Topic(1)}
+	bed.Fill(p.Topic, 0, records)
+	c, err := rdkafka.Driver{}.NewConsumer(driver.Settings{Brokers: bed.Addrs(), Logger: slog.New(slog.DiscardHandler)}, "")
+	expect.NoError(b, err)
+	defer func() { expect.NoError(b, c.Close(context.Background())) }()
+	described, err := c.DescribeTopics(b.Context(), p.Topic)
+	expect.NoError(b, err)
+	for name, id := range map[string]driver.TopicID{"without an id": {}, "with an id": described[p.Topic].ID} {
+		b.Run(name, func(b *testing.B) {
+			batch := driver.Batch{MaxRecords: 500}
+			for b.Loop() {
+				expect.NoError(b, c.Assign([]driver.Offset{{TopicPartition: p, Epoch: driver.None, TopicID: id}}))
+				for n := 0; n < records; n += len(batch.Messages) {
+					batch.Reset()
+					expect.NoError(b, c.Poll(b.Context(), &batch))
+				}
+				expect.NoError(b, c.Unassign([]listener.TopicPartition{p}))
+			}
+			b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
+		})
+	}
 }

@@ -58,7 +58,9 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 	for _, d := range result.TopicDescriptions {
 		switch d.Error.Code() {
 		case kafka.ErrUnknownTopicOrPart:
+			c.missing.Store(d.Name, true)
 		case kafka.ErrNoError:
+			c.missing.Delete(d.Name)
 			t := driver.Topic{Partitions: len(d.Partitions)}
 			binary.BigEndian.PutUint64(t.ID[:], uint64(d.TopicID.GetMostSignificantBits()))
 			binary.BigEndian.PutUint64(t.ID[8:], uint64(d.TopicID.GetLeastSignificantBits()))

@@ -1,6 +1,6 @@
 //go:build cgo
 
-// Package rdkafka implements package client on librdkafka, through
+// Package rdkafka implements package driver on librdkafka, through
 // confluent-kafka-go.
 package rdkafka
 
@@ -32,6 +32,8 @@ var commonDefaults = properties{
 }
 
 var consumerDefaults = properties{
+	// As in Java. Without it, a record that was changed on the way is delivered.
+	"check.crcs": "true",
 	// The fetcher rests this long whenever the local queue is full. The queue
 	// empties in far less than librdkafka's second.
 	"fetch.queue.backoff.ms": "10",

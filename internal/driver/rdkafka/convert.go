@@ -32,6 +32,14 @@ func partitionIn(p kafka.TopicPartition) listener.TopicPartition {
 	return listener.TopicPartition{Topic: *p.Topic, Partition: p.Partition}
 }
 
+func partitionsIn(ps []kafka.TopicPartition) []listener.TopicPartition {
+	in := make([]listener.TopicPartition, len(ps))
+	for i, p := range ps {
+		in[i] = partitionIn(p)
+	}
+	return in
+}
+
 func epochIn(epoch *int32) int32 {
 	if epoch == nil {
 		return driver.None

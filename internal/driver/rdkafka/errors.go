@@ -100,7 +100,7 @@ func failureOf(e kafka.Error) shared.Failure {
 		return shared.CertificateRefused
 	case mentions(e, "SSL handshake failed") && !mentions(e, "Disconnected", "unexpected eof", "SSL transport error", "reset by peer", "Broken pipe"):
 		return shared.HandshakeRefused
-	case mentions(e, "SSL handshake failed", "connecting to a PLAINTEXT"):
+	case mentions(e, "SSL handshake failed", "connecting to a PLAINTEXT"), mentions(e, "Disconnected") && mentions(e, "in state SSL_HANDSHAKE"):
 		return shared.HungUpInHandshake
 	case mentions(e, "Invalid response size 3525"):
 		// A TLS alert, read as the length of a response, starts with these digits.
@@ -145,7 +145,10 @@ func classInPoll(e kafka.Error) driver.Class {
 	switch {
 	case skipsRecords(e):
 		return driver.Unreadable
-	case e.Code() == kafka.ErrTopicAuthorizationFailed, e.Code() == kafka.ErrGroupAuthorizationFailed:
+	case e.Code() == kafka.ErrGroupAuthorizationFailed:
+		return driver.Misconfigured
+	case e.IsFatal() && (e.Code() == kafka.ErrUnsupportedFeature || e.Code() == kafka.ErrUnsupportedVersion || e.Code() == kafka.ErrInvalidRequest):
+		// The broker lacks group.protocol=consumer, or refuses one of its settings.
 		return driver.Misconfigured
 	}
 	return classOf(e)
@@ -156,6 +159,14 @@ func advice(e kafka.Error) string {
 	switch {
 	case failureOf(e) != 0:
 		return failureOf(e).Advice()
+	case mentions(e, "Decompression (codec 0x4)"):
+		// librdkafka 2.15.1 reports a sound zstd batch over its limit as corrupt, and may
+		// give up at a third of the limit: https://github.com/confluentinc/librdkafka/issues/5260.
+		return "these records cannot be read, and going on would lose them: if the batch is over 30 MB uncompressed, " +
+			"raise receive.message.max.bytes to three times its size; if not, it is corrupt: move the group's offset past it"
+	case mentions(e, "failed CRC"):
+		return "these records were damaged, and going on would lose them: if that happened on the way, a restart cures it; " +
+			"if not, repair them, or move the group's offset past them"
 	case skipsRecords(e):
 		return "these records cannot be read, and going on would lose them: repair them, or move the group's offset past them"
 	case e.Code() == kafka.ErrUnknownPartition:

@@ -40,6 +40,7 @@ type link struct {
 	helpers sync.WaitGroup // goroutines that end once handle is freed
 	mu      sync.Mutex     // orders enter and shut
 
+	facts       *logFacts
 	connections shared.Connections
 	tokenErr    atomic.Pointer[error] // why the last call for a token failed
 }
@@ -60,7 +61,8 @@ func open[H handle](s driver.Settings, config kafka.ConfigMap, create func(*kafk
 	}
 	l.handle, l.token = h, s.Token
 	l.life, l.end = context.WithCancel(context.Background())
-	l.helpers.Go(l.relayLog)
+	l.facts = newLogFacts()
+	l.helpers.Go(func() { l.relayLog(wantedLevel(s.Properties)) })
 	if l.token != nil {
 		go l.renewTokens() // not awaited: the user's function may ignore its context
 	}

@@ -15,15 +15,25 @@ import (
 // varying matches what differs between two reports of the same trouble.
 var varying = regexp.MustCompile(`\[thrd:[^]]*\]: |\d+ ?ms|, \d+ identical error\(s\) suppressed`)
 
-// relayLog passes librdkafka's log on, until the channel is closed.
-func (l *link) relayLog() {
+const debugLevel = 7 // in syslog's numbers, which librdkafka uses
+
+// wantedLevel returns the highest syslog level that the user's properties ask for.
+func wantedLevel(p properties) int {
+	if p["debug"] != "" {
+		return debugLevel
+	}
+	return min(p.number("log_level", debugLevel), debugLevel-1)
+}
+
+// relayLog passes librdkafka's log on, up to a level, until the channel is closed.
+func (l *link) relayLog(wanted int) {
 	var limiter shared.LogLimiter
 	for e := range l.logs {
 		// A client that is slow to close must not write to a log that its owner is done with.
-		if e.Tag == "CONFWARN" || l.life.Err() != nil {
+		if l.facts.read(e) || e.Level > wanted || e.Tag == "CONFWARN" || l.life.Err() != nil {
 			continue
 		}
-		if e.Tag == "FAIL" && e.Level < 7 {
+		if e.Tag == "FAIL" && e.Level < debugLevel {
 			// Some failures to connect are logged without an error event.
 			// A hang-up in a login has one, and must not be counted twice.
 			if failure := kafka.NewError(kafka.ErrTransport, e.Message, false); failureOf(failure) != shared.HungUpInLogin {

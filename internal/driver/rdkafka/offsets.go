@@ -101,21 +101,6 @@ func (c *consumer) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicP
 	return offsets, nil
 }
 
-func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
-	out := offsetsOut(offsets)
-	answers, err := detachUntil(ctx, c.link, nil, func() ([]kafka.TopicPartition, error) {
-		if len(out) == 0 {
-			return nil, nil
-		}
-		return c.raw.CommitOffsets(out)
-	})
-	if err := firstError(answers, err); err != nil {
-		return describe("commit", err)
-	}
-	c.connections.Answered()
-	return nil
-}
-
 type membership struct {
 	group    string
 	metadata *kafka.ConsumerGroupMetadata
