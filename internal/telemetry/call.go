@@ -123,9 +123,6 @@ func (t *Telemetry) StartCommit(ctx context.Context, offsets []driver.Offset, he
 	}
 	c := t.newCall(ctx, s, commit, topic)
 	c.held = held
-	for i := range held {
-		held[i].Receipt = delivery.Receipt{} // that of an earlier try
-	}
 	if s.tracer != nil {
 		attrs := []attribute.KeyValue{attribute.Int("harken.commit.partition_count", len(offsets))}
 		if len(offsets) == 1 {

@@ -16,9 +16,6 @@ import (
 // no transaction committed.
 var errDropped = &ownError{"dropped", "the records were not committed: their call failed, or its partition was given up"}
 
-// errAborted is the result of a record that was written in a transaction that failed.
-var errAborted = &ownError{"aborted", "the transaction failed"}
-
 // Holder is [Telemetry.Sender] for a next that only holds records for a
 // transaction. It counts nothing, and its spans stay open until
 // [Telemetry.StartCommit] or [Drop] has the records.
@@ -61,30 +58,21 @@ func Drop(ms []delivery.Outgoing) {
 	}
 }
 
-// endHeld counts the records that reached the broker in a transaction that ended
-// with err. After a failure the next transaction may write them again, so only
-// the span of a refused record ends.
+// endHeld reports on the records of a transaction that ended with err. After a
+// failure only a refused record has a result: the next transaction may write the
+// others.
 func (c *Call) endHeld(err error, took time.Duration) {
-	if refusal, ok := errors.AsType[*driver.RefusedError](err); ok && uint(refusal.Index) < uint(len(c.held)) {
-		m := &c.held[refusal.Index]
-		m.Receipt = delivery.Receipt{Err: refusal.Err}
-		if m.Done != nil {
-			m.Done(m.Receipt, refusal.Err)
-		}
+	ended := c.held
+	if refusal, ok := errors.AsType[*driver.RefusedError](err); ok {
+		ended, err = c.held[refusal.Index:refusal.Index+1], refusal.Err
+	} else if err != nil {
+		return
 	}
-	for _, group := range byTopic(c.held) {
+	for _, group := range byTopic(ended) {
 		var sent tally
 		for _, m := range group {
-			switch {
-			case err == nil:
-				sent.add(nil)
-				if m.Done != nil {
-					m.Done(m.Receipt, nil)
-				}
-			case m.Receipt.Err != nil:
-				sent.add(m.Receipt.Err)
-			case m.Receipt.Written:
-				sent.add(errAborted)
+			if sent.add(err); m.Done != nil {
+				m.Done(m.Receipt, err)
 			}
 		}
 		sent.measure(c.ctx, c.metrics, group[0].Topic, took)

@@ -110,8 +110,8 @@ func TestHeldRecordsAreReportedWhenTheyAreWritten(t *testing.T) {
 	equal(t, "a failed call's send", results(sdk, "failed"), [][3]string{{"dropped"}})
 
 	ms := slices.Concat(hold("good"), hold("large"))
-	transact(ms, &driver.RefusedError{Index: 1, Err: errTooLarge}, written(0, 4))
-	transact(ms[:1], errDeclined) // it fails before anything is written
+	transact(ms, &driver.RefusedError{Index: 1, Err: errTooLarge})
+	transact(ms[:1], errDeclined)
 	equal(t, "before the commit", results(sdk, "good"), nil)
 	transact(ms[:1], nil, written(0, 6))
 	equal(t, "the committed send", results(sdk, "good"), [][3]string{{"", "0", "6"}})
@@ -122,7 +122,7 @@ func TestHeldRecordsAreReportedWhenTheyAreWritten(t *testing.T) {
 		runtime.GC()
 		return slices.Equal(results(sdk, "revoked"), [][3]string{{"dropped"}})
 	})
-	equal(t, "sent", sentBy(sdk), map[string]float64{"good/aborted": 1, "good/": 1, "large/kafka.too_large": 1})
+	equal(t, "sent", sentBy(sdk), map[string]float64{"good/": 1, "large/kafka.too_large": 1})
 }
 
 func TestTheServerAndTheClientAreNamed(t *testing.T) {
