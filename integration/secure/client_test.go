@@ -47,7 +47,7 @@ func discreetLogger(t *testing.T) *slog.Logger {
 		expect.NoError(t, f.Close())
 		log, err := os.ReadFile(path)
 		expect.NoError(t, err)
-		if strings.Contains(string(log), secret) {
+		if strings.Contains(string(log), secret) || strings.Contains(string(log), "PRIVATE KEY") {
 			t.Error("a credential was logged")
 		}
 		if t.Failed() {

@@ -136,5 +136,6 @@ func TestOIDC(t *testing.T) {
 	k.accepts(t, "a token in a file", with(oidc(&provider{url: "file:" + file(t, "token", validToken+"\n")}, "")))
 	refuses(t, "wrong secret", with(oidc(public, `clientId="billing" clientSecret="`+secret+`"`)), "401 invalid_client; check the client's id")
 	refuses(t, "untrusted provider", with(oidc(private, clientSecret)), "ssl.truststore.location inside sasl.jaas.config")
+	refuses(t, "untrusted provider of a grant", with(oidc(private, "")+signing+jwtBearer), "certificate")
 	refuses(t, "trusted only by the system", with(oidc(public, clientSecret+trustPEM)), "not trusted")
 }

@@ -38,7 +38,7 @@ func (k cluster) stores(t *testing.T) {
 		return client{address: k.mutualTLS, properties: "security.protocol=SSL\n" + stores}
 	}
 
-	k.accepts(t, "JKS", with(trust+keys))
+	k.accepts(t, "JKS", with(trust+keys+"debug=conf,security\n"))
 	k.accepts(t, "PKCS12", with(p12(pkcs12.Modern)))
 	k.accepts(t, "PKCS12 with old ciphers", with(p12(pkcs12.LegacyRC2))) //nolint:staticcheck // as `openssl pkcs12 -legacy` writes
 	k.accepts(t, "encrypted PEM", with(trusting(t, "SSL", k.authority)+"ssl.key.password="+secret+"\n"+

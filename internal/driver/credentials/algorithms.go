@@ -55,7 +55,7 @@ func limitSuites(config *tls.Config, names []string) error {
 		}
 	}
 	for _, suite := range slices.Concat(tls.CipherSuites(), tls.InsecureCipherSuites()) {
-		if !isTLS13(suite.Name) && (slices.Contains(names, suite.Name) || slices.Contains(names, openSSLName(suite.Name))) {
+		if !isTLS13(suite.Name) && (slices.Contains(names, suite.Name) || slices.Contains(names, toOpenSSL.Replace(suite.Name))) {
 			config.CipherSuites = append(config.CipherSuites, suite.ID)
 		}
 	}
@@ -69,34 +69,15 @@ func limitSuites(config *tls.Config, names []string) error {
 	return nil
 }
 
+// toOpenSSL turns a suite's standard name, which Go and Java use, into OpenSSL's.
 var toOpenSSL = strings.NewReplacer(
 	"TLS_RSA_WITH_", "", "TLS_", "", "_WITH_", "-", "CHACHA20_POLY1305_SHA256", "CHACHA20-POLY1305",
 	"3DES_EDE_CBC", "DES-CBC3", "AES_", "AES", "_CBC", "", "_", "-")
 
-// openSSLName returns OpenSSL's name for a suite of TLS 1.2 that has Java's.
-func openSSLName(name string) string {
-	if !strings.HasPrefix(name, "TLS_") {
-		return name
-	}
-	return toOpenSSL.Replace(name)
-}
-
-// OpenSSLSuites returns the cipher suites as OpenSSL lists them, which is only
-// up to TLS 1.2.
-func (t TLS) OpenSSLSuites() string {
+// OnlyTLS13 reports whether cipher suites are listed, and all are of TLS 1.3.
+func (t TLS) OnlyTLS13() bool {
 	names := splitList(t.get("cipher.suites"))
-	var list []string
-	for _, name := range names {
-		if !isTLS13(name) {
-			list = append(list, openSSLName(name))
-		}
-	}
-	if len(names) > 0 && list == nil {
-		// The list must not be empty. A client without a pre-shared key never
-		// offers this suite, which leaves TLS 1.3 alone.
-		return "PSK-AES256-GCM-SHA384"
-	}
-	return strings.Join(list, ":")
+	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !isTLS13(name) })
 }
 
 var curves = map[string]tls.CurveID{

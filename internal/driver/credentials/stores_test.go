@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"os"
 	"path/filepath"
@@ -152,14 +153,11 @@ func FuzzToken(f *testing.F) {
 	})
 }
 
-func TestOpenSSLSuites(t *testing.T) {
-	for in, want := range map[string]string{
-		"HIGH:!aNULL": "HIGH:!aNULL",
-		"TLS_AES_128_GCM_SHA256, TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_RSA_WITH_AES_128_CBC_SHA": "ECDHE-RSA-AES256-GCM-SHA384:AES128-SHA",
-		"TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,TLS_DHE_RSA_WITH_AES_128_CBC_SHA256":          "ECDHE-ECDSA-CHACHA20-POLY1305:DHE-RSA-AES128-SHA256",
-	} {
-		if got := ForBrokers(settings{"ssl.cipher.suites": in}).OpenSSLSuites(); got != want {
-			t.Errorf("%s: got %s, want %s", in, got, want)
-		}
-	}
+func TestCipherSuitesInEitherName(t *testing.T) {
+	config, err := ForBrokers(settings{
+		"ssl.cipher.suites": "AES128-SHA:ECDHE-ECDSA-CHACHA20-POLY1305, TLS_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
+	}).Algorithms()
+	expect.NoError(t, err)
+	expect.List(t, "suites", slices.Sorted(slices.Values(config.CipherSuites)),
+		tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256)
 }

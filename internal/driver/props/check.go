@@ -154,6 +154,9 @@ func checkMeaning(name, value string) error {
 		_, err := offsetReset(value)
 		return err
 	case "debug":
+		if value == "" {
+			return notOneOf(value, debugParts)
+		}
 		for _, part := range strings.FieldsFunc(strings.ToLower(value), isSeparator) {
 			if part = strings.TrimLeft(part, "+-"); !slices.Contains(debugParts, part) {
 				return notOneOf(part, debugParts)

@@ -31,8 +31,10 @@ func createWithCredentials[H any](s *driver.Settings, config kafka.ConfigMap, cr
 	var trustErr, keyErr error
 	if props.UsesTLS(p) {
 		trustErr, keyErr = p.readAuthorities(), p.readIdentity()
-		if suites := credentials.ForBrokers(p).OpenSSLSuites(); suites != "" {
-			p["ssl.cipher.suites"] = suites
+		if credentials.ForBrokers(p).OnlyTLS13() {
+			// librdkafka's list is only for TLS 1.2, and must have a suite of it. A
+			// client without a pre-shared key never offers this one.
+			p["ssl.cipher.suites"] = "PSK-AES256-GCM-SHA384"
 		}
 	}
 	if trustErr != nil && p["ssl.truststore.location"] != "" {

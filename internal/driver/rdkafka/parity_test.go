@@ -3,6 +3,7 @@ package rdkafka_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/harken/harken/internal/driver/franz"
@@ -13,6 +14,9 @@ import (
 func TestBothDriversFindTheSameMistakes(t *testing.T) {
 	names := append(props.Names(), "colour", "sesion.timeout.ms", "error_cb", "go.events.channel.size", "topic.acks")
 	for _, name := range names {
+		if slices.Contains([]string{"broker.version.fallback", "builtin.features", "ssl.ca.certificate.stores"}, name) {
+			continue // their values depend on how librdkafka was built
+		}
 		for _, value := range []string{"", "x", "-2", "0", "1", "5000", "true", "99999999999"} {
 			p, _, _ := props.Translate(map[string]string{name: value})
 			ours, theirs := errors.Join(rdkafka.Driver{}.Check(p)...), errors.Join(franz.Driver{}.Check(p)...)
