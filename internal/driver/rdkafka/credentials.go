@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"os"
 	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -95,9 +96,22 @@ func (p properties) tokens() (credentials.TokenFunc, error) {
 	if !props.UsesCloudIdentity(p) && (!props.UsesJWTBearer(p) || javaStore) {
 		return credentials.Tokens(p)
 	}
-	if p["https.ca.pem"] == "" {
-		// Unless told to probe, the bundled build looks only at Red Hat's path.
-		p["https.ca.location"] = cmp.Or(p["https.ca.location"], "probe")
+	if p["https.ca.pem"] == "" && cmp.Or(p["https.ca.location"], "probe") == "probe" {
+		p.findSystemAuthorities()
 	}
 	return nil, nil
+}
+
+// findSystemAuthorities names the system's bundle. The curl in the librdkafka of
+// confluent-kafka-go 2.15.1 fails without the file at Red Hat's path, even when
+// librdkafka has probed for a directory.
+func (p properties) findSystemAuthorities() {
+	for _, path := range []string{
+		os.Getenv("SSL_CERT_FILE"), "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/ca-bundle.pem",
+	} {
+		if _, err := os.Stat(path); err == nil {
+			p["https.ca.location"] = path
+			return
+		}
+	}
 }
