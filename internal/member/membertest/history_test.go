@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/harken/harken/container"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/testing/fakedriver"
 	"github.com/harken/harken/listener"
@@ -206,7 +207,7 @@ func (h *history) step() {
 		h.later(time.Second, func() { h.cluster.Forbid(p.Topic, false) })
 	case !h.plan.Rough:
 		h.produce()
-	case kind == 18 && h.plan.ClientsFail:
+	case kind == 18 && h.plan.ClientsFail && s.container.Status().State == container.Running:
 		h.journal.add("the clients of %s fail", s.name)
 		s.process.Fail(fakedriver.Failure(driver.ClientFailed, "the client's state is inconsistent"))
 	case kind == 19 && h.plan.ClientsFail:
