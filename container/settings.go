@@ -146,8 +146,9 @@ func (s *settings) planTopics(p *problems) {
 	t := &s.topics
 	t.Names, t.Create = s.Topics, s.CreateTopics
 	s.plan = failure.Plan{Policy: s.ErrorHandler, Group: s.Group, Batch: s.BatchHandler != nil, Store: s.OffsetStore != nil}
+	t.Delays = map[string]time.Duration{}
 	for _, l := range s.plan.Levels() {
-		t.Suffixes = append(t.Suffixes, l.Suffix)
+		t.Suffixes, t.Delays[l.Suffix] = append(t.Suffixes, l.Suffix), l.Delay
 	}
 	if dl, ok := s.plan.DeadLetter(); ok && dl.Topic == "" {
 		t.Suffixes = append(t.Suffixes, retrytopic.DeadLetterSuffix)

@@ -215,11 +215,11 @@ func TestAnOutageIsRiddenOut(t *testing.T) {
 func TestAMissingTopicIsAnErrorAtStart(t *testing.T) {
 	r := newRig(t, 1)
 	cfg := plain(r)
-	cfg.Topics = append(cfg.Topics, r.Source+"-missing")
+	cfg.Topics, cfg.StartTimeout = append(cfg.Topics, r.Source+"-missing"), 5*time.Second
 	expect.Error(t, r.Start(cfg).Wait(), r.Source+`-missing" does not exist`, "create it")
 
 	cfg = plain(r)
-	cfg.ErrorHandler.Recover = errorhandler.DeadLetter{}
+	cfg.ErrorHandler.Recover, cfg.StartTimeout = errorhandler.DeadLetter{}, 5*time.Second
 	expect.Error(t, r.Start(cfg).Wait(), r.Source+"-dlt", "CreateTopics")
 }
 

@@ -155,6 +155,7 @@ func TestAMissingTopicIsReportedAtStart(t *testing.T) {
 	f.beside("-retry-1000", 3)
 	cfg := f.deadLetterConfig(nil)
 	cfg.ErrorHandler.RetryTopics = delays(time.Second, time.Minute)
+	cfg.StartTimeout = 5 * time.Second
 	err := f.Start(cfg).Wait()
 	expect.Error(t, err, f.Source+"-dlt", f.Source+"-retry-60000", "3 partitions", "CreateTopics")
 	expect.Equal(t, "the topic that exists is blamed", strings.Contains(err.Error(), "-retry-1000"), false)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/harken/harken/internal/driver"
 )
@@ -17,51 +18,86 @@ type Set struct {
 	Names   []string
 	Pattern *regexp.Regexp // instead of Names
 
-	Suffixes   []string // each source needs a topic with each of these
-	DeadLetter string   // one topic for all sources, if not ""
-	Create     bool     // those that the sources need
+	Suffixes   []string                 // each source needs a topic with each of these
+	Delays     map[string]time.Duration // of those suffixes that are retry topics'
+	DeadLetter string                   // one topic for all sources, if not ""
+	Create     bool                     // those that the sources need
 }
+
+// lookInterval is how often a missing topic is looked for.
+const lookInterval = 200 * time.Millisecond
 
 // Resolve returns, in order, the source topics whose retry and dead-letter
 // topics exist, or have been created. The error tells of the others.
+//
+// With Names it waits for missing topics until ctx ends, since a deployment may
+// create them beside the service. With a Pattern, the caller looks again later.
 func (s Set) Resolve(ctx context.Context, c driver.Cluster) ([]string, error) {
-	var ask []string // none means all
+	var names []string // none means all
 	for _, name := range s.Names {
-		ask = append(append(ask, name), s.needs(name)...)
+		names = append(append(names, name), s.needs(name)...)
 	}
-	slices.Sort(ask)
-	have, err := c.Topics(ctx, slices.Compact(ask)...)
+	slices.Sort(names)
+	names = slices.Compact(names)
+	have, err := c.Topics(ctx, names...)
+	for err == nil && s.awaits(have) && ctx.Err() == nil {
+		select {
+		case <-time.After(lookInterval):
+			// If ctx ends during a look, what is missing is still the cause.
+			if now, lookErr := c.Topics(ctx, names...); ctx.Err() == nil {
+				have, err = now, lookErr
+			}
+		case <-ctx.Done():
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("listing topics: %w", err)
 	}
+	return s.complete(ctx, c, have)
+}
+
+// awaits reports whether a topic is missing that somebody else must create.
+func (s Set) awaits(have map[string]int) bool {
+	missing := func(name string) bool { return have[name] == 0 }
+	return slices.ContainsFunc(s.Names, func(source string) bool {
+		return missing(source) || !s.Create && slices.ContainsFunc(s.needs(source), missing)
+	})
+}
+
+// complete is the rest of Resolve, given the partition counts of the topics that exist.
+func (s Set) complete(ctx context.Context, c driver.Cluster, have map[string]int) ([]string, error) {
 	var errs []error
 	sources := s.sources(have)
-	wanted := map[string]int{} // partitions
+	missing := map[string][]string{} // the sources that need each
 	for _, source := range sources {
 		if have[source] == 0 {
 			errs = append(errs, fmt.Errorf("topic %q does not exist; create it, or correct Topics", source))
 		}
 		for _, name := range s.needs(source) {
 			if have[name] == 0 {
-				wanted[name] = max(wanted[name], have[source])
+				missing[name] = append(missing[name], source)
 			}
 		}
 	}
 	if errs != nil {
 		return nil, errors.Join(errs...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+	for _, name := range slices.Sorted(maps.Keys(missing)) {
+		var n int
+		for _, source := range missing[name] {
+			n = max(n, have[source])
+		}
 		if !s.Create {
 			errs = append(errs, fmt.Errorf("topic %q, which ErrorHandler writes to, does not exist; "+
-				"create it with %s, or set CreateTopics", name, partitions(wanted[name])))
-		} else if err := c.CreateTopic(ctx, name, wanted[name], nil); err != nil {
+				"create it with %s, or set CreateTopics", name, partitions(n)))
+		} else if err := s.create(ctx, c, name, n, missing[name]); err != nil {
 			errs = append(errs, fmt.Errorf("creating topic %q: %w", name, err))
 		} else {
-			delete(wanted, name)
+			delete(missing, name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(sources), func(source string) bool {
-		return slices.ContainsFunc(s.needs(source), func(name string) bool { return wanted[name] > 0 })
+		return slices.ContainsFunc(s.needs(source), func(name string) bool { return missing[name] != nil })
 	}), errors.Join(errs...)
 }
 

@@ -2,10 +2,12 @@ package topics_test
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure/topics"
@@ -33,16 +35,51 @@ func TestSwallows(t *testing.T) {
 
 type cluster struct {
 	driver.Cluster
-	topics map[string]int
+	topics  map[string]int
+	configs map[string]map[string]string // reading any other is forbidden
 }
 
 func (c cluster) Topics(context.Context, ...string) (map[string]int, error) {
 	return maps.Clone(c.topics), nil
 }
 
-func (c cluster) CreateTopic(_ context.Context, name string, partitions int, _ map[string]string) error {
+func (c cluster) TopicConfig(_ context.Context, name string) (map[string]string, error) {
+	if c.configs[name] == nil {
+		return nil, driver.WithClass(driver.Rejected, errors.New("forbidden"))
+	}
+	return c.configs[name], nil
+}
+
+func (c cluster) CreateTopic(_ context.Context, name string, partitions int, config map[string]string) error {
 	c.topics[name] = partitions
+	if c.configs != nil {
+		c.configs[name] = config
+	}
 	return nil
+}
+
+func TestCreatedTopicsFollowTheirSources(t *testing.T) {
+	s := topics.Set{
+		Names: []string{"small", "large", "hidden"}, Suffixes: []string{"-retry"}, DeadLetter: "dead",
+		Delays: map[string]time.Duration{"-retry": time.Second}, Create: true,
+	}
+	c := cluster{topics: map[string]int{"small": 1, "large": 1, "hidden": 1}, configs: map[string]map[string]string{
+		"small": {"max.message.bytes": "2000", "retention.ms": "1000000000"},
+		"large": {"max.message.bytes": "5000000", "retention.ms": "-1"},
+	}}
+	if _, err := s.Resolve(t.Context(), c); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]map[string]string{
+		"small-retry":  {"max.message.bytes": "1048588", "retention.ms": "1000001000"},
+		"large-retry":  {"max.message.bytes": "5000000", "retention.ms": "-1"},
+		"hidden-retry": {"retention.ms": "604801000"},
+		"dead":         {"max.message.bytes": "5000000"},
+	} {
+		if !maps.Equal(c.configs[name], want) {
+			t.Errorf("%s has %v; want %v", name, c.configs[name], want)
+		}
+	}
 }
 
 func TestResolveLeavesOutOwnTopicsAndCreatesTheMissing(t *testing.T) {
