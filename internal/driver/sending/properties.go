@@ -36,7 +36,8 @@ func propertiesFor(r role, given map[string]string, transactional bool) map[stri
 	maps.Copy(p, given)
 	if r == compressing {
 		// Whatever the record's first producer used, this is likely to match it.
-		p["compression.type"], p["compression.level"] = "zstd", "12"
+		// A higher level could take longer than a transaction may.
+		p["compression.type"], p["compression.level"] = "zstd", "9"
 		// These two limits count bytes before compression.
 		p["message.max.bytes"] = defaults["message.max.bytes"]
 		delete(p, "queue.buffering.max.kbytes")
