@@ -17,7 +17,7 @@ import (
 // askAdmin is ask for a call of the admin client. Unlike the binding's other
 // queries, those can be interrupted, so closing does not wait for them.
 func askAdmin[T any](ctx context.Context, c *consumer, doing string, query func(context.Context, kafka.AdminOptionRequestTimeout) (T, error)) (T, error) {
-	return ask(ctx, c.link, doing, func(ms int) (T, error) {
+	return ask(ctx, c.client, doing, func(ms int) (T, error) {
 		ctx, cancel := c.untilClosed(ctx)
 		defer cancel()
 		return query(ctx, requestTimeout(ms))
@@ -40,9 +40,9 @@ func askCoordinator[T any](ctx context.Context, c *consumer, doing string, query
 }
 
 // untilClosed returns a context that also ends when closing begins.
-func (l *link) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
+func (c *client) untilClosed(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(l.life, cancel)
+	stop := context.AfterFunc(c.ctx, cancel)
 	return ctx, func() { stop(); cancel() }
 }
 

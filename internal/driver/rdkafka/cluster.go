@@ -22,7 +22,7 @@ func (c *consumer) Ping(ctx context.Context) error {
 func (c *consumer) Topics(ctx context.Context, names ...string) (map[string]int, error) {
 	counts := map[string]int{}
 	if len(names) == 0 {
-		all, err := ask(ctx, c.link, "list topics", func(ms int) (*kafka.Metadata, error) { return c.raw.GetMetadata(nil, true, ms) })
+		all, err := ask(ctx, c.client, "list topics", func(ms int) (*kafka.Metadata, error) { return c.raw.GetMetadata(nil, true, ms) })
 		if err != nil {
 			return nil, err
 		}
@@ -79,12 +79,12 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 
 // partitionCount asks a broker about a topic, which also brings the client's
 // own view of it up to date. A missing topic has no partitions.
-func (l *link) partitionCount(ctx context.Context, name string) (int, error) {
+func (c *client) partitionCount(ctx context.Context, name string) (int, error) {
 	if err := shared.CheckTopic(name); err != nil {
 		return 0, describe("", err)
 	}
-	return ask(ctx, l, fmt.Sprintf("look up topic %q", name), func(ms int) (int, error) {
-		m, err := l.handle.GetMetadata(&name, false, ms)
+	return ask(ctx, c, fmt.Sprintf("look up topic %q", name), func(ms int) (int, error) {
+		m, err := c.handle.GetMetadata(&name, false, ms)
 		if err != nil {
 			return 0, err
 		}
@@ -126,13 +126,13 @@ func (c *consumer) TopicConfig(ctx context.Context, name string) (map[string]str
 	return c.topicConfig(ctx, c.admin, name)
 }
 
-func (l *link) topicConfig(ctx context.Context, admin *kafka.AdminClient, name string) (map[string]string, error) {
+func (c *client) topicConfig(ctx context.Context, admin *kafka.AdminClient, name string) (map[string]string, error) {
 	doing := fmt.Sprintf("read the settings of topic %q", name)
 	if err := shared.CheckTopic(name); err != nil {
 		return nil, describe(doing, err)
 	}
-	return ask(ctx, l, doing, func(ms int) (map[string]string, error) {
-		ctx, cancel := l.untilClosed(ctx)
+	return ask(ctx, c, doing, func(ms int) (map[string]string, error) {
+		ctx, cancel := c.untilClosed(ctx)
 		defer cancel()
 		results, err := admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: name}}, requestTimeout(ms))
 		config := map[string]string{}
@@ -147,7 +147,7 @@ func (l *link) topicConfig(ctx context.Context, admin *kafka.AdminClient, name s
 }
 
 func (c *consumer) HighWatermarks(ctx context.Context, ps []listener.TopicPartition) ([]int64, error) {
-	answers, err := c.look(ctx, "look up high watermarks", func(ps []kafka.TopicPartition, ms int) ([]kafka.TopicPartition, error) {
+	answers, err := c.lookUp(ctx, "look up high watermarks", func(ps []kafka.TopicPartition, ms int) ([]kafka.TopicPartition, error) {
 		ctx, cancel := c.untilClosed(ctx)
 		defer cancel()
 		request := make(map[kafka.TopicPartition]kafka.OffsetSpec, len(ps))

@@ -63,7 +63,7 @@ func (c *consumer) commitEach(ctx context.Context, offsets []driver.Offset, refu
 func (c *consumer) commitOnce(ctx context.Context, offsets []driver.Offset) error {
 	out := offsetsOut(offsets)
 	// Closing waits for a commit, so only ctx ends the wait.
-	answers, err := detachUntil(ctx, c.link, nil, func() ([]kafka.TopicPartition, error) {
+	answers, err := detachUntil(ctx, c.client, nil, func() ([]kafka.TopicPartition, error) {
 		if len(out) == 0 {
 			return nil, nil
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 type consumer struct {
-	*link
+	*client
 	raw   *kafka.Consumer
 	admin *kafka.AdminClient // shares raw's connections
 	group string             // "" if it has none
@@ -41,11 +41,11 @@ func NewConsumer(s driver.Settings, group string) (driver.Consumer, error) {
 	// if it is never joined. The one in the properties is the likeliest to be allowed.
 	config := ConsumerConfig(s, cmp.Or(group, s.Properties["group.id"], "harken"))
 	askForFacts(config)
-	l, raw, err := open(s, config, kafka.NewConsumer)
+	base, raw, err := open(s, config, kafka.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
-	c := &consumer{link: l, raw: raw, group: group}
+	c := &consumer{client: base, raw: raw, group: group}
 	c.admin, _ = kafka.NewAdminClientFromConsumer(raw) // it fails only on a closed consumer
 	c.username, _ = config["sasl.username"].(string)
 	c.password, _ = config["sasl.password"].(string)
@@ -63,14 +63,14 @@ func (c *consumer) Connect(ctx context.Context) error {
 }
 
 func (c *consumer) Close(ctx context.Context) error {
-	if !c.shut() {
+	if !c.beginClose() {
 		return errClosed
 	}
 	c.closed = true
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		c.release(func() {
+		c.finishClose(func() {
 			c.leaveIfEmpty()
 			err = c.raw.Close()
 		})

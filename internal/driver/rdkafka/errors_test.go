@@ -15,7 +15,7 @@ import (
 
 func TestRefusedLoginEndsTheClientOnlyIfItLasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := &consumer{link: &link{}, group: "g"}
+		c := &consumer{client: &client{}, group: "g"}
 		refused := kafka.NewError(kafka.ErrAuthentication, "SASL authentication error: Invalid username or password", false)
 		cut := kafka.NewError(kafka.ErrAuthentication, "SaslAuthenticateRequest failed: Local: Broker transport failure", false)
 		want := func(e kafka.Error, class driver.Class) {

@@ -182,9 +182,9 @@ func (c *consumer) checkCoordinator() {
 	}
 	// No transaction holds the offset of a partition that does not exist.
 	question := partitionsOut([]listener.TopicPartition{{Topic: s.topics[0], Partition: math.MaxInt32}}, kafka.OffsetInvalid)
-	c.helpers.Go(func() {
+	c.goroutines.Go(func() {
 		// A refusal is an answer too. Each try is short, since Close waits for it.
-		_, _ = ask(c.life, c.link, "reach the coordinator", func(int) ([]kafka.TopicPartition, error) { return c.raw.Committed(question, 1000) })
+		_, _ = ask(c.ctx, c.client, "reach the coordinator", func(int) ([]kafka.TopicPartition, error) { return c.raw.Committed(question, 1000) })
 		s.coordinatorLost.Store(nil)
 	})
 }

@@ -26,32 +26,32 @@ func wantedLevel(p properties) int {
 }
 
 // relayLog passes librdkafka's log on, up to a level, until the channel is closed.
-func (l *link) relayLog(wanted int) {
+func (c *client) relayLog(wanted int) {
 	var limiter shared.LogLimiter
-	for e := range l.logs {
+	for e := range c.logs {
 		// A client that is slow to close must not write to a log that its owner is done with.
-		if l.facts.read(e) || e.Level > wanted || e.Tag == "CONFWARN" || l.life.Err() != nil {
+		if c.facts.read(e) || e.Level > wanted || e.Tag == "CONFWARN" || c.ctx.Err() != nil {
 			continue
 		}
 		if e.Tag == "FAIL" && e.Level < debugLevel {
 			// Some failures to connect are logged without an error event.
 			// A hang-up in a login has one, and must not be counted twice.
 			if failure := kafka.NewError(kafka.ErrTransport, e.Message, false); failureOf(failure) != shared.HungUpInLogin {
-				l.noteFailure(failure)
+				c.noteFailure(failure)
 			}
 		}
 		attrs := []slog.Attr{slog.String("client", e.Name), slog.String("tag", e.Tag), slog.String("detail", shared.Printable(e.Message))}
 		level := levelOf(e.Level)
 		if level > slog.LevelDebug { // debug lines come only when asked for
-			held, ok := limiter.Allow(e.Timestamp, varying.ReplaceAllString(e.Message, ""))
+			suppressed, ok := limiter.Allow(e.Timestamp, varying.ReplaceAllString(e.Message, ""))
 			if !ok {
 				continue
 			}
-			if held > 0 {
-				attrs = append(attrs, slog.Int("suppressed", held))
+			if suppressed > 0 {
+				attrs = append(attrs, slog.Int("suppressed", suppressed))
 			}
 		}
-		l.logger.LogAttrs(context.Background(), level, "librdkafka", attrs...)
+		c.logger.LogAttrs(context.Background(), level, "librdkafka", attrs...)
 	}
 }
 

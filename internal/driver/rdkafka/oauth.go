@@ -15,14 +15,14 @@ import (
 // renewTokens supplies the client with tokens until closing begins. It keeps its
 // own time, because librdkafka's reminder comes through Poll, behind whatever
 // records are queued, and not at all during a rebalance.
-func (l *link) renewTokens() { shared.RenewTokens(l.life, l.token, l.useToken, l.failToken) }
+func (c *client) renewTokens() { shared.RenewTokens(c.ctx, c.token, c.useToken, c.failToken) }
 
-func (l *link) useToken(t driver.Token) error {
-	if !l.enter() {
+func (c *client) useToken(t driver.Token) error {
+	if !c.acquire() {
 		return errClosed
 	}
-	defer l.leave()
-	err := l.handle.SetOAuthBearerToken(kafka.OAuthBearerToken{
+	defer c.release()
+	err := c.handle.SetOAuthBearerToken(kafka.OAuthBearerToken{
 		TokenValue: t.Value, Expiration: t.Expiry, Principal: t.Principal, Extensions: t.Extensions,
 	})
 	if err != nil {
@@ -30,25 +30,25 @@ func (l *link) useToken(t driver.Token) error {
 		reason, _, _ := strings.Cut(err.Error(), ": ")
 		return errors.New("the token cannot be used: " + reason)
 	}
-	l.tokenErr.Store(nil)
+	c.tokenErr.Store(nil)
 	return nil
 }
 
 // failToken reports that there is no new token. The last one stays in use.
-func (l *link) failToken(cause error) {
-	if !l.enter() {
+func (c *client) failToken(cause error) {
+	if !c.acquire() {
 		return
 	}
-	defer l.leave()
-	l.tokenErr.Store(&cause)
-	if l.handle.SetOAuthBearerTokenFailure(cause.Error()) != nil {
-		l.logger.Error("an OAuth token function needs sasl.mechanism=OAUTHBEARER and a security.protocol of sasl_ssl or sasl_plaintext")
+	defer c.release()
+	c.tokenErr.Store(&cause)
+	if c.handle.SetOAuthBearerTokenFailure(cause.Error()) != nil {
+		c.logger.Error("an OAuth token function needs sasl.mechanism=OAUTHBEARER and a security.protocol of sasl_ssl or sasl_plaintext")
 	}
 }
 
-// tokenWanted answers librdkafka's request for a token, if nobody else will.
-func (l *link) tokenWanted() {
-	if l.token == nil {
-		l.failToken(shared.ErrNoTokenSource)
+// tokenWanted fails librdkafka's request for a token if nothing supplies them.
+func (c *client) tokenWanted() {
+	if c.token == nil {
+		c.failToken(shared.ErrNoTokenSource)
 	}
 }

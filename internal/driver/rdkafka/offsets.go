@@ -15,10 +15,10 @@ import (
 )
 
 func (c *consumer) Bounds(p listener.TopicPartition) (first, end int64) {
-	if !c.enter() {
+	if !c.acquire() {
 		return driver.None, driver.None
 	}
-	defer c.leave()
+	defer c.release()
 	first, end, err := c.raw.GetWatermarkOffsets(p.Topic, p.Partition)
 	if err != nil {
 		return driver.None, driver.None
@@ -29,8 +29,8 @@ func (c *consumer) Bounds(p listener.TopicPartition) (first, end int64) {
 // A lookup is a call of the binding that fills in offsets.
 type lookup func(ps []kafka.TopicPartition, timeoutMs int) ([]kafka.TopicPartition, error)
 
-// look asks about each of ps once, and returns the answers in their order.
-func (c *consumer) look(ctx context.Context, doing string, call lookup, ps []listener.TopicPartition, at kafka.Offset) ([]kafka.TopicPartition, error) {
+// lookUp asks about each of ps once, and returns the answers in their order.
+func (c *consumer) lookUp(ctx context.Context, doing string, call lookup, ps []listener.TopicPartition, at kafka.Offset) ([]kafka.TopicPartition, error) {
 	if len(ps) == 0 {
 		return nil, nil
 	}
@@ -46,7 +46,7 @@ func (c *consumer) look(ctx context.Context, doing string, call lookup, ps []lis
 		}
 	}
 	question := partitionsOut(distinct, at)
-	answers, err := ask(ctx, c.link, doing, func(ms int) ([]kafka.TopicPartition, error) {
+	answers, err := ask(ctx, c.client, doing, func(ms int) ([]kafka.TopicPartition, error) {
 		answers, err := call(question, ms)
 		return answers, firstError(answers, err)
 	})
@@ -64,7 +64,7 @@ func (c *consumer) look(ctx context.Context, doing string, call lookup, ps []lis
 }
 
 func (c *consumer) Committed(ctx context.Context, ps []listener.TopicPartition) ([]driver.Offset, error) {
-	answers, err := c.look(ctx, fmt.Sprintf("read the offsets of group %q", c.group), c.raw.Committed, ps, kafka.OffsetInvalid)
+	answers, err := c.lookUp(ctx, fmt.Sprintf("read the offsets of group %q", c.group), c.raw.Committed, ps, kafka.OffsetInvalid)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (c *consumer) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicP
 	}
 	offsets := slices.Repeat([]int64{driver.None}, len(ps))
 	for _, moment := range moments {
-		answers, err := c.look(ctx, "look up offsets", c.raw.OffsetsForTimes, ps, kafka.Offset(moment))
+		answers, err := c.lookUp(ctx, "look up offsets", c.raw.OffsetsForTimes, ps, kafka.Offset(moment))
 		if err != nil {
 			return nil, err
 		}
@@ -109,10 +109,10 @@ type membership struct {
 func (m membership) Group() string { return m.group }
 
 func (c *consumer) Membership() (driver.Membership, error) {
-	if !c.enter() {
+	if !c.acquire() {
 		return nil, errClosed
 	}
-	defer c.leave()
+	defer c.release()
 	metadata, err := c.raw.GetConsumerGroupMetadata()
 	if err != nil {
 		return nil, describe("read the member's generation", err)

@@ -18,7 +18,7 @@ const closeTimeout = 2 * time.Second
 
 // A producer implements [sending.Producer].
 type producer struct {
-	*link
+	*client
 	raw *kafka.Producer
 
 	transactionTimeout time.Duration // 0 unless the producer is transactional
@@ -27,15 +27,15 @@ type producer struct {
 }
 
 func newProducer(s driver.Settings, transactionalID string) (sending.Producer, error) {
-	l, raw, err := open(s, producerConfig(s, transactionalID), kafka.NewProducer)
+	base, raw, err := open(s, producerConfig(s, transactionalID), kafka.NewProducer)
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{link: l, raw: raw, inCall: make(chan struct{}, 1)}
+	p := &producer{client: base, raw: raw, inCall: make(chan struct{}, 1)}
 	if transactionalID != "" {
 		p.transactionTimeout = time.Duration(properties(s.Properties).number("transaction.timeout.ms", 0)) * time.Millisecond
 	}
-	l.helpers.Go(p.serveEvents)
+	base.goroutines.Go(p.serveEvents)
 	return p, nil
 }
 
@@ -66,11 +66,11 @@ func (p *producer) Partitions(ctx context.Context, topic string) (int, error) {
 }
 
 func (p *producer) TopicConfig(ctx context.Context, topic string) (map[string]string, error) {
-	if !p.enter() {
+	if !p.acquire() {
 		return nil, errClosed
 	}
 	admin, err := kafka.NewAdminClientFromProducer(p.raw)
-	p.leave()
+	p.release()
 	if err != nil {
 		return nil, describe("", err)
 	}
@@ -79,10 +79,10 @@ func (p *producer) TopicConfig(ctx context.Context, topic string) (map[string]st
 
 // fatalError returns why the producer can do no more, or nil.
 func (p *producer) fatalError() error {
-	if !p.enter() {
+	if !p.acquire() {
 		return errClosed
 	}
-	defer p.leave()
+	defer p.release()
 	if err := p.raw.GetFatalError(); err != nil {
 		return sending.Ending(describe("", err))
 	}
@@ -109,13 +109,13 @@ func (p *producer) explain(err error) error {
 }
 
 func (p *producer) Close() {
-	if !p.shut() {
+	if !p.beginClose() {
 		return
 	}
 	freed := make(chan struct{})
 	go func() {
 		defer close(freed)
-		p.release(func() {
+		p.finishClose(func() {
 			_ = p.raw.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking) // nobody waits for them
 			p.raw.Close()
 		})

@@ -67,10 +67,10 @@ func (p *producer) queue(ctx context.Context, ms []delivery.Outgoing, records []
 	if len(ms) == 0 {
 		return 0, nil
 	}
-	if !p.enter() {
+	if !p.acquire() {
 		return 0, []sending.Report{{Err: errClosed}}
 	}
-	defer p.leave()
+	defer p.release()
 	var (
 		record    kafka.Message
 		refreshed []string // topics whose metadata was read for this call
@@ -148,7 +148,7 @@ func (p *producer) nextReport(ctx context.Context, records []queued, events chan
 			p.refreshWaiting(ctx, records)
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-p.life.Done():
+		case <-p.ctx.Done():
 			return nil, errClosed
 		}
 	}
@@ -159,8 +159,8 @@ func (p *producer) nextReport(ctx context.Context, records []queued, events chan
 // go back into the queue, and stay there until the transaction has timed out
 // (rd_kafka_txn_set_abortable_error0; no upstream report is known).
 func (p *producer) purgeIfFailed() {
-	if p.whyFailed() != nil && p.enter() {
-		defer p.leave()
+	if p.whyFailed() != nil && p.acquire() {
+		defer p.release()
 		_ = p.raw.Purge(kafka.PurgeQueue | kafka.PurgeNonBlocking) // the next check tries again
 	}
 }

@@ -29,10 +29,10 @@ const (
 // repeat makes a transactional call again for as long as librdkafka says to.
 func (p *producer) repeat(ctx context.Context, limit time.Duration, call func(context.Context) error) error {
 	for {
-		_, err := detach(ctx, p.link, func() (struct{}, error) {
+		_, err := detach(ctx, p.client, func() (struct{}, error) {
 			p.inCall <- struct{}{} // a call that was abandoned may still be running
 			defer func() { <-p.inCall }()
-			if p.life.Err() != nil {
+			if p.ctx.Err() != nil {
 				return struct{}{}, errClosed
 			}
 			// Abandoned before it began, it could become part of the next transaction.
@@ -71,10 +71,10 @@ func (p *producer) Begin(context.Context) error {
 }
 
 func (p *producer) begin() error {
-	if !p.enter() {
+	if !p.acquire() {
 		return errClosed
 	}
-	defer p.leave()
+	defer p.release()
 	return p.raw.BeginTransaction()
 }
 
@@ -119,9 +119,9 @@ func (p *producer) Commit(ctx context.Context) error {
 }
 
 func (p *producer) Abort() error {
-	err := p.repeat(p.life, resumableCall, p.raw.AbortTransaction)
-	for try := 1; try < abortTries && abortable(err) && p.sleep(p.life, abortBackOff) == nil; try++ {
-		err = p.repeat(p.life, resumableCall, p.raw.AbortTransaction)
+	err := p.repeat(p.ctx, resumableCall, p.raw.AbortTransaction)
+	for try := 1; try < abortTries && abortable(err) && p.sleep(p.ctx, abortBackOff) == nil; try++ {
+		err = p.repeat(p.ctx, resumableCall, p.raw.AbortTransaction)
 	}
 	// The broker had refused all of the transaction, and has none to abort. That is
 	// fatal to librdkafka 2.15.1 (confluentinc/librdkafka#4849). After a commit the
