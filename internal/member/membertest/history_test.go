@@ -209,7 +209,7 @@ func (h *history) step() {
 		h.produce()
 	case kind == 18 && h.plan.ClientsFail && s.container.Status().State == container.Running:
 		h.journal.add("the clients of %s fail", s.name)
-		s.process.Fail(fakedriver.Failure(driver.ClientFailed, "the client's state is inconsistent"))
+		s.process.Fail(errClientFailed)
 	case kind == 19 && h.plan.ClientsFail:
 		h.journal.add("the clients of %s go silent", s.name)
 		s.process.Silence()

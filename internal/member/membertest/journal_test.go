@@ -23,6 +23,7 @@ func newJournal() *journal { return &journal{start: time.Now()} }
 
 func (j *journal) add(format string, args ...any) {
 	line := fmt.Sprintf("%12v ", time.Since(j.start).Round(time.Microsecond)) + fmt.Sprintf(format, args...)
+	line = strings.ReplaceAll(line, "\n", " ") // a panic's stack
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.lines = append(j.lines, line)

@@ -34,8 +34,9 @@ type service struct {
 }
 
 var (
-	errHandler = errors.New("the handler failed")
-	tooLarge   = make([]byte, fakedriver.MaxMessageBytes+1)
+	errHandler      = errors.New("the handler failed")
+	errClientFailed = fakedriver.Failure(driver.ClientFailed, "the client's state is inconsistent")
+	tooLarge        = make([]byte, fakedriver.MaxMessageBytes+1)
 )
 
 func (h *history) newService(name, instance string) *service {
@@ -74,12 +75,17 @@ func (s *service) run(ctx context.Context) {
 	m := s.model
 	m.do(func() {
 		m.require(ctx.Err() != nil, "promise 9: Run ended by itself: %v", err)
-		m.require(err == nil || s.crashed.Load() || (s.plan.Rough || s.plan.TopicsChange) && strings.Contains(err.Error(), "commit"), "the stop failed: %v", err)
+		m.require(err == nil || s.mayFailToStop(err), "the stop failed: %v", err)
 		m.require(time.Since(s.stopped) <= s.plan.DrainTimeout+s.plan.CommitTimeout, "the stop took %v", time.Since(s.stopped))
 		for p, n := range s.prepared {
 			m.require(n == 0 || s.plan.Rough, "%s had no OnRevoked for %v", s.name, p)
 		}
 	})
+}
+
+// mayFailToStop reports whether a fault of the history explains a stop's error.
+func (s *service) mayFailToStop(err error) bool {
+	return s.crashed.Load() || s.plan.Rough && (strings.Contains(err.Error(), "commit") || errors.Is(err, errClientFailed))
 }
 
 func (s *service) stop() {

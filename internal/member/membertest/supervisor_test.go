@@ -15,8 +15,6 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-var errClientFailed = fakedriver.Failure(driver.ClientFailed, "the client's state is inconsistent")
-
 func TestHistoriesWithClientsThatFail(t *testing.T) {
 	runHistories(t, func(p *plan) {
 		p.ClientsFail = true
