@@ -20,7 +20,7 @@ type ListenerContainer struct {
 	mu      sync.Mutex // taken before any member's lock
 	state   State
 	err     error // what Run returned
-	members []*member.Member
+	members []*member.Supervisor
 	pauses  engine.Pauses
 }
 
@@ -50,6 +50,8 @@ func (c *ListenerContainer) Run(ctx context.Context) error {
 	err := c.run(ctx)
 	if err != nil {
 		err = fmt.Errorf("container: %w", err)
+	} else {
+		c.settings.Logger.Info("stopped", "group", c.settings.Group)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -92,7 +94,9 @@ func (c *ListenerContainer) run(ctx context.Context) error {
 	defer cancel()
 	stop := func() {
 		stopDeadline()
-		c.advance(Running, Stopping)
+		if c.advance(Running, Stopping) {
+			s.Logger.Info("stopping", "group", s.Group)
+		}
 		cancel()
 	}
 	var wg sync.WaitGroup
@@ -124,7 +128,7 @@ func waitUntil(deadline time.Time, f func()) {
 }
 
 // running returns the members, which are none until Run has connected.
-func (c *ListenerContainer) running() []*member.Member {
+func (c *ListenerContainer) running() []*member.Supervisor {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.members

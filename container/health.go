@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 
 	"github.com/harken/harken/internal/member"
 )
@@ -20,13 +21,12 @@ func (c *ListenerContainer) Live() error {
 	if state == Stopped {
 		return err
 	}
-	return c.ask((*member.Member).Live)
+	return c.ask((*member.Supervisor).Live)
 }
 
-// Ready returns nil while the container is running, has joined its groups and
-// is in touch with a broker. A rebalance does not fail it. Under
-// group.protocol=consumer librdkafka does not announce an empty assignment, so
-// a member that hears nothing counts as joined after two seconds.
+// Ready returns nil while the container is running, has joined its groups, is in
+// touch with a broker and gets the records that the broker has. A rebalance does
+// not fail it, nor does one topic that is missing or forbidden: see [Status].
 func (c *ListenerContainer) Ready() error {
 	c.mu.Lock()
 	state := c.state
@@ -34,14 +34,22 @@ func (c *ListenerContainer) Ready() error {
 	if state != Running {
 		return fmt.Errorf("container: not running, but %v", state)
 	}
-	return c.ask((*member.Member).Ready)
+	return c.ask((*member.Supervisor).Ready)
 }
 
-func (c *ListenerContainer) ask(question func(*member.Member) error) error {
+func (c *ListenerContainer) ask(question func(*member.Supervisor) error) error {
 	var errs []error
 	for _, m := range c.running() {
-		if err := question(m); err != nil {
-			errs = append(errs, fmt.Errorf("container: %w", err))
+		err := question(m)
+		if err == nil {
+			continue
+		}
+		err = fmt.Errorf("container: %w", err)
+		sameCause := func(other error) bool {
+			return other.Error() == err.Error() || errors.Is(other, member.ErrUnreachable) && errors.Is(err, member.ErrUnreachable)
+		}
+		if !slices.ContainsFunc(errs, sameCause) {
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)

@@ -1,10 +1,19 @@
 package container
 
 import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"os"
+	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure/retrytopic"
@@ -29,6 +38,9 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		StuckAfter:     s.StuckAfter,
 		Store:          s.OffsetStore,
 		Logger:         s.Logger,
+		ClientLog:      s.clientLog,
+		SessionTimeout: s.millis("session.timeout.ms", 45*time.Second),
+		FetchWait:      s.millis("fetch.wait.max.ms", 0),
 	}
 	if s.TransactionalID == "" {
 		mc.Sender = sender
@@ -80,18 +92,58 @@ func (h Hooks) forMember() member.Hooks {
 }
 
 // memberConfigs returns Concurrency members for the source topics, and then as
-// many for each retry topic, all without their clients.
-func (s *settings) memberConfigs(sender delivery.Sender) []*member.Config {
+// many for each retry topic.
+func (s *settings) memberConfigs(sender delivery.Sender) []member.Config {
 	levels := []*retrytopic.Level{nil}
 	for _, level := range s.plan.Levels() {
 		levels = append(levels, &level)
 	}
-	var configs []*member.Config
+	var configs []member.Config
 	for _, level := range levels {
 		group := s.groupConfig(level, sender)
-		for range s.Concurrency {
-			configs = append(configs, new(group))
+		for i := range s.Concurrency {
+			configs = append(configs, s.memberConfig(group, i))
 		}
 	}
 	return configs
+}
+
+// memberConfig gives member number i of a group its names, and the means to connect.
+func (s *settings) memberConfig(mc member.Config, i int) member.Config {
+	ps := map[string]string{}
+	maps.Copy(ps, s.Properties)
+	for _, name := range []string{"client.id", "group.instance.id"} {
+		if ps[name] != "" {
+			ps[name] += "-" + strconv.Itoa(i)
+		}
+	}
+	if mc.Level != nil {
+		delete(ps, "auto.offset.reset")
+	}
+	mc.ClientID, mc.InstanceID = ps["client.id"], ps["group.instance.id"]
+	mc.Telemetry = mc.Telemetry.ForClient(mc.ClientID)
+	transactionalID := s.TransactionalID + "-" + mc.Group + "-" + cmp.Or(mc.InstanceID, rand.Text())
+	mc.Connect = func(ctx context.Context) (c member.Clients, err error) {
+		if c.Consumer, err = s.driver.NewConsumer(s.client(ps), mc.Group); err != nil {
+			return member.Clients{}, err
+		}
+		if s.TransactionalID != "" {
+			c.Transactor = s.driver.NewTransactor(s.client(ps), transactionalID)
+		}
+		ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
+		defer cancel()
+		return c, c.Consumer.Connect(ctx)
+	}
+	return mc
+}
+
+// staticContainers counts the containers of this process that have a group.instance.id.
+var staticContainers atomic.Int64
+
+// nameStaticClients gives static members a client.id, unless they have one, by
+// which a member that is fenced can tell a second process from a session of its own.
+func (s *settings) nameStaticClients() {
+	if s.Properties["group.instance.id"] != "" && s.Properties["client.id"] == "" {
+		s.Properties["client.id"] = fmt.Sprintf("%s-%d.%d", shared.DefaultClientID(), os.Getpid(), staticContainers.Add(1))
+	}
 }

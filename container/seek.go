@@ -66,12 +66,18 @@ func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPar
 	members := c.running()
 	owners := make([]int, len(ps))
 	for i, p := range ps {
-		if owners[i] = slices.IndexFunc(members, func(m *member.Member) bool { return m.Owns(p) }); owners[i] < 0 {
+		if owners[i] = slices.IndexFunc(members, func(m *member.Supervisor) bool { return m.Owns(p) }); owners[i] < 0 {
 			return fmt.Errorf("%v: %w", p, ErrNotAssigned)
 		}
 	}
-	offsets, err := to.resolve(ctx, members[owners[0]].Cluster(), ps)
-	if err != nil {
+	cluster := members[owners[0]].Cluster()
+	if cluster == nil {
+		return fmt.Errorf("%v: %w", ps[0], ErrNotAssigned)
+	}
+	offsets, err := to.resolve(ctx, cluster, ps)
+	if err != nil && !members[owners[0]].Owns(ps[0]) { // its client may have been closed
+		return fmt.Errorf("%v: %w: %w", ps[0], ErrNotAssigned, err)
+	} else if err != nil {
 		return err
 	}
 	moves := make([][]driver.Offset, len(members))

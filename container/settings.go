@@ -17,15 +17,17 @@ import (
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/failure/topics"
+	"github.com/harken/harken/internal/logging"
 )
 
 // settings is a Config that has been checked and has its defaults filled in.
 type settings struct {
 	Config
-	driver driver.Driver
-	topics topics.Set
-	plan   failure.Plan
-	reset  string // auto.offset.reset
+	driver    driver.Driver
+	topics    topics.Set
+	clientLog *slog.Logger // for what the Kafka clients report
+	plan      failure.Plan
+	reset     string // auto.offset.reset
 }
 
 // problems collects everything that is wrong with a Config.
@@ -57,6 +59,8 @@ func resolve(c Config) (settings, error) {
 		return settings{}, errors.Join(p...)
 	}
 	s.fillDefaults()
+	s.clientLog = logging.Once(s.Logger)
+	s.nameStaticClients()
 	s.warn(ignored)
 	return s, nil
 }
@@ -68,7 +72,7 @@ func (s *settings) warn(ignored []string) {
 	}
 	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit {
 		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
-			"the member its place in the group; lower them or raise the property", "sum", revoke, "limit", limit)
+			"the member its place in the group; lower them or raise the property", "sum", revoke.String(), "limit", limit.String())
 	}
 	if s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
 		s.Logger.Warn("with group.instance.id and cooperative-sticky, a crash during a rebalance can leave partitions " +

@@ -2,12 +2,8 @@ package container
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -16,99 +12,59 @@ import (
 	"github.com/harken/harken/internal/member"
 )
 
-// leastInitTimeout allows for a cluster that has yet to create its transaction
-// log, or to abort what an earlier holder of the id left open.
-const leastInitTimeout = 30 * time.Second
-
 // start connects every member and checks the topics. It returns either members
 // that are ready to run, or an error and nothing left open.
-func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member.Member, []string, error) {
+func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member.Supervisor, []string, error) {
 	configs := s.memberConfigs(sender)
-	sources, err := s.connectAll(ctx, configs)
+	clients := make([]member.Clients, len(configs))
+	sources, err := s.connectAll(ctx, configs, clients)
 	if err != nil {
+		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), s.stopDeadline())
+		defer cancel()
 		var wg sync.WaitGroup
-		for _, mc := range configs {
-			wg.Go(func() { disconnect(mc) })
+		for _, c := range clients {
+			wg.Go(func() { c.Close(ctx) })
 		}
-		waitUntil(s.stopDeadline(), wg.Wait)
+		wg.Wait()
 		return nil, nil, err
 	}
 	if len(sources) == 0 {
 		s.Logger.Warn("no topic matches TopicPattern yet; waiting for one", "pattern", s.TopicPattern)
 	}
-	members := make([]*member.Member, len(configs))
+	members := make([]*member.Supervisor, len(configs))
 	for i, mc := range configs {
-		members[i] = member.New(ctx, *mc)
+		members[i] = member.NewSupervisor(ctx, mc, clients[i])
 	}
 	return members, sources, nil
 }
 
-func (s *settings) connectAll(ctx context.Context, configs []*member.Config) ([]string, error) {
+// connectAll fills in the clients of each of configs, and returns the source topics.
+func (s *settings) connectAll(ctx context.Context, configs []member.Config, clients []member.Clients) ([]string, error) {
+	connect := func(i int) (err error) {
+		if clients[i], err = configs[i].Connect(ctx); err != nil {
+			return err
+		}
+		return clients[i].InitTransactions(ctx, s.StartTimeout)
+	}
 	// The first goes alone, so that a wrong password is tried and reported once.
-	if err := s.connect(ctx, configs[0], 0); err != nil {
+	if err := connect(0); err != nil {
 		return nil, err
 	}
-	sources, err := s.resolveTopics(ctx, configs[0].Consumer)
+	sources, err := s.resolveTopics(ctx, clients[0].Consumer)
 	if err != nil {
 		return nil, err
 	}
 	var wg sync.WaitGroup
 	errs := make([]error, len(configs))
 	for i := 1; i < len(configs); i++ {
-		wg.Go(func() { errs[i] = s.connect(ctx, configs[i], i%s.Concurrency) })
+		wg.Go(func() { errs[i] = connect(i) })
 	}
 	wg.Wait()
 	return sources, errors.Join(errs...)
 }
 
-// connect gives member number i of its group its clients.
-func (s *settings) connect(ctx context.Context, mc *member.Config, i int) (err error) {
-	ps := map[string]string{}
-	maps.Copy(ps, s.Properties)
-	for _, name := range []string{"client.id", "group.instance.id"} {
-		if ps[name] != "" {
-			ps[name] += "-" + strconv.Itoa(i)
-		}
-	}
-	if mc.Level != nil {
-		delete(ps, "auto.offset.reset")
-	}
-	consumer, err := s.driver.NewConsumer(s.client(ps), mc.Group)
-	if err != nil {
-		return err
-	}
-	mc.Consumer, mc.Telemetry = consumer, mc.Telemetry.ForClient(ps["client.id"])
-	if err := within(ctx, s.StartTimeout, consumer.Connect); err != nil || s.TransactionalID == "" {
-		return err
-	}
-	instance := ps["group.instance.id"]
-	if instance == "" {
-		instance = rand.Text()
-	}
-	mc.Transactions = s.driver.NewTransactor(s.client(ps), s.TransactionalID+"-"+mc.Group+"-"+instance)
-	if err := within(ctx, max(s.StartTimeout, leastInitTimeout), mc.Transactions.Init); err != nil {
-		return fmt.Errorf("starting transactions: %w", err)
-	}
-	return nil
-}
-
-func within(ctx context.Context, d time.Duration, f func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, d)
-	defer cancel()
-	return f(ctx)
-}
-
-func disconnect(mc *member.Config) {
-	if mc.Transactions != nil {
-		mc.Transactions.Close()
-	}
-	if mc.Consumer != nil {
-		_ = mc.Consumer.Close(context.Background()) // it never joined, and the error that matters is the start's
-	}
-}
-
 func (s *settings) client(properties map[string]string) driver.Settings {
-	cs := driver.Settings{Brokers: s.Brokers, Properties: properties, Logger: s.Logger}
+	cs := driver.Settings{Brokers: s.Brokers, Properties: properties, Logger: s.clientLog}
 	if s.OAuthToken != nil {
 		cs.Token = func(ctx context.Context) (driver.Token, error) {
 			t, err := s.OAuthToken(ctx)
@@ -127,7 +83,7 @@ func (s *settings) resolveTopics(ctx context.Context, c driver.Cluster) ([]strin
 // followPattern subscribes to the topics that come to match, until ctx ends.
 // Harken matches them itself, so that the syntax is the same under every
 // protocol and a new topic's retry topics exist before it is read.
-func (s *settings) followPattern(ctx context.Context, members []*member.Member, sources []string) {
+func (s *settings) followPattern(ctx context.Context, members []*member.Supervisor, sources []string) {
 	tick := time.NewTicker(s.millis("topic.metadata.refresh.interval.ms", 10*time.Second))
 	defer tick.Stop()
 	for {
@@ -136,7 +92,11 @@ func (s *settings) followPattern(ctx context.Context, members []*member.Member, 
 			return
 		case <-tick.C:
 		}
-		found, err := s.resolveTopics(ctx, members[0].Cluster())
+		cluster := members[0].Cluster()
+		if cluster == nil {
+			continue
+		}
+		found, err := s.resolveTopics(ctx, cluster)
 		if err != nil {
 			if ctx.Err() != nil {
 				return

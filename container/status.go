@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/member"
 )
 
 // A State is where a container is in its life. It is a plain value, and the zero
@@ -109,10 +110,20 @@ func waiting(p engine.Status, stuckAfter time.Duration) string {
 	switch {
 	case p.CallAge >= stuckAfter:
 		return fmt.Sprintf("stuck: the call for offset %d has not returned in %v", p.CallOffset, p.CallAge.Round(time.Millisecond))
+	case p.TopicErr != nil:
+		return "its topic cannot be read: " + p.TopicErr.Error()
+	case p.BehindOldCall:
+		return fmt.Sprintf("the call for offset %d, from before a seek or a rebalance, has not returned; its context ends after DrainTimeout", p.CallOffset)
 	case p.Preparing:
 		return "finding its position, or in OnAssigned"
 	case p.Paused:
 		return "paused"
+	case p.Outage != nil:
+		return fmt.Sprintf("offset %d is waiting out an outage: %v", p.OutageOffset, p.Outage)
+	case p.CommitErr != nil:
+		return "the broker refuses its commits: " + p.CommitErr.Error()
+	case p.Starved >= member.StarvedAfter:
+		return "the broker has records, but the client delivers none; it is replaced if that lasts"
 	case p.NotDue:
 		return "its next retry is not due yet"
 	case p.Full && p.InFlight > 0 && p.Unacked == p.InFlight:

@@ -104,8 +104,9 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 	route, retry := c.Plan.Route(f, retryable, time.Now())
 	switch route {
 	case failure.Nowhere:
-		return c.Classify(errorhandler.Stop(fmt.Errorf("gave up after attempt %d, and ErrorHandler.Recover is not set "+
-			"(see errorhandler.DeadLetter and errorhandler.Skip): %w", r.Attempt, cause)))
+		err := fmt.Errorf("gave up after attempt %d, and ErrorHandler.Recover is not set "+
+			"(see errorhandler.DeadLetter and errorhandler.Skip): %w", r.Attempt, cause)
+		return failure.Outcome{Verdict: failure.Stop, Err: gaveUpError{&errorhandler.StopError{Err: err}}}
 	case failure.ToRetryTopic:
 		in.recover = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
 	}
@@ -115,7 +116,8 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 	case o.Verdict != failure.Success:
 	case route == failure.ToRetryTopic:
 		c.Telemetry.Count(telemetry.Forwarded, topic, 1)
-		c.Log.Limited(slog.LevelWarn, "record sent to a retry topic", cause, attrs...)
+		// Its failure has had a warning already.
+		c.Log.Limited(slog.LevelInfo, "record sent to a retry topic", nil, append(attrs, slog.String("to", retry.Topic))...)
 	case route == failure.ToDeadLetter:
 		c.Telemetry.Count(telemetry.DeadLettered, topic, 1)
 		c.Log.Limited(slog.LevelError, "record sent to its dead-letter topic", cause, attrs...)
@@ -125,6 +127,13 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 	}
 	return o
 }
+
+// A gaveUpError is a StopError whose text does not speak of a request, since
+// nobody made one.
+type gaveUpError struct{ stop *errorhandler.StopError }
+
+func (e gaveUpError) Error() string { return e.stop.Err.Error() }
+func (e gaveUpError) Unwrap() error { return e.stop }
 
 // Classify says what the plan makes of an error that is not nil.
 func (c *Caller) Classify(err error) (o failure.Outcome) {

@@ -68,6 +68,7 @@ type Member struct {
 // A Topic is what a broker says of one topic.
 type Topic struct {
 	ID         TopicID
+	ClusterID  string
 	Partitions int
 	Leaderless []int32 // partitions that have no leader at the moment
 	Err        error   // why the topic could not be described; the rest is then zero

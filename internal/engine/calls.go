@@ -118,8 +118,12 @@ func (e *Engine) Ack(r *schedule.Reading, offset int64, kind delivery.AckKind, n
 	if !e.rule.OnAck || !moved || kind == delivery.AckDiscard {
 		return nil, nil
 	}
-	if seq := e.request(commit.DueNow, now); seq != 0 && e.awaitsCommits() {
+	switch seq := e.request(commit.DueNow, now); {
+	case !e.awaitsCommits():
+		return nil, nil
+	case seq == 0 || p.commits.Refused() != nil:
+		return nil, p.commits.Refused()
+	default:
 		return e.commits.AckWaits(seq, p.commits, now), nil
 	}
-	return nil, nil
 }

@@ -46,7 +46,13 @@ func (e *Engine) workerWaits(seq commit.Seq, c *schedule.Call, now clock.Time) {
 // wakeTrigger acts on the passing of AckTime and of IdleAfter.
 func (e *Engine) wakeTrigger(now clock.Time) {
 	due, idle := e.trigger.Wake(e.freeWorkers() > 0, e.commits.HasChanges(), now)
-	e.commit(due, nil, now)
+	if due != commit.NotDue && e.calls.HasWork() {
+		// If commits fail slowly, a clock has always run out by the end of a wait.
+		// Another wait would keep the worker from the records for ever.
+		e.request(due, now)
+	} else {
+		e.commit(due, nil, now)
+	}
 	if idle && !e.stopping && len(e.calls.Running()) == 0 && !e.calls.HasWork() {
 		e.emit(RunOnIdle{names(e.partitions)})
 	}
@@ -79,7 +85,8 @@ func (e *Engine) Committed(err error, refusal failure.Outcome, now clock.Time) {
 		e.sendRefused(result.Refusal, refusal, now)
 	}
 	if result.Fatal != nil {
-		e.Abort(result.Fatal, now)
+		e.ClientEnded(result.Fatal, now)
+		e.Lose(names(e.partitions), now)
 	}
 	e.findPositions()
 }
@@ -94,10 +101,10 @@ func (e *Engine) sendRefused(r *commit.Refusal, o failure.Outcome, now clock.Tim
 	p := e.byName[r.TopicPartition]
 	if o.Verdict == failure.Stop {
 		e.Fail(recordError(r.TopicPartition, r.Offsets[0], o.Err), now)
-	} else if r.Removed || !p.reading.Delivering() { // its next owner will meet the failure again
+	} else if r.Gone || !p.reading.Delivering() { // its next owner will meet the failure again
 		e.note(n)
 	}
-	if r.Removed {
+	if r.Gone {
 		return
 	}
 	if r.UndoesSeek {

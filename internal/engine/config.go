@@ -19,7 +19,8 @@ type Config struct {
 	AckTime  time.Duration
 	Async    bool
 	Sink     Sink
-	Marks    bool // commit metadata is ours to write finished marks in
+	Marks    bool // commit metadata lists the records finished out of order
+	TopicIDs bool // it names the topic
 	Reports  bool // emit a RunOnCommit for each commit
 
 	Batch     bool

@@ -17,12 +17,9 @@
 package engine
 
 import (
-	"errors"
-
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/engine/commit"
 	"github.com/harken/harken/internal/engine/fetch"
-	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/listener"
 )
@@ -45,7 +42,7 @@ type Engine struct {
 
 	effects  []Effect
 	stopping bool
-	err      error
+	ending   Ending
 }
 
 // New returns the engine of a member that owns nothing yet.
@@ -53,13 +50,14 @@ func New(cfg Config) *Engine {
 	e := &Engine{cfg: cfg, rule: commit.RuleOf(cfg.Mode), sink: traitsOf[cfg.Sink], byName: map[listener.TopicPartition]*Partition{}}
 	e.calls = schedule.New(schedule.Config{
 		Ordering: cfg.Ordering, Batch: cfg.Batch, MaxBatch: cfg.MaxPoll, BatchWait: cfg.BatchWait,
-		Manual: e.rule.Manual, Atomic: e.sink.atomic, Retries: cfg.Retries, Context: cfg.Context, Note: e.note,
+		Manual: e.rule.Manual, Atomic: e.sink.atomic, Retries: cfg.Retries, DrainTimeout: cfg.DrainTimeout,
+		Context: cfg.Context, Note: e.note,
 	})
 	e.trigger = commit.NewTrigger(commit.TriggerConfig{
 		Rule: e.rule, AckCount: cfg.AckCount, AckTime: cfg.AckTime, IdleAfter: cfg.IdleAfter, MaxPoll: cfg.MaxPoll, Batch: cfg.Batch,
 	})
 	e.commits = commit.New(commit.Config{
-		Async: cfg.Async, Marks: cfg.Marks, Reports: cfg.Reports, Aborts: e.sink.aborts,
+		Async: cfg.Async, Marks: cfg.Marks, TopicIDs: cfg.TopicIDs, Reports: cfg.Reports, Aborts: e.sink.aborts,
 		Timeout: cfg.CommitTimeout, BackOff: cfg.CommitBackOff, Note: e.note,
 	})
 	e.fetches = fetch.New(fetch.Config{
@@ -95,28 +93,3 @@ func (e *Engine) Deadline() clock.Time {
 func (e *Engine) freeWorkers() int {
 	return e.cfg.Workers - len(e.calls.Running()) - e.commits.WaitingWorkers()
 }
-
-// Fail ends the member with err, after a drain and a last commit.
-func (e *Engine) Fail(err error, now clock.Time) {
-	if e.err == nil {
-		e.err = err
-	} else if !errors.Is(e.err, err) {
-		e.note(note.Note{Kind: note.AlsoFailed, Err: err})
-	}
-	e.Stop(now)
-}
-
-// Abort ends the member with err when it can no longer commit.
-func (e *Engine) Abort(err error, now clock.Time) {
-	e.Fail(err, now)
-	e.Lose(names(e.partitions), now)
-}
-
-// Stopping reports whether Stop, Fail or Abort has been called.
-func (e *Engine) Stopping() bool { return e.stopping }
-
-// Stopped reports whether the stop is complete, so that the member may leave.
-func (e *Engine) Stopped() bool { return e.stopping && len(e.handovers) == 0 }
-
-// Err returns what ended the member, or nil after a clean stop.
-func (e *Engine) Err() error { return e.err }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,17 +31,14 @@ func (e *Engine) Has(names []listener.TopicPartition) bool {
 	return slices.ContainsFunc(names, func(name listener.TopicPartition) bool { return e.byName[name] != nil })
 }
 
-// Stop starts to give up everything. It is complete once [Engine.Stopped] is true.
-func (e *Engine) Stop(now clock.Time) {
-	e.stopping = true
-	e.handOver(e.partitions, now)
-}
+// HandingOver reports whether a revoke or a stop is under way.
+func (e *Engine) HandingOver() bool { return len(e.handovers) > 0 }
 
 // Lose drops partitions at once, and commits nothing for them.
 func (e *Engine) Lose(names []listener.TopicPartition, now clock.Time) {
 	ps := e.named(names)
-	if e.stopping && e.err == nil && slices.ContainsFunc(ps, uncommitted) {
-		e.err = fmt.Errorf("the last commit failed: %w", errors.Join(errLost, e.commits.LastErr()))
+	if e.stopping && e.Err() == nil && slices.ContainsFunc(ps, uncommitted) {
+		e.ending.CommitErr = fmt.Errorf("the last commit failed: %w", errors.Join(errLost, e.commits.LastErr()))
 	}
 	if owed := takeOwedHooks(ps); owed != nil {
 		e.emit(RunOnLost{owed})
@@ -144,7 +142,9 @@ func (h *Handover) advance(now clock.Time) bool {
 }
 
 // busy reports whether p has a call running, or a seek still to carry out.
-func busy(p *Partition) bool { return p.search.seek != driver.None || p.engine.calls.Busy(p.calls) }
+func busy(p *Partition) bool {
+	return p.search.seek != driver.None && p.topicErr == nil || p.engine.calls.Busy(p.calls)
+}
 
 func lacksAcks(p *Partition) bool { return p.ledger.Unacked() > 0 && !p.reading.Closed() }
 
@@ -152,7 +152,9 @@ func lacksAcks(p *Partition) bool { return p.ledger.Unacked() > 0 && !p.reading.
 func (h *Handover) commitLast(now clock.Time) {
 	e := h.engine
 	h.cancelHook()
+	var commits []*commit.Partition
 	for _, p := range h.partitions {
+		commits = append(commits, p.commits)
 		if p.reading != nil && p.reading.Running() || lacksAcks(p) {
 			offset, _, _ := p.ledger.Oldest()
 			e.note(note.Note{Kind: note.Abandoned, TopicPartition: p.TopicPartition, Offset: offset, Count: int64(p.ledger.Open())})
@@ -161,28 +163,27 @@ func (h *Handover) commitLast(now clock.Time) {
 		e.calls.Cancel(p.calls)
 	}
 	h.deadline = clock.After(min(now, h.deadline), e.cfg.CommitTimeout)
-	h.lastCommit = e.commits.RequestLast(e.stopping, now)
+	h.lastCommit = e.commits.RequestLast(commits, e.stopping, now)
 }
 
 // concluded reports whether the last commit is answered or out of time, and notes its failure.
 func (h *Handover) concluded(late bool) bool {
-	if h.lastCommit == nil {
-		return true
-	}
 	e := h.engine
 	answered, err := h.lastCommit.Answer()
-	if !answered {
+	if !answered || slices.ContainsFunc(h.partitions, func(p *Partition) bool { return p.commits.AwaitsRetry() }) {
 		if !late {
 			return false
 		}
 		err = e.commits.TimeoutError()
 	}
-	if i := slices.IndexFunc(h.partitions, uncommitted); err != nil && i >= 0 {
-		err = fmt.Errorf("the last commit failed, so finished records will be repeated: %w", err)
-		p := h.partitions[i]
-		e.note(note.Note{Kind: note.CommitFailed, TopicPartition: p.TopicPartition, Offset: p.ledger.Safe().Offset, Count: int64(len(h.partitions)), Err: err})
-		if e.stopping {
-			e.err = errors.Join(e.err, err)
+	for _, p := range h.partitions {
+		if err := cmp.Or(p.commits.Refused(), err); err != nil && uncommitted(p) {
+			err = fmt.Errorf("the last commit failed, so finished records will be repeated: %w", err)
+			e.note(note.Note{Kind: note.CommitFailed, TopicPartition: p.TopicPartition, Offset: p.ledger.Safe().Offset, Count: int64(len(h.partitions)), Err: err})
+			if e.stopping {
+				e.ending.CommitErr = errors.Join(e.ending.CommitErr, err)
+			}
+			break
 		}
 	}
 	return true

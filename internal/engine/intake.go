@@ -71,6 +71,7 @@ func (e *Engine) Polled(as []Arrival, now clock.Time) {
 			}
 		}
 		if p != nil {
+			p.topicErr = nil
 			e.fetches.Grown(p.fetches, now)
 		}
 	}

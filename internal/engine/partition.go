@@ -28,6 +28,9 @@ type Partition struct {
 	ledger    *ledger.Ledger             // of that reading; empty before
 	histories map[int64]*failure.History // of records that will be polled again, by offset
 
+	topicID  driver.TopicID // of that reading
+	topicErr error          // why its topic cannot be read, if that is known
+
 	waitsFor   reasons
 	search     search
 	owedHook   bool               // OnAssigned was asked for, so OnRevoked or OnLost is owed
@@ -74,7 +77,7 @@ func (p *Partition) startReading(from ledger.Position, done []marks.Range) {
 	p.reading = e.calls.Open(p.calls, p.ledger)
 	p.reading.Source = e.cfg.NewSource(p.reading)
 	p.commits.Follow(p.ledger)
-	e.fetches.Seek(p.fetches, from)
+	e.fetches.Seek(p.fetches, from, p.topicID)
 }
 
 // A link is a Partition as the scheduler and the fetch controller see it. It

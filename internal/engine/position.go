@@ -28,16 +28,36 @@ type search struct {
 // A Query asks where one partition starts.
 type Query struct {
 	Partition *Partition
-	// Seek, unless None, is the answer, and a sink that keeps positions must
-	// move there.
-	Seek int64
+	Seek      int64          // unless None, the answer
+	TopicID   driver.TopicID // of the topic that was being read, if any
 }
 
 // A Position answers a Query.
 type Position struct {
 	Query
+	Topic     driver.Topic
 	Committed driver.Offset // Kafka's
 	Start     int64         // None: the earliest record
+	// Overrides says that Start wins over the position in a sink, which must move there.
+	Overrides bool
+	// Recreated says that an offset of an earlier topic of that name was set aside.
+	Recreated bool
+}
+
+// Answer returns the position that follows from the topic as it is now, and from
+// the commit that was read after that. Nothing that belongs to an earlier topic of
+// the same name applies: the new one is read from its start.
+func (q Query) Answer(topic driver.Topic, committed driver.Offset) Position {
+	at := Position{Query: q, Topic: topic, Committed: committed, Start: committed.Offset}
+	at.Overrides = q.TopicID.Differs(topic.ID)
+	if at.Overrides || marks.NewTopic(topic.ClusterID, topic.ID.String()).Replaces(marks.TopicOf(committed.Offset, committed.Metadata)) {
+		at.Recreated, at.Start = true, 0
+		at.Committed = driver.Offset{TopicPartition: committed.TopicPartition, Offset: driver.None, Epoch: driver.None}
+	}
+	if q.Seek != driver.None && !at.Overrides {
+		at.Start, at.Overrides = q.Seek, true
+	}
+	return at
 }
 
 // findPositions sends the queries that can go now.
@@ -52,7 +72,7 @@ func (e *Engine) findPositions() {
 			continue
 		}
 		p.search.wanted, p.search.asked = false, true
-		qs = append(qs, Query{p, p.search.seek})
+		qs = append(qs, Query{p, p.search.seek, p.topicID})
 	}
 	if qs != nil {
 		e.emit(FindPositions{qs})
@@ -86,23 +106,27 @@ func (e *Engine) PositionsFound(found []Position, now clock.Time) {
 
 // begin starts reading p, and reports whether Kafka must be told where.
 func (p *Partition) begin(at Position) (moved bool) {
-	p.commits.Learn(at.Committed)
+	e := p.engine
+	if at.Recreated {
+		e.note(note.Note{Kind: note.Recreated, TopicPartition: p.TopicPartition, Offset: at.Start})
+	}
+	e.commits.Learn(p.commits, at.Topic, at.Committed)
 	from := ledger.Position{Offset: at.Start, Epoch: driver.None}
 	var done []marks.Range
 	switch {
-	case at.Seek != driver.None:
+	case at.Overrides:
 		p.commits.AllowSeek()
-		moved = true
+		p.histories, moved = nil, true
 	case at.Start == at.Committed.Offset:
 		from.Epoch, done = at.Committed.Epoch, marks.Decode(at.Start, at.Committed.Metadata)
 	default:
 		moved = true
 	}
-	p.search.seek = driver.None
+	p.search.seek, p.topicID, p.topicErr = driver.None, at.Topic.ID, nil
 	p.startReading(from, done)
 	p.setWaiting(itsPosition, false)
 	if moved {
-		p.engine.commits.Changed(p.commits)
+		e.commits.Changed(p.commits)
 	}
 	return moved
 }
@@ -154,7 +178,13 @@ func (e *Engine) Preparing(names []listener.TopicPartition) bool {
 // Seek moves partitions that the member [Engine.Owns] and commits the new positions.
 func (e *Engine) Seek(to []driver.Offset, now clock.Time) {
 	for _, o := range to {
-		if p := e.byName[o.TopicPartition]; e.sink.keepsPosition || p.waitsForAny(itsPosition) {
+		p := e.byName[o.TopicPartition]
+		sought := note.Note{Kind: note.Sought, TopicPartition: o.TopicPartition, Offset: o.Offset}
+		if from := p.ledger.Safe().Offset; p.reading != nil && from >= 0 {
+			sought.Count = o.Offset - from
+		}
+		e.note(sought)
+		if e.sink.keepsPosition || p.waitsForAny(itsPosition) {
 			p.forgetPosition()
 			p.search.seek = o.Offset
 		} else {

@@ -19,7 +19,14 @@ type Status struct {
 	CallOffset     int64 // the first offset of the call that has run longest
 	CallAge        time.Duration
 
-	Paused, Full, NotDue, Preparing bool
+	Paused, Full, NotDue, Preparing, BehindOldCall bool
+
+	Starved   time.Duration // see [Engine.Starved]
+	TopicErr  error         // why its topic cannot be read
+	CommitErr error         // why the broker refuses its commits, and no other's
+	// Outage is what the record at OutageOffset, the first such, is waiting out.
+	Outage       error
+	OutageOffset int64
 }
 
 // Status describes the member's partitions.
@@ -34,6 +41,15 @@ func (e *Engine) Status(now clock.Time) []Status {
 		en := c.Records[0]
 		if s := index[en.TopicPartition]; s != nil && now-c.Started >= s.CallAge {
 			s.CallOffset, s.CallAge = en.Offset, now-c.Started
+		}
+	}
+	for _, c := range e.calls.All() {
+		if len(c.Records) == 0 || c.Records[0].Reading.Closed() {
+			continue
+		}
+		en := c.Records[0]
+		if s, err := index[en.TopicPartition], en.History.Outage(); err != nil && (s.Outage == nil || en.Offset < s.OutageOffset) {
+			s.Outage, s.OutageOffset = err, en.Offset
 		}
 	}
 	return ss
@@ -52,6 +68,10 @@ func (p *Partition) status(now clock.Time) Status {
 		Full:           p.fetches.PausedFull(),
 		NotDue:         p.fetches.NotDue(),
 		Preparing:      p.waitsForAny(itsPosition | onAssigned),
+		BehindOldCall:  p.calls.BehindOldCall(),
+		Starved:        p.engine.fetches.Starved(p.fetches),
+		TopicErr:       p.topicErr,
+		CommitErr:      p.commits.Refused(),
 	}
 	if offset, polled, ok := p.ledger.Oldest(); ok {
 		s.Oldest, s.OldestAge = offset, now-polled
@@ -80,15 +100,4 @@ func (e *Engine) OldestCall(now clock.Time) (at driver.Offset, age time.Duration
 		}
 	}
 	return at, age, ok
-}
-
-// Unfetched returns the partitions whose end offset no fetch keeps up to date.
-func (e *Engine) Unfetched() []listener.TopicPartition {
-	var names []listener.TopicPartition
-	for _, p := range e.partitions {
-		if !p.waitsForAny(itsHandover) && e.fetches.EndIsStale(p.fetches) {
-			names = append(names, p.TopicPartition)
-		}
-	}
-	return names
 }

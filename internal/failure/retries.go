@@ -18,6 +18,8 @@ type History struct {
 	cause     error // set once the record is to be recovered
 	retryable bool  // a retry topic may still help it
 
+	outage error // what the last call met, if it is being waited out
+
 	alone   bool
 	pending *Outcome
 }
@@ -37,6 +39,15 @@ func (h *History) Recovery() (retryable bool, cause error) {
 		return false, nil
 	}
 	return h.retryable, h.cause
+}
+
+// Outage returns the error that the record is waiting out without using attempts:
+// that of an outage, or of its recovery. It is nil if there is none.
+func (h *History) Outage() error {
+	if h == nil {
+		return nil
+	}
+	return h.outage
 }
 
 // Alone reports whether the record must not share a batch.
@@ -84,7 +95,8 @@ type Retries struct {
 // suspect is known to be the cause.
 func (r Retries) Next(o Outcome, suspects []*History, alone bool) (Action, time.Duration) {
 	first := suspects[0]
-	if first.cause != nil || o.Verdict == Outage {
+	if first.outage = nil; first.cause != nil || o.Verdict == Outage {
+		first.outage = o.Err
 		action, delay := AwaitOutage, o.Delay
 		if first.cause != nil {
 			action = RetryRecovery

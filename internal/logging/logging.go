@@ -53,7 +53,7 @@ func (l *Logger) Limited(level slog.Level, message string, err error, attrs ...s
 	over := l.counts[message] > burst
 	l.mu.Unlock()
 	if over {
-		l.remember(err)
+		l.Remember(err)
 	} else {
 		l.Always(level, message, err, attrs...)
 	}
@@ -61,7 +61,7 @@ func (l *Logger) Limited(level slog.Level, message string, err error, attrs ...s
 
 // Always logs a message with err, which may be nil, and a panic's stack.
 func (l *Logger) Always(level slog.Level, message string, err error, attrs ...slog.Attr) {
-	l.remember(err)
+	l.Remember(err)
 	if err != nil {
 		attrs = append(attrs, slog.Any("error", err))
 	}
@@ -71,7 +71,8 @@ func (l *Logger) Always(level slog.Level, message string, err error, attrs ...sl
 	l.LogAttrs(context.Background(), level, message, attrs...)
 }
 
-func (l *Logger) remember(err error) {
+// Remember makes err, unless it is nil, the last error.
+func (l *Logger) Remember(err error) {
 	if err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -37,6 +37,10 @@ func (*endless) OffsetsAt(context.Context, int64, []listener.TopicPartition) ([]
 	return []int64{1 << 40}, nil
 }
 
+func (*endless) DescribeTopics(context.Context, ...string) (map[string]driver.Topic, error) {
+	return map[string]driver.Topic{partition.Topic: {Partitions: 1}}, nil
+}
+
 func (*endless) Committed(context.Context, []listener.TopicPartition) ([]driver.Offset, error) {
 	return []driver.Offset{{TopicPartition: partition}}, nil
 }
@@ -61,7 +65,7 @@ func (c *endless) Poll(ctx context.Context, into *driver.Batch) error {
 func BenchmarkRecord(b *testing.B) {
 	ctx, stop := context.WithCancel(b.Context())
 	defer stop()
-	m := member.New(ctx, member.Config{
+	m := member.NewSupervisor(ctx, member.Config{
 		Engine: engine.Config{
 			MaxPoll: 500, Workers: 1, MaxInFlight: 1250, MaxInFlightBytes: 8 << 20,
 			CommitTimeout: time.Minute, DrainTimeout: time.Minute, IdleAfter: time.Minute,
@@ -72,8 +76,8 @@ func BenchmarkRecord(b *testing.B) {
 			}
 			return nil
 		}),
-		Consumer: new(endless), Logger: slog.New(slog.DiscardHandler), Telemetry: telemetry.New(telemetry.Config{}),
-	})
+		Logger: slog.New(slog.DiscardHandler), Telemetry: telemetry.New(telemetry.Config{}),
+	}, member.Clients{Consumer: new(endless)})
 	m.Subscribe([]string{partition.Topic})
 	b.ReportAllocs()
 	if err := m.Run(ctx, func() {}); err != nil {

@@ -1,8 +1,10 @@
 package member
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/driver"
@@ -37,9 +39,13 @@ func (c *committer) run() {
 func (c *committer) commit() {
 	send := c.sink.prepareCommit()
 	var r *commit.Request
-	c.mon.read(func(e *engine.Engine, _ clock.Time) { r = e.TakeCommit() })
+	var last bool
+	c.mon.read(func(e *engine.Engine, _ clock.Time) { r, last = e.TakeCommit(), e.HandingOver() })
 	if r == nil {
 		return
+	}
+	if last && c.cfg.CommitMetadata != nil {
+		c.resetRecreated(r.Offsets)
 	}
 	userErr := c.addMetadata(r.Offsets)
 	err := userErr
@@ -58,6 +64,26 @@ func (c *committer) commit() {
 		}
 	})
 }
+
+// resetRecreated puts the start of the topic in the place of each offset that
+// belongs to an earlier topic of its name. The user's metadata leaves no room for
+// the topic's id, and after a last commit nobody would notice.
+func (c *committer) resetRecreated(offsets []driver.Offset) {
+	ctx, cancel := context.WithTimeout(c.life, min(c.cfg.Engine.CommitTimeout/4, watchTimeout))
+	defer cancel()
+	var names []string
+	for _, o := range offsets {
+		names = append(names, o.Topic)
+	}
+	topics, _ := c.Consumer.DescribeTopics(ctx, distinct(names)...) // without an answer, the offsets stand
+	for i, o := range offsets {
+		if o.TopicID.Differs(topics[o.Topic].ID) {
+			offsets[i].Offset, offsets[i].Epoch = 0, driver.None
+		}
+	}
+}
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (c *committer) addMetadata(offsets []driver.Offset) error {
 	if c.cfg.CommitMetadata == nil {

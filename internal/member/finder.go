@@ -21,7 +21,8 @@ const findTimeout = 30 * time.Second
 // A finder finds out where partitions start.
 type finder struct {
 	*shared
-	sink sink
+	sink    sink
+	watcher *watcher
 }
 
 // find answers the engine's queries, trying for as long as their partitions are
@@ -44,7 +45,13 @@ func (f *finder) find(qs []engine.Query) {
 		case len(qs) == 0:
 			return
 		case storeFailed, driver.ClassOf(err).EndsClient():
-			f.mon.fail(fmt.Errorf("finding where to start reading: %w", err))
+			f.mon.do(func(e *engine.Engine, now clock.Time) {
+				end := e.ClientEnded
+				if storeFailed {
+					end = e.Fail
+				}
+				end(fmt.Errorf("finding where to start reading: %w", err), now)
+			})
 			return
 		case len(qs) > 1:
 			f.mon.do(func(*engine.Engine, clock.Time) {
@@ -56,9 +63,7 @@ func (f *finder) find(qs []engine.Query) {
 		}
 		p := qs[0].Partition
 		f.log.Limited(slog.LevelWarn, "cannot find where to start reading; trying again", err, logging.At(p.TopicPartition, driver.None)...)
-		select {
-		case <-time.After(backOff.NextBackOff()):
-		case <-p.Context().Done():
+		if !sleep(p.Context(), backOff.NextBackOff()) {
 			return
 		}
 	}
@@ -68,10 +73,22 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 	ctx, cancel := context.WithTimeout(f.life, findTimeout)
 	defer cancel()
 	names := make([]listener.TopicPartition, len(qs))
+	topicNames := make([]string, len(qs))
 	for i, q := range qs {
-		names[i] = q.Partition.TopicPartition
+		names[i], topicNames[i] = q.Partition.TopicPartition, q.Partition.Topic
 	}
-	committed, err := f.cfg.Consumer.Committed(ctx, names)
+	// The topics come first. A commit that is read after them cannot be taken for
+	// that of a newer topic than its own.
+	topics, err := f.watcher.describe(ctx, distinct(topicNames))
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range topicNames {
+		if err := topics[name].Err; err != nil {
+			return nil, err
+		}
+	}
+	committed, err := f.Consumer.Committed(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +96,13 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 	var atEnd []*engine.Position
 	names = nil
 	for i, q := range qs {
-		found[i] = engine.Position{Query: q, Committed: committed[i], Start: committed[i].Offset}
-		if q.Seek != driver.None {
-			found[i].Start = q.Seek
-		} else if f.cfg.Latest && found[i].Start == driver.None {
+		topic := topics[q.Partition.Topic]
+		switch found[i] = q.Answer(topic, committed[i]); {
+		case found[i].Start != driver.None:
+		case f.wasRecreated(q.Partition.Topic, topic.ID):
+			// The commits went with the old topic. auto.offset.reset would skip records.
+			found[i].Start, found[i].Recreated = 0, true
+		case f.cfg.Latest:
 			atEnd, names = append(atEnd, &found[i]), append(names, q.Partition.TopicPartition)
 		}
 	}
@@ -93,7 +113,7 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 	if f.cfg.LookBack > 0 {
 		at = max(time.Now().Add(-f.cfg.LookBack).UnixMilli(), 0)
 	}
-	ends, err := f.cfg.Consumer.OffsetsAt(ctx, at, names)
+	ends, err := f.Consumer.OffsetsAt(ctx, at, names)
 	for i, end := range ends {
 		atEnd[i].Start = end
 	}

@@ -135,6 +135,9 @@ func (r *hookRunner) runAll(q *hookQueue, j hookJob) {
 // The lock must be held.
 func (r *hookRunner) onCommitIsBehind() bool { return len(r.onCommit.jobs) >= maxUnreported }
 
+// idle reports whether no hook is running. The lock must be held.
+func (r *hookRunner) idle() bool { return len(r.others.jobs)+len(r.onCommit.jobs) == 0 }
+
 // oldest returns the hook that has run longest, or "". The lock must be held.
 func (r *hookRunner) oldest(now clock.Time) (name string, age time.Duration) {
 	for _, q := range []*hookQueue{&r.others, &r.onCommit} {

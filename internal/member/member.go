@@ -10,11 +10,13 @@
 //   - the watcher, which checks that brokers answer and reads end offsets;
 //   - the hook runner and the position finder, whose goroutines are short-lived.
 //
-// [Member.Run] starts them all, directly or not, and waits for them.
+// A member starts them all, directly or not, and waits for them. It lives as long
+// as its client. A [Supervisor] replaces it when a new client would cure what ended it.
 package member
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -29,7 +31,6 @@ import (
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
-	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -61,25 +62,67 @@ type Config struct {
 	Hooks          Hooks
 	StuckAfter     time.Duration
 
-	Consumer     driver.Consumer   // the member closes it
-	Transactions driver.Transactor // and this, which is nil without transactions
-	Sender       delivery.Sender   // nil with transactions
-	Store        offsetstore.Store
+	// InstanceID is the member's group.instance.id, or "" if it is not static.
+	InstanceID     string
+	ClientID       string
+	SessionTimeout time.Duration // the longest that the broker keeps a silent member
+	FetchWait      time.Duration // the longest that the broker keeps a fetch
+
+	// Connect returns new clients, once they have reached a broker. After an error
+	// they still need closing.
+	Connect func(context.Context) (Clients, error)
+	Sender  delivery.Sender // nil with transactions
+	Store   offsetstore.Store
 
 	Logger    *slog.Logger
+	ClientLog *slog.Logger // for trouble that a container's members all meet
 	Telemetry *telemetry.Telemetry
+}
+
+// Clients are one member's connections to Kafka.
+type Clients struct {
+	Consumer   driver.Consumer
+	Transactor driver.Transactor // nil without transactions
+}
+
+// leastInitTimeout allows for a cluster that has yet to create its transaction
+// log, or to abort what an earlier holder of the id left open.
+const leastInitTimeout = 30 * time.Second
+
+// InitTransactions readies the transactor, if there is one, within timeout or
+// leastInitTimeout, whichever is longer.
+func (c Clients) InitTransactions(ctx context.Context, timeout time.Duration) error {
+	if c.Transactor == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(timeout, leastInitTimeout))
+	defer cancel()
+	if err := c.Transactor.Init(ctx); err != nil {
+		return fmt.Errorf("starting transactions: %w", err)
+	}
+	return nil
+}
+
+// Close frees clients that no member has used. It returns when ctx ends, if not before.
+func (c Clients) Close(ctx context.Context) {
+	if c.Transactor != nil {
+		c.Transactor.Close()
+	}
+	if c.Consumer != nil {
+		_ = c.Consumer.Close(ctx) // it has no group to leave
+	}
 }
 
 // shared is what all the parts of a member use.
 type shared struct {
-	cfg  Config
+	*lasting
+	Clients
 	mon  *monitor
-	log  *logging.Logger
 	life context.Context // ends when the stop is complete
 }
 
-// A Member is one member of a group. Any goroutine may call its methods.
-type Member struct {
+// A member is one member of a group, with one client.
+type member struct {
 	*shared
 	endLife context.CancelFunc
 
@@ -91,17 +134,19 @@ type Member struct {
 	finder    *finder
 }
 
-// New returns a member whose handlers and hooks see the values of ctx.
-func New(ctx context.Context, cfg Config) *Member {
+// newMember returns a member whose handlers and hooks see the values of ctx. It
+// will close its clients.
+func newMember(ctx context.Context, l *lasting, clients Clients) *member {
+	cfg := &l.cfg
 	ctx = context.WithoutCancel(ctx)
 	if cfg.Sender != nil {
 		ctx = delivery.WithSender(ctx, cfg.Telemetry.Sender(cfg.Sender))
 	}
-	s := &shared{cfg: cfg, mon: &monitor{start: time.Now(), timerAt: clock.Never}, log: logging.New(cfg.Logger.With("group", cfg.Group))}
-	m := &Member{shared: s}
+	s := &shared{lasting: l, Clients: clients, mon: &monitor{start: time.Now(), timerAt: clock.Never}}
+	m := &member{shared: s}
 	s.life, m.endLife = context.WithCancel(ctx)
 
-	sink, kind := newSink(&s.cfg)
+	sink, kind := newSink(s)
 	caller := &call.Caller{
 		Handler: cfg.Handler, BatchHandler: cfg.BatchHandler, Timeout: cfg.HandlerTimeout,
 		Plan: &s.cfg.Plan, Scope: sink, Telemetry: cfg.Telemetry, Log: s.log,
@@ -111,10 +156,12 @@ func New(ctx context.Context, cfg Config) *Member {
 	m.hooks = newHookRunner(ctx, s)
 	m.committer = &committer{shared: s, sink: sink, caller: caller, hooks: m.hooks}
 	m.workers = newWorkers(s.mon, caller, cfg.Engine.Workers)
-	m.finder = &finder{shared: s, sink: sink}
+	m.finder = &finder{shared: s, sink: sink, watcher: m.watcher}
 
 	ec := cfg.Engine
-	ec.Sink, ec.Marks, ec.Reports = kind, kind == engine.Kafka && cfg.CommitMetadata == nil, cfg.Hooks.OnCommit != nil
+	ec.Sink, ec.Reports = kind, cfg.Hooks.OnCommit != nil
+	ec.TopicIDs = cfg.CommitMetadata == nil
+	ec.Marks = ec.TopicIDs && kind == engine.Kafka
 	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
 	ec.CommitBackOff, ec.Context = requestBackOff(), ctx
 	ec.NewSource = func(r *schedule.Reading) delivery.Source { return &source{s, r} }
@@ -127,7 +174,7 @@ func New(ctx context.Context, cfg Config) *Member {
 func requestBackOff() backoff.BackOff { return failure.Exponential(50*time.Millisecond, time.Second) }
 
 // recordBackOff returns the back-off of one failing record. It is used under the lock.
-func (m *Member) recordBackOff() backoff.BackOff {
+func (m *member) recordBackOff() backoff.BackOff {
 	return call.BackOff(m.cfg.Plan.Policy.BackOff, func(err error) {
 		m.mon.spawn(func() {
 			m.log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
@@ -135,7 +182,7 @@ func (m *Member) recordBackOff() backoff.BackOff {
 	})
 }
 
-func (m *Member) perform(f engine.Effect) {
+func (m *member) perform(f engine.Effect) {
 	if find, ok := f.(engine.FindPositions); ok {
 		m.mon.spawn(func() { m.finder.find(find.Queries) })
 	} else {
@@ -143,9 +190,10 @@ func (m *Member) perform(f engine.Effect) {
 	}
 }
 
-// Run consumes until ctx ends or the member fails, and then drains, commits
-// and leaves the group. It calls stopping when that begins.
-func (m *Member) Run(ctx context.Context, stopping func()) (err error) {
+// run consumes until ctx ends or the member fails, and then drains, commits and
+// leaves the group. It calls stopping when that begins, and again if the reason
+// turns out to be one that no new client would cure.
+func (m *member) run(ctx context.Context, stopping func(engine.Ending)) engine.Ending {
 	mon, ec := m.mon, &m.cfg.Engine
 	defer context.AfterFunc(ctx, func() { mon.do((*engine.Engine).Stop) })()
 	defer m.cfg.Telemetry.Observe(m.gauges)()
@@ -157,9 +205,11 @@ func (m *Member) Run(ctx context.Context, stopping func()) (err error) {
 	})
 
 	mon.await((*engine.Engine).Stopping, clock.Never)
-	stopping()
+	stopping(m.ending())
 	deadline := mon.now() + ec.DrainTimeout + ec.CommitTimeout
 	defer m.hooks.endContextAfter(ec.DrainTimeout)()
+	mon.await(func(e *engine.Engine) bool { return e.Stopped() || !e.Ending().Curable() }, clock.Never)
+	stopping(m.ending())
 	mon.await((*engine.Engine).Stopped, clock.Never) // the engine enforces the stop's deadline
 	m.endLife()
 	m.workers.close() // an engine without partitions starts no call
@@ -169,53 +219,25 @@ func (m *Member) Run(ctx context.Context, stopping func()) (err error) {
 	}
 	mon.await(func(*engine.Engine) bool { return m.workers.count == 0 }, min(deadline, mon.now()+callGrace))
 	m.log.Flush()
-	mon.read(func(e *engine.Engine, _ clock.Time) {
-		if err = e.Err(); mon.timer != nil {
+	mon.read(func(*engine.Engine, clock.Time) {
+		if mon.timer != nil {
 			mon.timer.Stop()
 		}
 	})
-	return err
+	return m.ending()
 }
 
-// Subscribe has the member read these source topics, or their retry topics.
-func (m *Member) Subscribe(sources []string) {
-	if len(sources) == 0 {
-		return
-	}
-	topics := make([]string, len(sources))
-	for i, t := range sources {
-		if topics[i] = t; m.cfg.Level != nil {
-			topics[i] += m.cfg.Level.Suffix
-		}
-	}
-	m.poller.subscribe(topics)
+func (s *shared) ending() (ending engine.Ending) {
+	s.mon.read(func(e *engine.Engine, _ clock.Time) { ending = e.Ending() })
+	return ending
 }
 
-// Cluster returns the member's connection to the brokers.
-func (m *Member) Cluster() driver.Cluster { return m.cfg.Consumer }
-
-// SetPauses replaces the user's pauses. Their map must not change afterwards.
-func (m *Member) SetPauses(ps engine.Pauses) {
-	m.mon.do(func(e *engine.Engine, _ clock.Time) { e.SetPauses(ps) })
-}
-
-// Owns reports whether the member has a partition and is not giving it up.
-func (m *Member) Owns(p listener.TopicPartition) (owns bool) {
-	m.mon.read(func(e *engine.Engine, _ clock.Time) { owns = e.Owns(p) })
-	return owns
-}
-
-// Seek moves all of the partitions or, if it does not own them all, none, and
-// reports which.
-func (m *Member) Seek(to []driver.Offset) (moved bool) {
-	m.mon.do(func(e *engine.Engine, now clock.Time) {
-		for _, o := range to {
-			if !e.Owns(o.TopicPartition) {
-				return
-			}
-		}
-		e.Seek(to, now)
-		moved = true
+// userCodeEnded returns a channel that is closed once no call or hook of a member
+// that has stopped is running.
+func (m *member) userCodeEnded() <-chan struct{} {
+	ended := make(chan struct{})
+	m.mon.do(func(*engine.Engine, clock.Time) {
+		m.mon.when(func(*engine.Engine) bool { return m.workers.count == 0 && m.hooks.idle() }, func() { close(ended) })
 	})
-	return moved
+	return ended
 }

@@ -65,7 +65,7 @@ func (m *monitor) doLocked(f event) (notes []note.Note) {
 	if at := m.engine.Deadline(); at < m.timerAt {
 		m.setTimer(at, now)
 	}
-	m.waiters = slices.DeleteFunc(m.waiters, (*waiter).fire)
+	m.waiters = slices.DeleteFunc(m.waiters, m.fire)
 	return notes
 }
 
@@ -81,7 +81,7 @@ func (m *monitor) read(f event) {
 // goroutine, because this one may be a handler's, whose panics are recovered.
 func (m *monitor) unlock() {
 	if v := recover(); v != nil {
-		crash := fmt.Sprintf("harken: internal error: %v\n\n%s", v, debug.Stack())
+		crash := fmt.Sprintf("%v\n\nThis is a fault in Harken, at\n%s", v, debug.Stack())
 		go func() { panic(crash) }()
 		select {}
 	}
@@ -107,9 +107,6 @@ func (m *monitor) setTimer(at, now clock.Time) {
 	})
 }
 
-// fail ends the member with err, after a drain and a last commit.
-func (m *monitor) fail(err error) { m.do(func(e *engine.Engine, now clock.Time) { e.Fail(err, now) }) }
-
 var errGoexit = errors.New("a function of the Config ended its goroutine with runtime.Goexit")
 
 // spawn starts a goroutine that is counted in tasks. The lock must be held.
@@ -131,11 +128,10 @@ func (m *monitor) spawn(f func()) {
 type waiter struct {
 	holds func(*engine.Engine) bool
 	then  func()
-	e     *engine.Engine
 }
 
-func (w *waiter) fire() bool {
-	ok := w.holds(w.e)
+func (m *monitor) fire(w *waiter) bool {
+	ok := w.holds(m.engine)
 	if ok {
 		w.then()
 	}
@@ -145,7 +141,7 @@ func (w *waiter) fire() bool {
 // when calls then, once, as soon as holds is true after an event. Both run under
 // the lock, which must be held for when and for the cancel that it returns.
 func (m *monitor) when(holds func(*engine.Engine) bool, then func()) (cancel func()) {
-	w := &waiter{holds, then, m.engine}
+	w := &waiter{holds, then}
 	m.waiters = append(m.waiters, w)
 	return func() { m.waiters = slices.DeleteFunc(m.waiters, func(v *waiter) bool { return v == w }) }
 }

@@ -2,6 +2,7 @@ package member
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/logging"
@@ -28,6 +29,8 @@ var noteTexts = [note.Kinds]struct {
 	note.PassedOver:     {slog.LevelInfo, "passing over a retry or replay meant for another group", ""},
 	note.Stale:          {slog.LevelWarn, "another member has claimed the partition in the offset store; asking Kafka who owns it", ""},
 	note.AlsoFailed:     {slog.LevelError, "a further error while stopping", ""},
+	note.Recreated:      {slog.LevelWarn, "the topic has been deleted and created again; reading the new one from its start", ""},
+	note.Sought:         {slog.LevelInfo, "seeking", ""},
 	note.SeekUndone:     {slog.LevelWarn, "the broker refused a send of a record from before a Seek, so the Seek is undone; reading again from this offset", ""},
 	note.HookCutShort:   {slog.LevelInfo, "OnAssigned was cut short, because its partitions are being given up", ""},
 }
@@ -36,8 +39,13 @@ var noteTexts = [note.Kinds]struct {
 func logNote(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
 	t := noteTexts[n.Kind]
 	attrs := logging.At(n.TopicPartition, n.Offset)
-	if n.Kind == note.Deleted {
+	switch {
+	case n.Kind == note.Deleted:
 		attrs = append(attrs, slog.Int64("last_offset", n.Offset+n.Count-1), slog.Int64("earliest", n.Offset+n.Count))
+	case n.Kind == note.Sought && n.Count > 0:
+		attrs = append(attrs, slog.Int64("from", n.Offset-n.Count), slog.Int64("passed_over", n.Count))
+	case n.Kind == note.Sought && n.Count < 0:
+		attrs = append(attrs, slog.Int64("from", n.Offset-n.Count), slog.Int64("read_again", -n.Count))
 	}
 	if t.count != "" {
 		attrs = append(attrs, slog.Int64(t.count, n.Count))
@@ -46,10 +54,14 @@ func logNote(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
 		attrs = append(attrs, slog.Int("attempt", n.Attempt))
 	}
 	if n.Delay > 0 {
-		attrs = append(attrs, slog.Duration("delay", n.Delay))
+		attrs = append(attrs, slog.String("delay", n.Delay.Round(time.Microsecond).String()))
 	}
 	if n.Kind == note.Retrying || n.Kind == note.Nacked {
 		tel.Count(telemetry.Retried, n.Topic, int(n.Count))
+	}
+	if n.Kind == note.Sought { // it may be the only trace of what was passed over
+		log.Always(t.level, t.text, nil, attrs...)
+		return
 	}
 	log.Limited(t.level, t.text, n.Err, attrs...)
 }

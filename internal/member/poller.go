@@ -68,7 +68,10 @@ func newPoller(s *shared, w *watcher) *poller {
 }
 
 func (p *poller) subscribe(topics []string) {
-	p.mon.do(func(*engine.Engine, clock.Time) { p.newTopics, p.membership = topics, max(p.membership, joining) })
+	p.mon.do(func(*engine.Engine, clock.Time) {
+		p.newTopics, p.membership = topics, max(p.membership, joining)
+		p.watcher.topics = topics
+	})
 }
 
 func (p *poller) run() {
@@ -107,19 +110,14 @@ func (p *poller) hasOrders(e *engine.Engine) bool {
 }
 
 func (p *poller) close() {
-	err := p.cfg.Consumer.Close(context.Background()) // Run waits for it only so long
-	p.mon.read(func(e *engine.Engine, _ clock.Time) {
-		if e.Err() != nil {
-			err = nil // that is the error that matters
-		}
-	})
-	if err != nil {
+	err := p.Consumer.Close(context.Background()) // Run waits for it only so long
+	if err != nil && p.ending().Joined() == nil { // else there is an error that matters more
 		p.log.Warn("leaving the group failed", "error", err)
 	}
 }
 
 func (p *poller) apply(plan fetch.Plan, topics []string) error {
-	c := p.cfg.Consumer
+	c := p.Consumer
 	var errs []error
 	if topics != nil {
 		errs = append(errs, c.Subscribe(topics, p))
@@ -142,7 +140,7 @@ func (p *poller) apply(plan fetch.Plan, topics []string) error {
 
 // seek returns only an error that trying again cannot cure.
 func (p *poller) seek(to driver.Offset) error {
-	err := p.cfg.Consumer.Seek(to)
+	err := p.Consumer.Seek(to)
 	if err == nil {
 		return nil
 	}
@@ -156,13 +154,8 @@ func (p *poller) seek(to driver.Offset) error {
 	return nil
 }
 
-// fail ends the member. It drains and commits first, if the client still can.
 func (p *poller) fail(err error) {
-	if class := driver.ClassOf(err); class == driver.ClientFailed || class == driver.Fenced {
-		p.mon.do(func(e *engine.Engine, now clock.Time) { e.Abort(err, now) })
-	} else {
-		p.mon.fail(err)
-	}
+	p.mon.do(func(e *engine.Engine, now clock.Time) { e.ClientEnded(err, now) })
 }
 
 // poll gives the engine one batch. It gives up waiting for it after timeout, or
@@ -171,15 +164,19 @@ func (p *poller) poll(timeout time.Duration, interrupt func(*engine.Engine) bool
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	var unwatch func()
-	p.mon.do(func(*engine.Engine, clock.Time) { unwatch = p.mon.when(interrupt, cancel) })
-	err := p.cfg.Consumer.Poll(ctx, &p.batch)
+	var began clock.Time
+	p.mon.do(func(_ *engine.Engine, now clock.Time) { unwatch, began = p.mon.when(interrupt, cancel), now })
+	err := p.Consumer.Poll(ctx, &p.batch)
 	for i := range p.batch.Messages {
 		p.arrivals = append(p.arrivals, p.inspect(&p.batch.Messages[i]))
 	}
 	p.mon.do(func(e *engine.Engine, now clock.Time) {
 		unwatch()
+		if !p.batch.Full() {
+			e.Waited(min(now-began, timeout)) // any more was a rebalance
+		}
 		if e.Polled(p.arrivals, now); len(p.arrivals) > 0 {
-			p.watcher.brokerAnswered(now)
+			p.watcher.unreachable = nil
 		}
 	})
 	clear(p.arrivals)
@@ -192,15 +189,28 @@ func (p *poller) poll(timeout time.Duration, interrupt func(*engine.Engine) bool
 		// Every later poll fails at once, and the drain may take a while.
 		p.mon.await((*engine.Engine).Stopped, p.mon.now()+failedPollRest)
 	default:
-		p.log.Limited(slog.LevelWarn, "the Kafka client reported an error, and goes on trying", err)
-		p.watcher.checkNow()
+		p.report(err)
 	}
+}
+
+// report deals with an error of a poll after which the client goes on trying.
+func (p *poller) report(err error) {
+	attrs := []slog.Attr{slog.String("group", p.cfg.Group), slog.Any("error", err)}
+	if about, ok := errors.AsType[*driver.Error](err); ok && about.Topic != "" {
+		attrs = append(attrs, slog.String("topic", about.Topic))
+		if about.Class == driver.Rejected {
+			p.mon.do(func(e *engine.Engine, _ clock.Time) { e.TopicFailed(about.Topic, err) })
+		}
+	}
+	p.log.Remember(err)
+	p.cfg.ClientLog.LogAttrs(p.life, slog.LevelWarn, "the Kafka client reported an error, and goes on trying", attrs...)
+	p.watcher.checkNow()
 }
 
 // roomOf also brings the engine's view of the partition's bounds up to date,
 // once in each poll.
 func (p *poller) roomOf(name listener.TopicPartition) (room driver.Room) {
-	first, end := p.cfg.Consumer.Bounds(name)
+	first, end := p.Consumer.Bounds(name)
 	p.mon.read(func(e *engine.Engine, _ clock.Time) {
 		e.Bounds(name, first, end)
 		room = e.Room(name)
@@ -242,6 +252,7 @@ func (p *poller) Assigned(ps []listener.TopicPartition) (starts []driver.Offset)
 		p.membership = joined
 		e.Assign(ps, now)
 	})
+	p.watcher.joined()
 	p.mon.await(func(e *engine.Engine) bool { return !e.Preparing(ps) }, p.mon.now()+assignWait)
 	p.mon.do(func(e *engine.Engine, _ clock.Time) {
 		if starts = e.Starts(ps); e.Stopping() {

@@ -30,11 +30,11 @@ type sink interface {
 	close()
 }
 
-func newSink(cfg *Config) (sink, engine.Sink) {
-	plain := kafkaSink{cfg.Consumer}
+func newSink(s *shared) (sink, engine.Sink) {
+	cfg, plain := &s.cfg, kafkaSink{s.Consumer}
 	switch {
-	case cfg.Transactions != nil:
-		return transactionSink{plain, cfg.Transactions, cfg.Telemetry}, engine.Transaction
+	case s.Transactor != nil:
+		return transactionSink{plain, s.Transactor, cfg.Telemetry}, engine.Transaction
 	case cfg.Store != nil:
 		return &storeSink{kafkaSink: plain, store: cfg.Store, group: cfg.Group, rows: map[listener.TopicPartition]*row{}}, engine.Store
 	}
@@ -154,20 +154,21 @@ func (s *storeSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Out
 	return nil, err
 }
 
-// claim takes the partition's row, whose offset then wins over Kafka's, unless the user seeks.
+// claim takes the partition's row, whose offset then wins over Kafka's, unless the
+// position overrides it.
 func (s *storeSink) claim(at *engine.Position) error {
 	ctx, name := at.Partition.Context(), at.Partition.TopicPartition
-	claim := offsetstore.Claim{Group: s.group, TopicPartition: name, Owner: rand.Text()}
+	claim := offsetstore.Claim{Group: s.group, TopicPartition: name, Owner: rand.Text(), TopicID: at.Topic.ID.String()}
 	err := call.Safely(func() error {
 		stored, err := s.store.Claim(ctx, claim, at.Start)
 		switch {
 		case err != nil:
 			return err
-		case at.Seek == driver.None || at.Seek == stored:
+		case !at.Overrides || at.Start == stored:
 			at.Start = stored
 			return nil
 		}
-		return s.store.Move(ctx, claim, stored, at.Seek, func(context.Context) error { return nil })
+		return s.store.Move(ctx, claim, stored, at.Start, func(context.Context) error { return nil })
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()

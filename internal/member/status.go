@@ -14,6 +14,13 @@ import (
 // without a turn.
 const stallMargin = 30 * time.Second
 
+// StarvedAfter is how long polls may wait in vain for a partition that has lag
+// before that is shown as trouble.
+const StarvedAfter = 2 * time.Second
+
+// ErrUnreachable is in the error of [Supervisor.Ready] while no broker answers.
+var ErrUnreachable = errors.New("no broker answers")
+
 // A Status is a member's share of the container's.
 type Status struct {
 	Partitions  []engine.Status
@@ -22,8 +29,7 @@ type Status struct {
 	LastErrorAt time.Time
 }
 
-// Status describes the member now.
-func (m *Member) Status() (s Status) {
+func (m *member) status() (s Status) {
 	m.mon.read(func(e *engine.Engine, now clock.Time) {
 		s.Partitions, s.LastPoll = e.Status(now), m.mon.start.Add(m.poller.lastTurn)
 	})
@@ -31,16 +37,16 @@ func (m *Member) Status() (s Status) {
 	return s
 }
 
-func (m *Member) gauges() []telemetry.Partition {
+func (m *member) gauges() []telemetry.Partition {
 	var ps []telemetry.Partition
-	for _, s := range m.Status().Partitions {
+	for _, s := range m.status().Partitions {
 		ps = append(ps, telemetry.Partition{TopicPartition: s.TopicPartition, Lag: s.Lag, InFlight: s.InFlight, OldestAge: s.OldestAge})
 	}
 	return ps
 }
 
-// Live returns an error if a call or hook is stuck, or polling has stalled.
-func (m *Member) Live() (err error) {
+// live returns an error if a call or hook is stuck, or polling has stalled.
+func (m *member) live() (err error) {
 	limit, ec := m.cfg.StuckAfter, &m.cfg.Engine
 	stuck := func(what string, age time.Duration) error {
 		return fmt.Errorf("%s has not returned in %v (StuckAfter is %v)", what, age.Round(time.Millisecond), limit)
@@ -57,16 +63,20 @@ func (m *Member) Live() (err error) {
 	return err
 }
 
-// Ready returns nil while the member is in its group and in touch with a broker.
-func (m *Member) Ready() (err error) {
+// ready returns nil while the member is in its group, in touch with a broker and
+// getting the records that there are.
+func (m *member) ready() (err error) {
 	m.mon.read(func(e *engine.Engine, _ clock.Time) {
+		starved, waited := e.Starved()
 		switch {
 		case e.Stopping():
 			err = errors.New("stopping")
 		case m.watcher.unreachable != nil:
-			err = fmt.Errorf("no broker answers: %w", m.watcher.unreachable)
+			err = fmt.Errorf("%w: %w", ErrUnreachable, m.watcher.unreachable)
 		case m.poller.membership == joining:
 			err = fmt.Errorf("waiting to join group %q", m.cfg.Group)
+		case waited >= StarvedAfter+m.cfg.FetchWait:
+			err = fmt.Errorf("the broker has records for %v, but the client delivers none", starved)
 		}
 	})
 	return err

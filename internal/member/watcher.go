@@ -1,7 +1,11 @@
 package member
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/harken/harken/internal/driver"
@@ -12,24 +16,34 @@ import (
 
 const (
 	watchInterval = time.Second
-	pingAfter     = 3 * time.Second // without word from a broker
-	watchTimeout  = 4 * time.Second
+	// fullRound is the time between rounds that look at everything: whether a broker
+	// answers, which topics exist, and whether quiet partitions have records.
+	fullRound    = 3 * time.Second
+	watchTimeout = 4 * time.Second
+	// leastRest keeps a stream of errors from becoming a stream of queries.
+	leastRest = 100 * time.Millisecond
 )
 
-// A watcher is the goroutine that asks the brokers what no fetch tells, from
-// Run's start until the stop is complete.
+// A watcher is the goroutine that asks the brokers what no fetch tells, from the
+// member's start until its stop is complete. It has the member replaced when a
+// topic has been created again, or the client has silently stopped delivering.
 type watcher struct {
 	*shared
-	wake chan struct{}
+	wake      chan struct{}
+	rejoined  atomic.Bool             // so a static member's id may have changed
+	described map[string]driver.Topic // in the last full round
 
 	// Guarded by the monitor.
-	lastAnswer  clock.Time // from a broker
+	topics      []string                  // the subscription
+	ids         map[string]driver.TopicID // as this client has first seen them
 	unreachable error
 }
 
-func newWatcher(s *shared) *watcher { return &watcher{shared: s, wake: make(chan struct{}, 1)} }
+func newWatcher(s *shared) *watcher {
+	return &watcher{shared: s, wake: make(chan struct{}, 1), ids: map[string]driver.TopicID{}}
+}
 
-// checkNow has the watcher not wait for its next round.
+// checkNow has the watcher make a full round at once.
 func (w *watcher) checkNow() {
 	select {
 	case w.wake <- struct{}{}:
@@ -37,52 +51,164 @@ func (w *watcher) checkNow() {
 	}
 }
 
-// brokerAnswered notes word from a broker. The lock must be held.
-func (w *watcher) brokerAnswered(now clock.Time) { w.lastAnswer, w.unreachable = now, nil }
+// joined tells the watcher that the member has joined its group.
+func (w *watcher) joined() {
+	if w.cfg.InstanceID != "" {
+		w.rejoined.Store(true)
+		w.checkNow()
+	}
+}
 
 func (w *watcher) run() {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
-	for {
-		woken := false
+	for lastFull := w.mon.now(); ; {
+		full := false
 		select {
 		case <-w.life.Done():
 			return
 		case <-w.wake:
-			woken = true
+			full = true
 		case <-tick.C:
 		}
 		w.cfg.Telemetry.Refresh()
 		w.log.Tick()
-		w.askBrokers(woken)
+		if now := w.mon.now(); full || now-lastFull >= fullRound-watchInterval/2 {
+			full, lastFull = true, now
+		}
+		w.round(full)
+		sleep(w.life, leastRest)
 	}
 }
 
-// askBrokers checks that a broker answers, and reads the end offsets that no
-// fetch brings, so that the lag of a paused partition goes on growing.
-func (w *watcher) askBrokers(ping bool) {
+func (w *watcher) round(full bool) {
 	ctx, cancel := context.WithTimeout(w.life, watchTimeout)
 	defer cancel()
-	var names []listener.TopicPartition
-	w.mon.read(func(e *engine.Engine, now clock.Time) {
-		names = e.Unfetched()
-		ping = ping || w.unreachable != nil || now-w.lastAnswer >= pingAfter
+	var topics []string
+	var unfetched []listener.TopicPartition
+	w.mon.read(func(e *engine.Engine, _ clock.Time) {
+		full = full || w.unreachable != nil
+		topics, unfetched = w.topics, e.Unfetched(full)
 	})
-	if ping {
-		err := w.cfg.Consumer.Ping(ctx)
-		w.mon.read(func(_ *engine.Engine, now clock.Time) { w.lastAnswer, w.unreachable = now, err })
+	if full {
+		described, err := w.describe(ctx, topics)
+		w.mon.read(func(*engine.Engine, clock.Time) { w.unreachable = err })
 		if err != nil {
+			w.noEnds(unfetched)
 			return
 		}
+		if w.rejoined.Swap(false) && !w.learnMemberID(ctx, w.Consumer) {
+			w.rejoined.Store(true)
+		}
+		w.described = described
 	}
-	if names == nil {
+	// One partition that cannot answer would fail the query for all.
+	silent := func(p listener.TopicPartition) bool {
+		t := w.described[p.Topic]
+		return t.Err != nil || slices.Contains(t.Leaderless, p.Partition)
+	}
+	w.noEnds(slices.DeleteFunc(slices.Clone(unfetched), func(p listener.TopicPartition) bool { return !silent(p) }))
+	w.readEnds(ctx, slices.DeleteFunc(unfetched, silent))
+	w.mon.do(w.replaceIfStarved)
+}
+
+// describe asks for the named topics, or only whether a broker answers if there
+// are none, and tells the engine of them. A missing topic has an Err too.
+func (w *watcher) describe(ctx context.Context, names []string) (map[string]driver.Topic, error) {
+	if len(names) == 0 {
+		return nil, w.Consumer.Ping(ctx)
+	}
+	found, err := w.Consumer.DescribeTopics(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	topics := make(map[string]driver.Topic, len(names))
+	w.mon.do(func(e *engine.Engine, now clock.Time) {
+		for _, name := range names {
+			t, exists := found[name]
+			if !exists {
+				t.Err = &driver.Error{Class: driver.Rejected, Code: driver.UnknownTopicOrPartition, Topic: name, Err: fmt.Errorf("topic %q does not exist", name)}
+			}
+			if topics[name] = t; t.Err != nil {
+				e.TopicFailed(name, t.Err)
+				continue
+			}
+			w.wasRecreated(name, t.ID)
+			e.TopicFound(name, t.ID)
+			// Clients keep positions and leader epochs by the topic's name, so only a
+			// new one is sure to know nothing of the old topic.
+			if w.ids[name] = cmp.Or(w.ids[name], t.ID); w.ids[name].Differs(t.ID) {
+				e.Replace(&recreatedError{name}, now)
+			}
+		}
+	})
+	return topics, nil
+}
+
+// A recreatedError is the reason for replacing a client that has read an earlier
+// topic of the same name.
+type recreatedError struct{ topic string }
+
+func (e *recreatedError) Error() string {
+	return fmt.Sprintf("topic %q has been deleted and created again", e.topic)
+}
+
+// readEnds reads the end offsets that no fetch brings. That keeps the lag of a
+// paused partition growing, and shows whether a quiet one should have records.
+func (w *watcher) readEnds(ctx context.Context, ps []listener.TopicPartition) {
+	if len(ps) == 0 {
 		return
 	}
-	if ends, err := w.cfg.Consumer.OffsetsAt(ctx, driver.Latest, names); err == nil { // else the lag is a round older
-		w.mon.do(func(e *engine.Engine, _ clock.Time) {
-			for i, name := range names {
-				e.Bounds(name, driver.None, ends[i])
+	ends, err := w.Consumer.OffsetsAt(ctx, driver.Latest, ps)
+	if err != nil { // the lag is then a round older
+		w.noEnds(ps)
+		return
+	}
+	var behind []listener.TopicPartition
+	var theirEnds []int64
+	w.mon.do(func(e *engine.Engine, _ clock.Time) {
+		for i, p := range ps {
+			if e.EndFound(p, driver.None, ends[i]) {
+				behind, theirEnds = append(behind, p), append(theirEnds, ends[i])
 			}
-		})
+		}
+	})
+	if behind == nil {
+		return
+	}
+	// Retention may have emptied them, so that there is nothing to deliver.
+	firsts, err := w.Consumer.OffsetsAt(ctx, driver.Earliest, behind)
+	if err != nil {
+		w.noEnds(behind)
+		return
+	}
+	w.mon.do(func(e *engine.Engine, _ clock.Time) {
+		for i, p := range behind {
+			e.EndFound(p, firsts[i], theirEnds[i])
+		}
+	})
+}
+
+func (w *watcher) noEnds(ps []listener.TopicPartition) {
+	w.mon.read(func(e *engine.Engine, _ clock.Time) {
+		for _, p := range ps {
+			e.EndFound(p, driver.None, driver.None)
+		}
+	})
+}
+
+func (w *watcher) replaceIfStarved(e *engine.Engine, now clock.Time) {
+	if p, waited := e.Starved(); !e.Stopping() && w.starvedTooLong(waited) {
+		e.Replace(fmt.Errorf("the broker has records for %v, but the client has delivered none for %v", p, waited.Round(time.Second)), now)
+	}
+}
+
+// sleep waits for d, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

@@ -69,7 +69,7 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 		case t.err != nil:
 			described[name] = driver.Topic{Err: about(name, describe(fmt.Sprintf("describe topic %q", name), t.err))}
 		default:
-			topic := driver.Topic{ID: t.id, Partitions: len(t.partitions)}
+			topic := driver.Topic{ID: t.id, ClusterID: t.clusterID, Partitions: len(t.partitions)}
 			for _, p := range t.partitions {
 				if p.Leader < 0 {
 					topic.Leaderless = append(topic.Leaderless, p.Partition)

@@ -1,6 +1,7 @@
 package franz
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,6 +22,7 @@ func request[R kmsg.Response](ctx context.Context, to kmsg.Requestor, req kmsg.R
 // topicMetadata is what a broker says of a topic. The zero value has no partitions.
 type topicMetadata struct {
 	id         driver.TopicID
+	clusterID  string
 	partitions []kmsg.MetadataResponseTopicPartition // in order
 	err        error
 }
@@ -55,7 +57,7 @@ func (c *client) metadata(ctx context.Context, names []string) (map[string]topic
 	for _, t := range resp.Topics {
 		if t.Topic != nil {
 			slices.SortFunc(t.Partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return int(a.Partition - b.Partition) })
-			topics[*t.Topic] = topicMetadata{t.TopicID, t.Partitions, kerr.ErrorForCode(t.ErrorCode)}
+			topics[*t.Topic] = topicMetadata{t.TopicID, *cmp.Or(resp.ClusterID, new("")), t.Partitions, kerr.ErrorForCode(t.ErrorCode)}
 		}
 	}
 	return topics, nil

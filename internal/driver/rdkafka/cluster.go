@@ -54,6 +54,15 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 	if err != nil {
 		return nil, err
 	}
+	// librdkafka has this from its first answer, and asks no broker again.
+	clusterID, err := askAdmin(ctx, c, "read the cluster's id", func(ctx context.Context, _ kafka.AdminOptionRequestTimeout) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		return c.admin.ClusterID(ctx)
+	})
+	if err != nil {
+		return nil, err
+	}
 	topics := map[string]driver.Topic{}
 	for _, d := range result.TopicDescriptions {
 		switch d.Error.Code() {
@@ -61,7 +70,7 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 			c.missing.Store(d.Name, true)
 		case kafka.ErrNoError:
 			c.missing.Delete(d.Name)
-			t := driver.Topic{Partitions: len(d.Partitions)}
+			t := driver.Topic{ClusterID: clusterID, Partitions: len(d.Partitions)}
 			binary.BigEndian.PutUint64(t.ID[:], uint64(d.TopicID.GetMostSignificantBits()))
 			binary.BigEndian.PutUint64(t.ID[8:], uint64(d.TopicID.GetLeastSignificantBits()))
 			for _, p := range d.Partitions {

@@ -34,8 +34,9 @@ const asyncInterval = 20 * time.Millisecond
 
 // Config is what a Committer needs to know of a container's settings.
 type Config struct {
-	Async bool
-	Marks bool // commit metadata is ours to write finished marks in
+	Async    bool
+	Marks    bool // commit metadata lists the records finished out of order
+	TopicIDs bool // it names the topic
 	// Reports says that OnCommit sees each result, and Reported then follows.
 	Reports bool
 	// Aborts says that a request that fails is sure to have stored nothing.
@@ -53,6 +54,7 @@ type Seq uint64
 type Committer struct {
 	cfg       Config
 	changed   []*Partition // since they were last put in a request
+	refused   []*Partition // see refused.go
 	due       bool         // a request is to be built as soon as it may be
 	built     Seq
 	current   *Request // built, and not answered
@@ -72,7 +74,7 @@ type Request struct {
 	// Records are written in one transaction with Offsets.
 	Records []delivery.Outgoing
 
-	seq   Seq
+	seq   Seq // 0 for a retry of refused partitions
 	parts []part
 	taken bool
 }
@@ -80,8 +82,9 @@ type Request struct {
 // Changed notes that p may have something new to commit.
 func (c *Committer) Changed(p *Partition) {
 	if !p.changed {
-		p.changed = true
-		c.changed = append(c.changed, p)
+		if p.changed = true; p.refusal.err == nil {
+			c.changed = append(c.changed, p)
+		}
 	}
 }
 
@@ -99,25 +102,22 @@ func (c *Committer) Request(now clock.Time) Seq {
 	case c.due:
 		return c.built + 1
 	case c.current != nil:
-		return c.built
+		return c.current.seq
 	}
 	return 0
 }
 
 // build makes the request that is due, if it may go now.
 func (c *Committer) build(now clock.Time) {
+	if c.current == nil && len(c.refused) > 0 {
+		c.buildRetry(now)
+	}
 	if !c.due || c.current != nil || now < c.notBefore {
 		return
 	}
 	c.due = false
 	c.built++
-	var parts []part
-	for _, p := range c.changed {
-		p.changed = false
-		if part, ok := p.nextPart(c.cfg.Marks, c.markBytes); ok {
-			parts = append(parts, part)
-		}
-	}
+	parts := c.partsOf(c.changed)
 	clear(c.changed)
 	c.changed = c.changed[:0]
 	if parts == nil {
@@ -128,6 +128,16 @@ func (c *Committer) build(now clock.Time) {
 	if c.cfg.Async {
 		c.notBefore = now + asyncInterval
 	}
+}
+
+func (c *Committer) partsOf(ps []*Partition) (parts []part) {
+	for _, p := range ps {
+		p.changed = false
+		if part, ok := p.nextPart(c.cfg.Marks, c.markBytes); ok {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }
 
 // Ready reports whether Take has a request to give.
@@ -163,57 +173,70 @@ func (c *Committer) Take() *Request {
 type Result struct {
 	Request *Request
 	Refusal *Refusal // the broker will not take one of its records
-	Fatal   error    // nothing more can be committed
+	Fatal   error    // nothing more can be committed through this client
 }
 
 // Done reports the broker's answer to the request that was taken.
 func (c *Committer) Done(err error, now clock.Time) Result {
-	r := c.current
+	r, previous := c.current, c.lastErr
 	c.current, c.lastErr = nil, err
 	if c.cfg.Reports {
 		c.waits.unreported++
 	}
-	if err == nil {
-		c.cfg.BackOff.Reset()
-		for _, part := range r.parts {
-			part.stored()
-		}
-		c.answerThrough(r.seq, nil, now)
-		return Result{Request: r}
-	}
+	partial, _ := errors.AsType[*driver.CommitError](err)
+	var failed []part
 	for _, part := range r.parts {
-		if !part.removed() {
+		switch {
+		case err == nil || partial != nil && partial.Refused[part.p.name] == nil:
+			part.stored()
+			c.accepted(part.p)
+		case !part.removed():
 			c.Changed(part.p)
 			part.p.certain = c.cfg.Aborts
+			failed = append(failed, part)
 		}
 	}
-	c.due = true
 	if refused, ok := errors.AsType[*driver.RefusedError](err); ok {
+		c.due = true
 		return Result{Request: r, Refusal: r.refuse(refused.Index)}
 	}
-	return Result{Request: r, Fatal: c.failed(r, err, now)}
+	if err != nil && (previous == nil || previous.Error() != err.Error()) { // a cause that lasts is logged once
+		c.noteFailure(append(failed, r.parts...)[:max(len(failed), 1)], err)
+	}
+	switch class := driver.ClassOf(err); {
+	case err == nil:
+		c.cfg.BackOff.Reset()
+	case class == driver.TooLarge && slices.ContainsFunc(failed, func(p part) bool { return p.offset.Metadata != "" }):
+		c.markBytes /= 2
+		c.due = true
+		return Result{Request: r}
+	case class == driver.TooLarge || class.EndsClient():
+		return Result{Request: r, Fatal: c.giveUp(err, now)}
+	case r.seq == 0 || class != driver.Rebalancing && (partial != nil || aboutTopic(err)):
+		c.setAside(failed, err, now)
+	default:
+		c.retryAll(err, now)
+		return Result{Request: r}
+	}
+	c.answerThrough(r.seq, nil, now)
+	return Result{Request: r}
 }
 
-// failed sets the time of the next try, and ends the waits that it cannot serve.
-// It returns an error if there is to be no next try.
-func (c *Committer) failed(r *Request, err error, now clock.Time) error {
-	c.noteFailure(r, err)
-	class := driver.ClassOf(err)
-	if class == driver.TooLarge && slices.ContainsFunc(r.parts, func(p part) bool { return p.offset.Metadata != "" }) {
-		c.markBytes /= 2
-		return nil
-	}
-	c.notBefore = clock.After(now, c.cfg.BackOff.NextBackOff())
-	switch class {
-	case driver.Retriable:
-		return nil
+// retryAll follows a failure of the request as a whole. It sets the time of the
+// next try, and ends the waits that it cannot serve.
+func (c *Committer) retryAll(err error, now clock.Time) {
+	c.due, c.notBefore = true, clock.After(now, c.cfg.BackOff.NextBackOff())
+	switch driver.ClassOf(err) {
 	case driver.Rebalancing:
 		c.answer((*Wait).givesWayToRebalance, err, now)
-		return nil
 	case driver.Rejected:
 		c.answerThrough(c.built+1, err, now)
-		return nil
-	case driver.TooLarge:
+	}
+}
+
+// giveUp ends all waits with err, and returns it with its cure.
+func (c *Committer) giveUp(err error, now clock.Time) error {
+	if driver.ClassOf(err) == driver.TooLarge {
 		err = fmt.Errorf("the broker refused the commit metadata for its size; have CommitMetadata "+
 			"return at most offset.metadata.max.bytes (%d by default): %w", marks.MaxBytes, err)
 	}
@@ -221,9 +244,9 @@ func (c *Committer) failed(r *Request, err error, now clock.Time) error {
 	return fmt.Errorf("committing offsets: %w", err)
 }
 
-func (c *Committer) noteFailure(r *Request, err error) {
-	first := r.parts[0].offset
-	c.cfg.Note(note.Note{Kind: note.CommitFailed, TopicPartition: first.TopicPartition, Offset: first.Offset, Count: int64(len(r.parts)), Err: err})
+func (c *Committer) noteFailure(parts []part, err error) {
+	first := parts[0].offset
+	c.cfg.Note(note.Note{Kind: note.CommitFailed, TopicPartition: first.TopicPartition, Offset: first.Offset, Count: int64(len(parts)), Err: err})
 }
 
 // LastErr returns the error of the latest request, or nil.
@@ -234,7 +257,8 @@ func (c *Committer) Remove(ps []*Partition, now clock.Time) {
 	for _, p := range ps {
 		p.removed = true
 	}
-	c.changed = slices.DeleteFunc(c.changed, func(p *Partition) bool { return p.removed })
+	removed := func(p *Partition) bool { return p.removed }
+	c.changed, c.refused = slices.DeleteFunc(c.changed, removed), slices.DeleteFunc(c.refused, removed)
 	c.answer(func(w *Wait) bool { return w.partition != nil && w.partition.removed }, listener.ErrRevoked, now)
 	if r := c.current; c.Ready() {
 		if r.parts = slices.DeleteFunc(r.parts, part.removed); len(r.parts) == 0 {
@@ -257,8 +281,15 @@ func (c *Committer) Wake(now clock.Time) {
 
 // Deadline returns when Wake next has something to do.
 func (c *Committer) Deadline() clock.Time {
-	if c.due && c.current == nil {
-		return min(c.notBefore, c.waits.deadline())
+	t := c.waits.deadline()
+	if c.current != nil {
+		return t
 	}
-	return c.waits.deadline()
+	if c.due {
+		t = min(t, c.notBefore)
+	}
+	for _, p := range c.refused {
+		t = min(t, p.refusal.retryAt)
+	}
+	return t
 }

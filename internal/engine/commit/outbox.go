@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/ledger"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
@@ -22,11 +23,12 @@ type outbox struct {
 type output struct {
 	before   ledger.Position // of its first record
 	offsets  []int64         // ascending
+	topicID  driver.TopicID
 	history  *failure.History
 	sends    []delivery.Outgoing
 	bytes    int
 	fromPast bool // it predates a seek, and goes with the next commit whatever its offset
-	written  bool
+	removed  bool
 }
 
 func (o *output) last() int64 { return o.offsets[len(o.offsets)-1] }
@@ -34,7 +36,7 @@ func (o *output) last() int64 { return o.offsets[len(o.offsets)-1] }
 // AddSends keeps the sends of a call for the transaction that will commit its
 // offsets, which are about to finish. h is the history of its first record.
 func (p *Partition) AddSends(offsets []int64, h *failure.History, sends []delivery.Outgoing) {
-	out := &output{offsets: offsets, history: h, sends: sends}
+	out := &output{offsets: offsets, topicID: p.topicID, history: h, sends: sends}
 	out.before, _ = p.ledger.Before(offsets[0])
 	for _, m := range sends {
 		out.bytes += len(m.Key) + len(m.Value)
@@ -84,9 +86,9 @@ func (b *outbox) keep(outputs []*output) {
 
 func (b *outbox) remove(outputs []*output) {
 	for _, o := range outputs {
-		o.written = true
+		o.removed = true
 	}
-	b.keep(slices.DeleteFunc(b.outputs, func(o *output) bool { return o.written }))
+	b.keep(slices.DeleteFunc(b.outputs, func(o *output) bool { return o.removed }))
 }
 
 func (b *outbox) beforeSeek(safe ledger.Position) {
@@ -114,8 +116,9 @@ type Refusal struct {
 	listener.TopicPartition
 	Offsets []int64          // of the call's records
 	History *failure.History // of the first of them
-	// Removed says that the partition has been given up, and the rest is unset.
-	Removed    bool
+	// Gone says that the partition has been given up, or its topic replaced. The
+	// records cannot be read again, and the fields below are unset.
+	Gone       bool
 	From       ledger.Position // where to read again
 	UndoesSeek bool            // the call came before a seek, which would pass over its failure
 }
@@ -133,8 +136,9 @@ func (r *Request) refuse(index int) *Refusal {
 }
 
 func (p *Partition) refuse(out *output) *Refusal {
-	r := &Refusal{TopicPartition: p.name, Offsets: out.offsets, History: out.history, Removed: p.removed}
-	if p.removed {
+	r := &Refusal{TopicPartition: p.name, Offsets: out.offsets, History: out.history, Gone: p.removed || out.topicID != p.topicID}
+	if r.Gone {
+		p.outbox.remove([]*output{out})
 		return r
 	}
 	if r.UndoesSeek = out.fromPast; r.UndoesSeek {

@@ -10,9 +10,12 @@ import (
 // A Partition is what Kafka knows of one partition, and what it is yet to be told.
 type Partition struct {
 	name    listener.TopicPartition
+	topicID driver.TopicID
+	marks   marks.Topic    // the same topic as metadata names it, or zero if it is not to
 	ledger  *ledger.Ledger // read only; nil before Follow
 	outbox  outbox
-	changed bool // it is in Committer.changed
+	refusal refusal
+	changed bool // it is in Committer.changed, unless it is set aside
 	removed bool
 
 	committed int64
@@ -31,14 +34,19 @@ func NewPartition(name listener.TopicPartition) *Partition {
 func (p *Partition) Committed() int64 { return p.committed }
 
 // Uncommitted reports whether Kafka may lack something that is finished.
-func (p *Partition) Uncommitted() bool { return p.ledger != nil && (p.changed || !p.certain) }
+func (p *Partition) Uncommitted() bool {
+	return p.ledger != nil && (p.changed || !p.certain) && !p.TopicGone()
+}
 
-// Learn takes note of the offset that was read from Kafka.
-func (p *Partition) Learn(o driver.Offset) {
-	p.committed, p.lowest, p.metadata, p.certain = o.Offset, max(p.lowest, o.Offset), "", true
-	if marks.Decode(o.Offset, o.Metadata) != nil {
-		p.metadata = o.Metadata
+// Learn takes note of the topic that p belongs to, and of the offset that was read
+// from Kafka. Follow must come next.
+func (c *Committer) Learn(p *Partition, topic driver.Topic, o driver.Offset) {
+	if p.topicID = topic.ID; c.cfg.TopicIDs {
+		p.marks = marks.NewTopic(topic.ClusterID, topic.ID.String())
 	}
+	p.committed, p.lowest, p.certain = o.Offset, max(p.lowest, o.Offset), true
+	// As we would write it, since another format of the same marks is no change.
+	p.metadata = p.marks.Encode(o.Offset, marks.Decode(o.Offset, o.Metadata), marks.MaxBytes)
 }
 
 // Follow has p's commits follow a new ledger.
@@ -76,13 +84,15 @@ func (pt part) removed() bool { return pt.p.removed }
 // nextPart returns p's share of a request, unless it would change nothing.
 func (p *Partition) nextPart(withMarks bool, markBytes int) (part, bool) {
 	at, outputs := p.outbox.upTo(p.ledger.Safe())
-	o := driver.Offset{TopicPartition: p.name, Offset: at.Offset, Epoch: at.Epoch}
+	o := driver.Offset{TopicPartition: p.name, Offset: at.Offset, Epoch: at.Epoch, TopicID: p.topicID}
+	var finished []marks.Range
 	switch {
 	case at.Offset < p.lowest: // an offset store's row is behind Kafka
 		o.Offset, o.Epoch = p.lowest, driver.None
 	case withMarks:
-		o.Metadata = marks.Encode(o.Offset, p.ledger.Marks(nil), markBytes)
+		finished = p.ledger.Marks(nil)
 	}
+	o.Metadata = p.marks.Encode(o.Offset, finished, markBytes)
 	same := p.certain && o.Offset == p.committed && o.Metadata == p.metadata
 	if o.Offset < 0 || same && len(outputs) == 0 && !p.forced {
 		return part{}, false

@@ -47,8 +47,13 @@ func (w *Wait) givesWayToRebalance() bool {
 	return w.waiter != stop && (w.waiter != revoke || w.rebalanceErrors >= revokeTries)
 }
 
-// Answer returns the wait's result, once it has one.
-func (w *Wait) Answer() (answered bool, err error) { return w.answered, w.err }
+// Answer returns the wait's result, once it has one. A nil Wait has succeeded.
+func (w *Wait) Answer() (answered bool, err error) {
+	if w == nil {
+		return true, nil
+	}
+	return w.answered, w.err
+}
 
 type waits struct {
 	list       []*Wait // oldest first
@@ -87,12 +92,16 @@ func (c *Committer) AckWaits(seq Seq, p *Partition, now clock.Time) <-chan error
 }
 
 // RequestLast is Request for the last commit of a revoke or a stop, which goes at
-// once. It returns nil if there is nothing to wait for.
-func (c *Committer) RequestLast(stopping bool, now clock.Time) *Wait {
+// once, as does one more try for those of ps that are set aside. It returns nil
+// if there is no ordinary request to wait for.
+func (c *Committer) RequestLast(ps []*Partition, stopping bool, now clock.Time) *Wait {
+	for _, p := range ps {
+		p.refusal.retryAt, p.refusal.last = 0, true
+	}
 	c.notBefore = 0
 	c.cfg.BackOff.Reset()
 	w := &Wait{waiter: revoke, seq: c.Request(now), early: true}
-	if w.seq == 0 {
+	if c.build(now); w.seq == 0 {
 		return nil
 	}
 	if stopping {
@@ -138,7 +147,7 @@ func (c *Committer) release(now clock.Time) {
 		case !w.answered:
 			w.answered, w.err = true, c.TimeoutError()
 			if c.current != nil {
-				c.noteFailure(c.current, w.err)
+				c.noteFailure(c.current.parts, w.err)
 			}
 		}
 		if w.waiter == worker {

@@ -35,6 +35,8 @@ type Controller struct {
 
 	fullNotPaused []*Partition // polling has stopped for their sake
 	fullSince     clock.Time
+
+	waited time.Duration // in polls that emptied the client; see Starved
 }
 
 // New returns a controller without partitions.
@@ -61,7 +63,9 @@ type Partition struct {
 	paused     bool // in the client
 	seeking    bool // the client is not at position, so what it delivers is void
 	position   ledger.Position
+	topicID    driver.TopicID
 	first, end int64
+	progress   progress
 
 	fullness fullness
 	delay    delay
@@ -88,8 +92,11 @@ func (c *Controller) SetMode(p *Partition, m Mode) {
 
 // Seek has the client deliver p from a position, after everything that was
 // polled of it has been dropped.
-func (c *Controller) Seek(p *Partition, to ledger.Position) {
-	p.position, p.delay.waiting = to, false
+func (c *Controller) Seek(p *Partition, to ledger.Position, topic driver.TopicID) {
+	if topic.Differs(p.topicID) {
+		p.first, p.end, p.delay = driver.None, driver.None, delay{}
+	}
+	p.position, p.topicID, p.delay.waiting = to, topic, false
 	if p.fullness >= pausedFull {
 		p.fullness = hasRoom
 	}
@@ -112,7 +119,7 @@ func (p *Partition) Start() driver.Offset {
 		return driver.Offset{TopicPartition: p.name, Offset: driver.None, Epoch: driver.None}
 	}
 	p.seeking = false
-	return driver.Offset{TopicPartition: p.name, Offset: p.position.Offset, Epoch: p.position.Epoch}
+	return driver.Offset{TopicPartition: p.name, Offset: p.position.Offset, Epoch: p.position.Epoch, TopicID: p.topicID}
 }
 
 // Accepts reports whether what the client delivers for p continues from its position.
@@ -126,12 +133,13 @@ func (p *Partition) SetBounds(first, end int64) { p.first, p.end = first, end }
 
 // EndIsStale reports whether no fetch keeps p's end offset up to date.
 func (c *Controller) EndIsStale(p *Partition) bool {
-	return p.paused || p.end < 0 || len(c.fullNotPaused) > 0
+	return p.paused || p.end < 0 || len(c.fullNotPaused) > 0 || p.progress.behind
 }
 
 func (p *Partition) wantsPause() bool { return p.mode != Active || p.PausedFull() || p.NotDue() }
 
 func (c *Controller) change(p *Partition) {
+	c.Heard(p)
 	if !p.changed {
 		p.changed = true
 		c.changed = append(c.changed, p)

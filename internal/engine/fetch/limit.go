@@ -102,6 +102,7 @@ func (c *Controller) drained(p *Partition) bool {
 
 // Grown is called when records of p have been taken in.
 func (c *Controller) Grown(p *Partition, now clock.Time) {
+	c.Heard(p)
 	if p.fullness != hasRoom || !c.Full(p) {
 		return
 	}

@@ -1,7 +1,8 @@
-// Package marks writes and reads the commit metadata that lists the records
-// finished beyond a committed offset.
+// Package marks writes and reads Harken's commit metadata: the marks that list
+// the records finished beyond a committed offset, and the topic that the offset
+// belongs to.
 //
-// Version 1 is the text
+// Version 1, which is still written for a topic without an id, is the text
 //
 //	harken:1:<committed offset>:<base64url, unpadded>
 //
@@ -11,6 +12,13 @@
 // gamma codes in pairs: the length of a run of unfinished offsets, then of a
 // run of finished ones. The first run starts at the committed offset and may
 // be empty, so its length is written plus one.
+//
+// Version 2 names the [Topic] as well, and is written also when there are no
+// marks, in which case its last field is empty:
+//
+//	harken:2:<committed offset>:<cluster>:<topic id>:<base64url, unpadded>
+//
+// Its CRC-32 covers the five fields before the last.
 package marks
 
 import (
@@ -18,7 +26,6 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
-	"strconv"
 	"strings"
 )
 
@@ -30,14 +37,17 @@ var text = base64.RawURLEncoding.Strict()
 // A Range is the finished offsets from From up to, but not including, To.
 type Range struct{ From, To int64 }
 
+// Encode is [Topic.Encode] for a topic without an id.
+func Encode(base int64, done []Range, limit int) string { return Topic{}.Encode(base, done, limit) }
+
 // Encode describes done, which is ascending, starts at or after base, and has
 // no empty or touching ranges. The highest ranges are left out if the result
-// would exceed limit bytes. It is empty if none remains.
-func Encode(base int64, done []Range, limit int) string {
-	if len(done) == 0 {
+// would exceed limit bytes. It is empty if there is nothing that fits to say.
+func (t Topic) Encode(base int64, done []Range, limit int) string {
+	if len(done) == 0 && t.ID == "" {
 		return ""
 	}
-	head := header(base)
+	head := t.header(base)
 	room := 8 * (text.DecodedLen(max(limit-len(head), 0)) - crc32.Size)
 	var w bitWriter
 	at := base - 1
@@ -50,16 +60,19 @@ func Encode(base int64, done []Range, limit int) string {
 		w.gamma(run)
 		at = r.To
 	}
-	if w.n == 0 {
-		return ""
+	switch {
+	case w.n > 0:
+		return head + text.EncodeToString(binary.BigEndian.AppendUint32(w.buf, checksum(head, w.buf)))
+	case t.ID != "" && len(head) <= limit:
+		return head
 	}
-	return head + text.EncodeToString(binary.BigEndian.AppendUint32(w.buf, checksum(head, w.buf)))
+	return ""
 }
 
 // Decode returns the ranges in metadata. It returns none unless the metadata
 // is whole, of a known version and written for the offset base.
 func Decode(base int64, metadata string) []Range {
-	head := header(base)
+	head := TopicOf(base, metadata).header(base)
 	body, ok := strings.CutPrefix(metadata, head)
 	if !ok || base < 0 || len(metadata) > MaxBytes {
 		return nil
@@ -83,8 +96,6 @@ func Decode(base int64, metadata string) []Range {
 	}
 	return done
 }
-
-func header(base int64) string { return "harken:1:" + strconv.FormatInt(base, 10) + ":" }
 
 func checksum(head string, bits []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE([]byte(head)), crc32.IEEETable, bits)

@@ -24,6 +24,8 @@ const (
 	FullOfUnacked              // the same, when they only lack acks
 	Deleted                    // retention removed Count offsets that were unfinished
 	Rewound                    // the log now ends before where it was read to
+	Recreated                  // the partition's topic is a new one, and is read from its start
+	Sought                     // a seek to Offset passes over Count offsets, or goes back if that is negative
 	SeekUndone                 // a record before a seek has failed, and is read again from Offset
 	PassedOver                 // a record is meant for another group
 	Stale                      // the offset store has another owner

@@ -65,7 +65,7 @@ func (s *Scheduler) Start(c *Call, now clock.Time) bool {
 		r.running++
 		r.unreleased++
 	}
-	c.Context = first.Reading.partition.ctx
+	c.Context = first.Reading.partition.callContext
 	if len(c.readings) > 1 {
 		c.batchContext = s.contexts.get(s.cfg.Context)
 		c.Context = c.batchContext.ctx

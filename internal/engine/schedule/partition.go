@@ -31,13 +31,17 @@ type Partition struct {
 	cancel  context.CancelFunc
 	reading *Reading // nil before the first
 
+	callContext context.Context // a child of ctx, replaced when old calls are cancelled
+	cancelCalls context.CancelFunc
+	cancelAt    clock.Time // when that happens; 0 if it is not set yet
+
 	suspended     bool
 	draining      bool
 	behindOldCall bool
 	blockedQueues []*queue
 }
 
-// Context returns the context of the partition's calls. Any goroutine may call it.
+// Context returns a context that ends when the partition is cancelled. Any goroutine may call it.
 func (p *Partition) Context() context.Context { return p.ctx }
 
 // Blocked reports whether no call may start for the partition.
@@ -80,6 +84,7 @@ func (r *Reading) Idle() bool { return r.readyQueues+r.unreleased == 0 }
 func (s *Scheduler) Add(name listener.TopicPartition, owner Owner) *Partition {
 	p := &Partition{name: name, owner: owner, suspended: true}
 	p.ctx, p.cancel = context.WithCancel(s.cfg.Context)
+	p.callContext, p.cancelCalls = context.WithCancel(p.ctx)
 	s.partitions[name] = p
 	s.checkOldCalls(p)
 	return p
@@ -141,7 +146,30 @@ func (s *Scheduler) Busy(p *Partition) bool {
 }
 
 func (s *Scheduler) checkOldCalls(p *Partition) {
-	s.setBlock(p, &p.behindOldCall, s.runs(func(r *Reading) bool { return r.closed && r.Name() == p.name }))
+	behind := s.runs(func(r *Reading) bool { return r.closed && r.Name() == p.name })
+	if behind != p.behindOldCall {
+		if s.behind = slices.DeleteFunc(s.behind, func(q *Partition) bool { return q == p }); behind {
+			s.behind, p.cancelAt = append(s.behind, p), 0
+		}
+	}
+	s.setBlock(p, &p.behindOldCall, behind)
+}
+
+// cancelOldCalls ends the contexts of calls that have kept a partition waiting
+// for DrainTimeout. No newer call has started for it meanwhile.
+func (s *Scheduler) cancelOldCalls(now clock.Time) {
+	s.behind = slices.DeleteFunc(s.behind, func(p *Partition) bool {
+		if p.cancelAt == 0 {
+			p.cancelAt = clock.After(now, s.cfg.DrainTimeout)
+		}
+		if now < p.cancelAt {
+			return false
+		}
+		p.cancelCalls()
+		p.callContext, p.cancelCalls = context.WithCancel(p.ctx)
+		s.contexts.cancel(p, s.running)
+		return true
+	})
 }
 
 // runs reports whether a running call has a record of a reading that matches.

@@ -32,6 +32,8 @@ type Config struct {
 	// holds one partition, and a failure undoes all of it.
 	Atomic  bool
 	Retries failure.Retries
+	// DrainTimeout is how long a call from before a seek may keep its context.
+	DrainTimeout time.Duration
 	// Context, which never ends, is the parent of the calls' contexts.
 	Context context.Context
 	Note    func(note.Note)
@@ -43,6 +45,7 @@ type Scheduler struct {
 	partitions map[listener.TopicPartition]*Partition
 	queues     queues
 	contexts   batchContexts
+	behind     []*Partition // those that are BehindOldCall, until its context has ended
 
 	running  []*Call
 	followUp []*Call     // go on at once: a recovery, or the parts of a split batch
@@ -63,6 +66,15 @@ func New(cfg Config) *Scheduler {
 // Running returns the calls that have started and not returned. The caller must
 // not change the slice.
 func (s *Scheduler) Running() []*Call { return s.running }
+
+// All returns every call that is running or is waiting to run again.
+func (s *Scheduler) All() []*Call {
+	all := slices.Concat(s.running, s.followUp, s.retries, s.blocked)
+	for _, k := range s.sleeping {
+		all = append(all, k.value)
+	}
+	return all
+}
 
 // HasWork reports whether a record waits only for a worker, or for its batch to fill.
 func (s *Scheduler) HasWork() bool {
@@ -158,8 +170,12 @@ func (s *Scheduler) gather(first *queue, freeWorkers int) *Call {
 	return c
 }
 
-// Wake makes the calls whose back-off is over ready to be picked.
+// Wake makes the calls whose back-off is over ready to be picked, and ends the
+// contexts of old calls that have had their time.
 func (s *Scheduler) Wake(now clock.Time) {
+	if len(s.behind) > 0 {
+		s.cancelOldCalls(now)
+	}
 	for len(s.sleeping) > 0 && clock.Time(s.sleeping[0].key) <= now {
 		s.Release(s.sleeping.pop(), now)
 	}
@@ -171,6 +187,9 @@ func (s *Scheduler) Deadline(freeWorker bool) clock.Time {
 	t := clock.Never
 	if len(s.sleeping) > 0 {
 		t = clock.Time(s.sleeping[0].key)
+	}
+	for _, p := range s.behind {
+		t = min(t, p.cancelAt)
 	}
 	if freeWorker {
 		t = min(t, s.batchAt)

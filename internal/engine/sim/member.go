@@ -143,10 +143,7 @@ func (m *member) locate(qs []engine.Query) {
 			continue
 		}
 		p, h := w.parts[q.Partition.Partition], m.held[q.Partition.Partition]
-		l := engine.Position{Query: q, Committed: driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata}, Start: p.committed}
-		if q.Seek != driver.None {
-			l.Start = q.Seek
-		}
+		l := q.Answer(driver.Topic{}, driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata})
 		if w.plot.Sink == engine.Store {
 			if !p.hasRow || q.Seek != driver.None {
 				p.hasRow, p.row = true, l.Start
