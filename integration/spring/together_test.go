@@ -278,7 +278,7 @@ func (p *pair) marks() {
 	_, stop := start(p.t, cfg)
 	await(p.t, &p.deliveries, p.topic, 4)
 	p.must(stop())
-	if o := p.bed.Committed(p.group, p.topic, 0); o.Offset != 1 || !strings.HasPrefix(o.Metadata, "harken:") {
+	if o := p.bed.Committed(p.group, p.topic, 0); o.Offset != 1 || !strings.HasPrefix(testbed.Marks(o), "harken:") {
 		p.t.Fatalf("Harken committed %+v, want offset 1 with marks", o)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 
@@ -67,7 +68,7 @@ func (tr *trace) describe(c kafkatest.Commit) string {
 	var offsets []string
 	for _, o := range c.Offsets {
 		name := tr.name(o.Topic, o.Partition, o.Offset)
-		if o.Metadata != "" {
+		if testbed.Marks(o) != "" {
 			name += "+"
 		}
 		offsets = append(offsets, name)

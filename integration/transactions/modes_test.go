@@ -64,7 +64,7 @@ func TestEachOutputShowsOnce(t *testing.T) {
 			p.wantOnce(inputs, c.ordering)
 			for _, commit := range p.Commits(p.Group) {
 				for _, o := range commit.Offsets {
-					if commit.TransactionalID == "" || o.Metadata != "" {
+					if commit.TransactionalID == "" || testbed.Marks(o) != "" {
 						t.Errorf("want a commit in a transaction and without marks: %+v", commit)
 					}
 				}
@@ -145,7 +145,7 @@ func TestRecordsFinishedOutOfOrderWaitForTheOffset(t *testing.T) {
 	p.WaitDelivered(5)
 	run.Stop()
 	p.want(p.out, "A0")
-	if got := p.WaitOffset(0, 1); got.Offset != 1 || got.Metadata != "" {
+	if got := p.WaitOffset(0, 1); got.Offset != 1 || testbed.Marks(got) != "" {
 		t.Errorf("committed %+v, want offset 1 without metadata", got)
 	}
 	p.handle(p.send)

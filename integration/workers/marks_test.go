@@ -28,7 +28,7 @@ func waitMarks(t *testing.T, r *rig.Rig, p int32) (o kafkatest.Offset) {
 	t.Helper()
 	testbed.Eventually(t, "a commit with marks", func() bool {
 		o = r.Committed(r.Group, r.Source, p)
-		return o.Metadata != ""
+		return testbed.Marks(o) != ""
 	})
 	return o
 }
@@ -60,7 +60,7 @@ func TestMarksSurviveAStop(t *testing.T) {
 	leaveSample(r, byKey(r, stuckOnX))
 	o := r.Committed(r.Group, r.Source, 0)
 	expect.Equal(t, "commit", o.Offset, 2)
-	expect.Equal(t, "metadata", o.Metadata, sample)
+	expect.Equal(t, "metadata", testbed.Marks(o), sample)
 	expect.List(t, "the next owner's deliveries", takeOver(r, 8), 2, 3, 6)
 }
 
@@ -124,7 +124,7 @@ func TestACrashRepeatsOnlyWhatTheLastCommitLacked(t *testing.T) {
 	cfg.Brokers = cable.Addrs()
 	run := r.Start(cfg)
 	r.WaitDelivered(7)
-	testbed.Eventually(t, "the marks", func() bool { return r.Committed(r.Group, r.Source, 0).Metadata == sample })
+	testbed.Eventually(t, "the marks", func() bool { return testbed.Marks(r.Committed(r.Group, r.Source, 0)) == sample })
 
 	// To the broker this is a crash: no last commit, and no word of leaving.
 	defer cable.Outage()()

@@ -76,7 +76,7 @@ func TestNoCommitPassesASlowRecord(t *testing.T) {
 			r.WaitDelivered(3)
 			expect.Equal(t, "commit", waitMarks(t, r, 0).Offset, 0)
 			g.Open()
-			expect.Equal(t, "the last metadata", r.WaitOffset(0, 3).Metadata, "")
+			expect.Equal(t, "the last metadata", testbed.Marks(r.WaitOffset(0, 3)), "")
 		})
 	}
 }

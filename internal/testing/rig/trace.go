@@ -134,7 +134,7 @@ func Name(partition int32, offset int64) string { return fmt.Sprintf("%c%d", 'A'
 func commitText(c kafkatest.Commit) string {
 	names := make([]string, len(c.Offsets))
 	for i, o := range c.Offsets {
-		if names[i] = Name(o.Partition, o.Offset); o.Metadata != "" {
+		if names[i] = Name(o.Partition, o.Offset); testbed.Marks(o) != "" {
 			names[i] += "+"
 		}
 	}

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/harken/harken/internal/engine/marks"
+	"github.com/harken/harken/kafkatest"
 )
 
 // A List collects values from any goroutine. The zero value is empty.
@@ -56,4 +59,13 @@ func Span(first, end int64) (offsets []int64) {
 		offsets = append(offsets, o)
 	}
 	return offsets
+}
+
+// Marks returns a commit's metadata without the topic's id, which differs from run
+// to run: its marks in the format of version 1, another program's text, or "".
+func Marks(o kafkatest.Offset) string {
+	if marks.TopicOf(o.Offset, o.Metadata) == (marks.Topic{}) {
+		return o.Metadata
+	}
+	return marks.Encode(o.Offset, marks.Decode(o.Offset, o.Metadata), marks.MaxBytes)
 }
