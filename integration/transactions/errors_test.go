@@ -76,30 +76,35 @@ func TestAnOutageInMidTransaction(t *testing.T) {
 	p.wantOnce(inputs, container.ByPartition)
 }
 
-func TestAFatalErrorEndsRunAndTheNextRunSkipsNothing(t *testing.T) {
-	t.Parallel()
-	for what, fault := range map[string]kafkatest.Fault{
-		"offsets": {On: kafkatest.OnCommit, Code: transactionalIDAuthorizationFailed, Times: 1},
-		"end":     {On: kafkatest.OnEndTransaction, Code: invalidTxnState, Times: 1},
-	} {
-		t.Run(what, func(t *testing.T) {
-			p := newPipe(t, 1)
-			p.static()
-			p.fill(1)
-			run := p.Start(p.cfg)
-			p.WaitOffset(0, 1)
-			p.Inject(fault)
-			p.fill(2)
-			expect.Error(t, run.Wait(), "committing offsets")
-			if run.Live() == nil {
-				t.Error("Live passes")
-			}
-			p.wantOffset(1)
-			p.want(p.out, "A0")
-			p.finish(p.Start(p.cfg), 3)
-			p.want(p.out, "A0 A1 A2")
-		})
+func TestAMissingRightEndsRunAndTheNextRunSkipsNothing(t *testing.T) {
+	p := newPipe(t, 1)
+	p.static()
+	p.fill(1)
+	run := p.Start(p.cfg)
+	p.WaitOffset(0, 1)
+	p.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: transactionalIDAuthorizationFailed, Times: 1})
+	p.fill(2)
+	expect.Error(t, run.Wait(), "committing offsets")
+	if run.Live() == nil {
+		t.Error("Live passes")
 	}
+	p.wantOffset(1)
+	p.want(p.out, "A0")
+	p.finish(p.Start(p.cfg), 3)
+	p.want(p.out, "A0 A1 A2")
+}
+
+func TestAProducerInABadStateIsReplacedAndSkipsNothing(t *testing.T) {
+	p := newPipe(t, 1)
+	p.static()
+	p.fill(1)
+	run := p.Start(p.cfg)
+	p.WaitOffset(0, 1)
+	p.Inject(kafkatest.Fault{On: kafkatest.OnEndTransaction, Code: invalidTxnState, Times: 1})
+	p.fill(2)
+	p.WaitLog("replacing the Kafka client")
+	p.finish(run, 3)
+	p.want(p.out, "A0 A1 A2")
 }
 
 func TestAFencedProducerEndsRun(t *testing.T) {

@@ -25,7 +25,7 @@ func TestMarksPassBetweenTheDrivers(t *testing.T) {
 			first := byKey(r, stuckOnX)
 			first.Driver = drivers[0]
 			leaveSample(r, first)
-			expect.Equal(t, "metadata", r.Committed(r.Group, r.Source, 0).Metadata, sample)
+			expect.Equal(t, "metadata", testbed.Marks(r.Committed(r.Group, r.Source, 0)), sample)
 
 			var offsets testbed.List[int64]
 			second := r.Config()

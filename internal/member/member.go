@@ -63,10 +63,11 @@ type Config struct {
 	StuckAfter     time.Duration
 
 	// InstanceID is the member's group.instance.id, or "" if it is not static.
-	InstanceID     string
-	ClientID       string
-	SessionTimeout time.Duration // the longest that the broker keeps a silent member
-	FetchWait      time.Duration // the longest that the broker keeps a fetch
+	InstanceID         string
+	ClientID           string
+	SessionTimeout     time.Duration // the longest that the broker keeps a silent member
+	TransactionTimeout time.Duration
+	FetchWait          time.Duration // the longest that the broker keeps a fetch
 
 	// Connect returns new clients, once they have reached a broker. After an error
 	// they still need closing.

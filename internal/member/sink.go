@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/delivery"
@@ -34,7 +35,7 @@ func newSink(s *shared) (sink, engine.Sink) {
 	cfg, plain := &s.cfg, kafkaSink{s.Consumer}
 	switch {
 	case s.Transactor != nil:
-		return transactionSink{plain, s.Transactor, cfg.Telemetry}, engine.Transaction
+		return &transactionSink{kafkaSink: plain, transactor: s.Transactor, cfg: cfg}, engine.Transaction
 	case cfg.Store != nil:
 		return &storeSink{kafkaSink: plain, store: cfg.Store, group: cfg.Group, rows: map[listener.TopicPartition]*row{}}, engine.Store
 	}
@@ -60,12 +61,13 @@ func (s kafkaSink) prepareCommit() func(context.Context, *commit.Request) error 
 type transactionSink struct {
 	kafkaSink
 	transactor driver.Transactor
-	telemetry  *telemetry.Telemetry
+	cfg        *Config
+	began      time.Time // of the first transaction since the last that succeeded, or zero
 }
 
-func (s transactionSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
+func (s *transactionSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
 	held := new(heldSends)
-	err := in.Run(delivery.WithSender(ctx, s.telemetry.Holder(held)))
+	err := in.Run(delivery.WithSender(ctx, s.cfg.Telemetry.Holder(held)))
 	if err != nil {
 		telemetry.Drop(held.close())
 		return nil, err
@@ -75,17 +77,34 @@ func (s transactionSink) Run(ctx context.Context, in call.Invocation) ([]deliver
 
 // prepareCommit reads the generation before the engine vouches for the
 // partitions. If they go in between, the transaction is fenced.
-func (s transactionSink) prepareCommit() func(context.Context, *commit.Request) error {
+func (s *transactionSink) prepareCommit() func(context.Context, *commit.Request) error {
 	membership, err := s.group.Membership()
 	return func(ctx context.Context, r *commit.Request) error {
 		if err != nil {
 			return err
 		}
-		return s.transactor.Transact(ctx, driver.Transaction{Records: r.Records, Offsets: r.Offsets, Membership: membership})
+		return s.transact(ctx, driver.Transaction{Records: r.Records, Offsets: r.Offsets, Membership: membership})
 	}
 }
 
-func (s transactionSink) close() { s.transactor.Close() }
+// transact tells apart the two reasons for being fenced. A transaction that has
+// not had the time to time out was fenced by a second process with our id, which
+// a new producer would only fight. An id that is not static is random, and has none.
+func (s *transactionSink) transact(ctx context.Context, t driver.Transaction) error {
+	if s.began.IsZero() {
+		s.began = time.Now()
+	}
+	err := s.transactor.Transact(ctx, t)
+	switch {
+	case err == nil:
+		s.began = time.Time{}
+	case driver.ClassOf(err) == driver.Fenced && s.cfg.InstanceID != "" && time.Since(s.began) < s.cfg.TransactionTimeout:
+		return driver.WithClass(driver.Misconfigured, fmt.Errorf("%w; none had timed out, so give each process its own group.instance.id", err))
+	}
+	return err
+}
+
+func (s *transactionSink) close() { s.transactor.Close() }
 
 var errCallOver = errors.New("listener: Send came after its handler had returned, too late to join the transaction; send before returning")
 

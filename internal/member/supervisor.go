@@ -28,9 +28,6 @@ const (
 	// loginGrace is how long a replacement's login may be refused. A broker that has
 	// just restarted refuses good credentials until it has loaded them.
 	loginGrace = time.Minute
-	// joinGrace is how long a second process takes from fencing our producer to
-	// joining the group, where it can be seen.
-	joinGrace = 2 * time.Second
 )
 
 // A Supervisor keeps one place in a consumer group filled. It runs a member, and
@@ -117,9 +114,6 @@ func (s *Supervisor) replace(ctx context.Context, old *member, backOff backoff.B
 	case <-old.userCodeEnded(): // else two calls for one key could overlap
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-	if s.cfg.InstanceID != "" && driver.CodeOf(s.replacing()) == driver.ProducerFenced {
-		sleep(ctx, joinGrace)
 	}
 	var refusedSince time.Time
 	for sleep(ctx, backOff.NextBackOff()) {
