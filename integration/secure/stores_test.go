@@ -40,7 +40,7 @@ func (k cluster) stores(t *testing.T) {
 
 	k.accepts(t, "JKS", with(trust+keys+"debug=conf,security\n"))
 	k.accepts(t, "PKCS12", with(p12(pkcs12.Modern)))
-	k.accepts(t, "PKCS12 with old ciphers", with(p12(pkcs12.LegacyRC2))) //nolint:staticcheck // as `openssl pkcs12 -legacy` writes
+	k.accepts(t, "PKCS12 with old ciphers", with(p12(pkcs12.LegacyRC2))) // as `openssl pkcs12 -legacy` writes
 	k.accepts(t, "encrypted PEM", with(trusting(t, "SSL", k.authority)+"ssl.key.password="+secret+"\n"+
 		store(t, "keystore", "PEM", string(encrypted)+id.certPEM+intermediate.certPEM)))
 	refuses(t, "wrong key store password", with(trust+keys+"ssl.keystore.password="+secret+"2\n"), `keystore.store": the password is wrong`)

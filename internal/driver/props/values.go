@@ -170,7 +170,7 @@ func assignors(v string) (string, error) {
 			}
 			fallthrough
 		default:
-			return "", fmt.Errorf("Harken has no assignor %.100q; use RangeAssignor, RoundRobinAssignor or CooperativeStickyAssignor, and one that the group's other members list too", item)
+			return "", fmt.Errorf("there is no assignor %.100q here; use RangeAssignor, RoundRobinAssignor or CooperativeStickyAssignor, and one that the group's other members list too", item)
 		}
 	}
 	switch {

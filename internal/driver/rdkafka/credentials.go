@@ -104,7 +104,7 @@ func (p properties) tokens() (credentials.TokenFunc, error) {
 
 // findSystemAuthorities names the system's bundle. The curl in the librdkafka of
 // confluent-kafka-go 2.15.1 fails without the file at Red Hat's path, even when
-// librdkafka has probed for a directory.
+// librdkafka is told to probe. See https://github.com/confluentinc/confluent-kafka-python/issues/1782.
 func (p properties) findSystemAuthorities() {
 	for _, path := range []string{
 		os.Getenv("SSL_CERT_FILE"), "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/ca-bundle.pem",
