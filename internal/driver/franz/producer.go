@@ -47,9 +47,9 @@ func newProducer(s driver.Settings, transactionalID string) (sending.Producer, e
 		// Lets a record that was in flight expire, as it does in Java.
 		options = append(options, kgo.AllowIdempotentProduceCancellation())
 	} else {
-		p.transactions.id, p.transactions.timeout = transactionalID, given.millis(0, "transaction.timeout.ms")
-		p.deliveryTimeout = min(p.deliveryTimeout, p.transactions.timeout)
-		options = append(options, p.transactions.options(given)...)
+		p.id, p.timeout = transactionalID, given.millis(0, "transaction.timeout.ms")
+		p.deliveryTimeout = min(p.deliveryTimeout, p.timeout)
+		options = append(options, p.options(given)...)
 	}
 	if p.client, err = newClient(s, options...); err != nil {
 		return nil, err
