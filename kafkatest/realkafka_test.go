@@ -1,4 +1,4 @@
-//go:build realkafka
+//go:build realkafka && cgo
 
 package kafkatest_test
 
