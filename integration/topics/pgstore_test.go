@@ -1,4 +1,4 @@
-//go:build postgres && uncured
+//go:build postgres
 
 package topics
 

@@ -1,4 +1,4 @@
-//go:build realkafka && uncured
+//go:build realkafka
 
 package topics
 

@@ -1,5 +1,3 @@
-//go:build uncured
-
 package topics
 
 import (
@@ -33,7 +31,7 @@ func readsTheNewTopic(t *testing.T, r *rig.Rig, paused bool) (old kafkatest.Offs
 	r.WaitOffset(0, 25)
 	run.Stop()
 	expect.List(t, "deliveries", delivered(r, "new"), want...)
-	if r.Log.Lines("level=WARN", "topic="+r.Source, "created") == nil {
+	if r.Log.Lines("level=WARN", "topic="+r.Source, "created again") == nil {
 		t.Error("no warning says that the topic was created again")
 	}
 	return old

@@ -1,5 +1,3 @@
-//go:build uncured
-
 package membertest
 
 import (

@@ -21,19 +21,16 @@ import (
 
 var (
 	seedFlag      = flag.Uint64("seed", 1, "the seed of the first history")
-	historiesFlag = flag.Uint64("histories", 200, "how many histories to run")
+	historiesFlag = flag.Uint64("histories", 300, "how many histories to run")
 	tailFlag      = flag.Int("tail", 60, "how many lines of its journal a failed test prints")
 )
 
 // A seed fixes a history's plan and steps, but not how Go schedules goroutines.
 // To see a failure again, it may take -seed S -histories 1 -count 100.
-func TestHistories(t *testing.T) { runHistories(t, func(*plan) {}) }
-
-func runHistories(t *testing.T, adjust func(*plan)) {
+func TestHistories(t *testing.T) {
 	for seed := *seedFlag; seed < *seedFlag+*historiesFlag && !t.Failed(); seed++ {
 		steps := rand.New(rand.NewPCG(seed, 1))
 		p := newPlan(steps)
-		adjust(&p)
 		bubble(t, fmt.Sprintf("-seed %d: %+v", seed, p), func(t *testing.T) { newHistory(t, seed, p, steps).run() })
 	}
 }

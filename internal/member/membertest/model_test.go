@@ -159,8 +159,9 @@ func (m *model) written(w driver.Message) {
 func (m *model) tookEffect(r *record) {
 	m.journal.add("%v takes effect", r)
 	m.require(!r.finished || r.mayRepeat() || m.plan.Store && r.failed && m.plan.RetryTopics, "exactly once: %v took effect twice", r)
+	deleted := m.partitions[r.partition.name] != r.partition // so a record whose send is refused cannot be read again
 	for _, earlier := range m.before(r) {
-		m.require(earlier.finished || earlier.passed, "promise 3: %v took effect before %v", r, earlier)
+		m.require(earlier.finished || earlier.passed || deleted && earlier.failed, "promise 3: %v took effect before %v", r, earlier)
 	}
 	r.finished = true
 }

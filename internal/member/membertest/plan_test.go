@@ -74,14 +74,11 @@ func newPlan(r *rand.Rand) plan {
 	if p.Store {
 		p.Ordering = container.ByPartition
 	}
-	if oneIn(2) {
-		p.roughen()
+	if p.Rough = oneIn(2); p.Rough {
+		p.DrainTimeout, p.CommitTimeout, p.ClientsFail = 200*time.Millisecond, 300*time.Millisecond, oneIn(2)
 	}
+	p.TopicsChange = !p.Seeks && oneIn(2) // an offset to seek to does not say which topic it is for
 	return p
-}
-
-func (p *plan) roughen() {
-	p.Rough, p.DrainTimeout, p.CommitTimeout = true, 200*time.Millisecond, 300*time.Millisecond
 }
 
 func (p plan) manual() bool { return p.Mode == ackmode.Manual || p.Mode == ackmode.ManualImmediate }

@@ -1,5 +1,3 @@
-//go:build uncured
-
 package membertest
 
 import (
@@ -14,13 +12,6 @@ import (
 	"github.com/harken/harken/internal/testing/fakedriver"
 	"github.com/harken/harken/listener"
 )
-
-func TestHistoriesWithClientsThatFail(t *testing.T) {
-	runHistories(t, func(p *plan) {
-		p.ClientsFail = true
-		p.roughen()
-	})
-}
 
 func TestAReplacedClientKeepsThePausesAndTheSubscription(t *testing.T) {
 	for name, breakClient := range map[string]func(*run){

@@ -1,5 +1,3 @@
-//go:build uncured
-
 package membertest
 
 import (
@@ -14,10 +12,6 @@ import (
 	"github.com/harken/harken/internal/testing/fakedriver"
 	"github.com/harken/harken/listener"
 )
-
-func TestHistoriesWithTopicsThatChange(t *testing.T) {
-	runHistories(t, func(p *plan) { p.TopicsChange, p.Seeks = true, false })
-}
 
 // recreate deletes the topic "b" and makes it again with n records, whose values it returns.
 func (s *scene) recreate(n int) []string {
@@ -63,7 +57,7 @@ func TestARecreatedTopicIsReadFromItsStart(t *testing.T) {
 				r := s.start(cfg)
 				s.caughtUp(patience, b0)
 				s.expectNew(s.recreate(n))
-				if len(s.journal.matching("logs WARN", "topic=b")) == 0 {
+				if len(s.journal.matching("logs WARN", "created again", "topic=b")) == 0 {
 					t.Error("no warning names the topic")
 				}
 
