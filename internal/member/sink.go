@@ -154,6 +154,7 @@ type storeSink struct {
 type row struct {
 	claim  offsetstore.Claim
 	offset int64
+	tried  int64 // where the last Move was to take it, whose answer may have been lost
 }
 
 // A storeError is an error of the offset store that is no outage.
@@ -165,10 +166,10 @@ func (s *storeSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Out
 	s.mu.Lock()
 	row := s.rows[in.Last.TopicPartition()]
 	s.mu.Unlock()
-	next := in.Last.Offset + 1
-	err := call.Safely(func() error { return s.store.Move(ctx, row.claim, row.offset, next, in.Run) })
+	row.tried = in.Last.Offset + 1
+	err := call.Safely(func() error { return s.store.Move(ctx, row.claim, row.offset, row.tried, in.Run) })
 	if err == nil {
-		row.offset = next
+		row.offset = row.tried
 	}
 	return nil, err
 }
@@ -183,7 +184,7 @@ func (s *storeSink) claim(at *engine.Position) error {
 		switch {
 		case err != nil:
 			return err
-		case !at.Overrides || at.Start == stored:
+		case !at.Overrides || at.Start == stored || at.Recreated && !s.leftAt(name, stored):
 			at.Start = stored
 			return nil
 		}
@@ -198,6 +199,16 @@ func (s *storeSink) claim(at *engine.Position) error {
 	case err != nil:
 		return &storeError{fmt.Errorf("claiming %v in the offset store: %w", name, err)}
 	}
-	s.rows[name] = &row{claim, at.Start}
+	s.rows[name] = &row{claim, at.Start, at.Start}
 	return nil
+}
+
+// leftAt reports whether this member left a partition's row at offset. If the
+// topic has been created again since, such a row is in a store that keeps no topic
+// ids, and must be reset. Any other has been reset, and may have moved on.
+func (s *storeSink) leftAt(name listener.TopicPartition, offset int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	row := s.rows[name]
+	return row != nil && (row.offset == offset || row.tried == offset)
 }

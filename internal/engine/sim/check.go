@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/commit"
@@ -87,7 +88,7 @@ func (m *member) checkUncommitted() {
 	}
 	n := 0
 	for i, h := range m.held {
-		if p := w.parts[min(i, len(w.parts)-1)]; h != nil && h.pass != nil && !h.ended {
+		if p := w.parts[min(i, len(w.parts)-1)]; h != nil && h.pass != nil && !h.ended && !p.troubled {
 			n += bits.OnesCount64(uint64(h.pass.finished &^ covered(p.committed, p.metadata)))
 		}
 	}
@@ -105,11 +106,12 @@ func (m *member) checkCommit(c *commit.Request) {
 			w.failf("%v commits %v, which it does not own", m, o.TopicPartition)
 		}
 		// It may have been made before the latest seek.
-		claimed := covered(o.Offset, o.Metadata) & h.wanted
+		log := w.logOf(o.Partition, o.TopicID)
+		claimed := covered(o.Offset, o.Metadata) & log.wanted()
 		if w.plot.Sink == engine.Store {
-			claimed &^= below(w.parts[o.Partition].committed) // Kafka may be ahead of the row, and stays
+			claimed &^= below(log.committed) // Kafka may be ahead of the row, and stays
 		}
-		if !slices.ContainsFunc(h.passes, func(p *pass) bool { return claimed&^p.settled() == 0 }) {
+		if !slices.ContainsFunc(h.passes, func(p *pass) bool { return p.log == log && claimed&^p.settled() == 0 }) {
 			w.failf("%v commits %+v past an unfinished record", m, o)
 		}
 		if o.Epoch != driver.None && o.Epoch != int32((o.Offset-1)/8) {
@@ -125,21 +127,26 @@ func (m *member) checkCommit(c *commit.Request) {
 // refused record, and the model back to what the broker has.
 func (m *member) answered(c *commit.Request, held [3]*holding, err error) {
 	for _, o := range c.Offsets {
-		if held[o.Partition].acked = nil; err == nil {
+		if held[o.Partition].acked = nil; stored(o, err) {
 			held[o.Partition].acked = &o
 		}
 	}
 	if refusal, ok := errors.AsType[*driver.RefusedError](err); ok {
 		out := c.Records[refusal.Index]
-		if h := held[out.Partition]; !h.ended {
-			h.rewind(m.w.parts[out.Partition])
+		if h := held[out.Partition]; !h.ended && h.log == m.w.sourceOf(out) {
+			h.rewind(h.log)
 		}
 	}
 }
 
+// sourceOf returns the partition of the record that sent out.
+func (w *world) sourceOf(out delivery.Outgoing) *partition {
+	return w.logOf(out.Partition, driver.TopicID{out.Key[1]})
+}
+
 func (w *world) firstRefused(c *commit.Request) int {
 	for i, out := range c.Records {
-		if r := w.parts[out.Partition].records[out.Key[0]]; r.fate == refused && out.Topic == "out" {
+		if r := w.sourceOf(out).records[out.Key[0]]; r.fate == refused && out.Topic == "out" {
 			r.failed = true
 			return i
 		}
@@ -149,12 +156,16 @@ func (w *world) firstRefused(c *commit.Request) int {
 
 // accept is the broker taking a commit. Like Kafka it checks no ownership, so
 // the model does.
-func (w *world) accept(c *commit.Request, held [3]*holding) {
-	for _, out := range c.Records {
-		w.takeEffect(w.parts[out.Partition], int64(out.Key[0]))
+func (w *world) accept(records []delivery.Outgoing, offsets []driver.Offset, held [3]*holding) {
+	for _, out := range records {
+		w.takeEffect(w.sourceOf(out), int64(out.Key[0]))
 	}
-	for _, o := range c.Offsets {
-		p := w.parts[o.Partition]
+	for _, o := range offsets {
+		p, current := w.logOf(o.Partition, o.TopicID), w.parts[o.Partition]
+		if current.late = nil; p != current { // the broker knows a topic by its name alone
+			current.late, current.committed, current.metadata = &o, -1, ""
+			continue
+		}
 		was, is := covered(p.committed, p.metadata), covered(o.Offset, o.Metadata)
 		if (o.Offset < p.committed || was&^is&p.wanted() != 0) && !held[o.Partition].sought {
 			w.failf("%v goes back from %d %q to %d %q", p.name, p.committed, p.metadata, o.Offset, o.Metadata)
@@ -245,10 +256,10 @@ func (m *member) checkHandovers() {
 		}
 		owed := h.pass.finished
 		if !plot.Marks { // only the finished run at the start can be committed
-			owed &= below(int64(bits.TrailingZeros64(uint64(h.wanted &^ (h.pass.skipped | h.pass.finished)))))
+			owed &= below(int64(bits.TrailingZeros64(uint64(h.log.wanted() &^ (h.pass.skipped | h.pass.finished)))))
 		}
 		straddles := plot.Sink == engine.Transaction && plot.Batch && plot.Ordering != schedule.ByPartition
-		if m.lastFault < h.leftAt && !m.evicted && !straddles && owed&^covered(p.committed, p.metadata) != 0 {
+		if m.lastFault < h.leftAt && !m.evicted && !p.troubled && !straddles && owed&^covered(p.committed, p.metadata) != 0 {
 			w.failf("%v gave up %v cleanly, but finished records are uncommitted: %b", m, p.name, owed)
 		}
 	}

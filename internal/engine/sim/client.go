@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/harken/harken/internal/driver"
@@ -55,7 +57,7 @@ func (m *member) turn() {
 		if h := m.held[to.Partition]; w.fault(10) {
 			m.eng.SeekFailed(to.TopicPartition)
 		} else {
-			h.position, h.toldEnd = max(to.Offset, 0), -1
+			h.position, h.topicID, h.toldEnd = max(to.Offset, 0), to.TopicID, -1
 		}
 	}
 	for _, name := range plan.Resume {
@@ -93,7 +95,7 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 	for i := range w.parts {
 		p := w.parts[(first+i)%len(w.parts)]
 		h := m.held[p.name.Partition]
-		if h == nil || h.paused {
+		if h == nil || h.paused || p.missing || h.topicID.Differs(p.topicID) {
 			continue
 		}
 		m.eng.Bounds(p.name, 0, p.end)
@@ -150,7 +152,7 @@ func (m *member) serve(n notice) {
 		m.after(40*ms, func() {})
 		m.when(func() bool { return !m.eng.Preparing(ns) || w.now >= late }, func() {
 			for _, at := range m.eng.Starts(ns) {
-				m.held[at.Partition].position = max(at.Offset, 0)
+				m.held[at.Partition].position, m.held[at.Partition].topicID = max(at.Offset, 0), at.TopicID
 			}
 			m.served()
 			m.after(0, m.turn)
@@ -183,7 +185,7 @@ func (m *member) served() {
 	m.w.after(0, m.w.rebalance)
 }
 
-var errInjected = errors.New("injected")
+var errInjected, errFenced = errors.New("injected"), errors.New("fenced")
 
 // commit sends the commit that is ready. It reaches the broker some time
 // later, if at all, and the answer may be later still, or lost.
@@ -218,12 +220,15 @@ func (m *member) commit(generation int) {
 	w.after(there, func() { // a crash does not call it back
 		var refusal failure.Outcome
 		if m.evicted || w.plot.Sink == engine.Transaction && generation != m.generation {
-			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errors.New("fenced")}, clock.Never
+			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errFenced}, clock.Never
+		} else if refused := w.refusals(c.Offsets, w.plot.Sink == engine.Transaction); apply && refused != nil {
+			w.accept(nil, slices.DeleteFunc(slices.Clone(c.Offsets), func(o driver.Offset) bool { return !stored(o, refused) }), held)
+			err = cmp.Or(err, refused)
 		} else if i := w.firstRefused(c); apply && i >= 0 {
 			err = &driver.RefusedError{Index: i, Err: errInjected}
 			refusal, m.lastFault = failure.Outcome{Verdict: pick(w, failure.Retryable, failure.Permanent), Err: err}, clock.Never
 		} else if apply {
-			w.accept(c, held)
+			w.accept(c.Records, c.Offsets, held)
 		}
 		m.after(back, func() {
 			if m.committing = false; m.lastFault == clock.Never {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/marks"
 	"github.com/harken/harken/listener"
 )
@@ -39,11 +40,19 @@ type partition struct {
 	records   [64]*record
 	end, size int64 // now, and in the end
 
+	topicID  driver.TopicID // its first byte numbers the topics that have had this name
+	replaced bool           // by a later topic of its name
+	missing  bool           // its predecessor is deleted, and it has yet to be created
+	refusal  error          // of its commits, and no other's
+	troubled bool           // it has been missing or refused
+	late     *driver.Offset // a commit for an earlier topic, which is all that the broker has
+
 	owner     *member
 	committed int64
 	metadata  string
 	row       int64 // in the offset store
 	rowOwner  string
+	rowTopic  driver.TopicID
 	hasRow    bool
 
 	finished set // by anyone, ever
@@ -61,11 +70,15 @@ func (p *partition) wanted() (s set) {
 	return s
 }
 
+// healthyCaughtUp reports whether every partition is committed to its end that is
+// neither missing nor refused.
+func (w *world) healthyCaughtUp() bool {
+	return !slices.ContainsFunc(w.parts, func(p *partition) bool { return p.refusal == nil && p.committed != p.size })
+}
+
 func (w *world) caughtUp() bool {
-	for _, p := range w.parts {
-		if p.committed != p.size {
-			return false
-		}
+	if !w.healthyCaughtUp() {
+		return false
 	}
 	// A seek back may still be on its way to the broker.
 	return !slices.ContainsFunc(w.members, (*member).unsettled)
@@ -104,7 +117,7 @@ func (w *world) rebalance() {
 // release frees a member's partitions at the coordinator, and so starts a new generation.
 func (w *world) release(m *member, ps []*partition) {
 	for _, p := range ps {
-		if p.owner == m {
+		if p = w.parts[p.name.Partition]; p.owner == m {
 			p.owner = nil
 		}
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -143,21 +144,30 @@ func (m *member) locate(qs []engine.Query) {
 			continue
 		}
 		p, h := w.parts[q.Partition.Partition], m.held[q.Partition.Partition]
-		l := q.Answer(driver.Topic{}, driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata})
+		if m.describe(p); p.missing {
+			m.when(func() bool { return !w.parts[p.name.Partition].missing }, func() { m.locate([]engine.Query{q}) })
+			continue
+		}
+		l := q.Answer(driver.Topic{ID: p.topicID}, *cmp.Or(p.late, &driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata}))
 		if w.plot.Sink == engine.Store {
-			if !p.hasRow || q.Seek != driver.None {
+			if !p.hasRow || l.Overrides && !l.Recreated {
 				p.hasRow, p.row = true, l.Start
+			} else if p.rowTopic != p.topicID {
+				p.row = 0
 			}
 			w.seq++
-			p.rowOwner = strconv.Itoa(w.seq)
+			p.rowOwner, p.rowTopic = strconv.Itoa(w.seq), p.topicID
 			l.Start, h.claim = p.row, &claim{p.rowOwner, p.row}
 		}
 		w.logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
-		h.ctx = q.Partition.Context()
 		if h.acked != nil && h.acked.Offset != p.committed {
 			h.acked = nil // an evicted member has just learnt of another's commit
 		}
 		if q.Seek == h.seek {
+			if !p.sought && below(l.Start)&p.wanted()&^(p.finished|p.effects()) != 0 {
+				w.failf("%v starts %v at %d, past an unfinished record", m, p.name, l.Start)
+			}
+			h.ctx = q.Partition.Context()
 			h.begin(l.Start, p, q.Seek == driver.None && l.Start == p.committed)
 		}
 		ls = append(ls, l)
@@ -183,7 +193,7 @@ func names(ps []*partition) (ns []listener.TopicPartition) {
 
 func (m *member) unsettled() bool {
 	return m.committing || slices.ContainsFunc(m.held[:], func(h *holding) bool {
-		return h != nil && h.sought && (h.pass == nil || h.wanted&^h.pass.settled() != 0)
+		return h != nil && h.sought && (h.pass == nil || h.log.wanted()&^h.pass.settled() != 0)
 	})
 }
 
@@ -199,7 +209,28 @@ func (m *member) leave() {
 		w.failf("%v took %v to stop", m, took)
 	}
 	w.logf("%v has stopped: %v", m, m.eng.Err())
-	m.when(func() bool { return !m.committing }, func() { m.die(0) })
+	m.when(func() bool { return !m.committing }, func() {
+		if m.eng.Ending().Curable() && !w.ending && len(w.members) > 1 {
+			w.join() // else die does
+		}
+		m.die(0)
+	})
+}
+
+// replaceClient ends the member because its client is stuck, or has failed.
+func (m *member) replaceClient() {
+	w := m.w
+	w.logf("%v needs a new client", m)
+	if w.chance(50) {
+		m.eng.Replace(errInjected, w.now)
+		return
+	}
+	m.lastFault = w.now
+	for _, p := range m.holdings() {
+		m.held[p.name.Partition].end()
+	}
+	m.eng.ClientEnded(&driver.Error{Class: pick(w, driver.ClientFailed, driver.Fenced), Err: errInjected}, w.now)
+	m.checkCancelled(m.holdings())
 }
 
 func (m *member) crash() {

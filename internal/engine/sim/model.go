@@ -9,9 +9,10 @@ import (
 
 // A holding is a partition as one member has it, for one assignment.
 type holding struct {
-	wanted set
+	log *partition // what it reads, which may belong to a deleted topic
 
 	// The client's state.
+	topicID           driver.TopicID // of its position
 	position, toldEnd int64
 	paused            bool
 
@@ -38,6 +39,7 @@ type claim struct {
 
 // A pass is what has happened to a partition since its position was last set.
 type pass struct {
+	log       *partition
 	skipped   set // before the start, or marked by an earlier owner
 	delivered set
 	unacked   set // handled, and left to an ack
@@ -48,11 +50,11 @@ type pass struct {
 func (p *pass) settled() set { return p.skipped | p.finished | p.unsure }
 
 func newHolding(p *partition, ignored bool) *holding {
-	return &holding{wanted: p.wanted(), toldEnd: -1, seek: driver.None, leftAt: -1, ended: ignored, paused: ignored}
+	return &holding{log: p, toldEnd: -1, seek: driver.None, leftAt: -1, ended: ignored, paused: ignored}
 }
 
 func (h *holding) begin(start int64, p *partition, inherit bool) {
-	h.pass, h.seek = &pass{skipped: below(start)}, driver.None
+	h.log, h.pass, h.seek = p, &pass{log: p, skipped: below(start)}, driver.None
 	if inherit {
 		h.pass.skipped = covered(p.committed, p.metadata)
 	}
@@ -75,12 +77,14 @@ func (m *member) leaving(ps []*partition) {
 func (h *holding) rewind(p *partition) {
 	var unsure set
 	for _, old := range h.passes {
-		unsure |= old.settled() | old.unsure
+		if old.log == p {
+			unsure |= old.settled()
+		}
 	}
 	from := below(p.committed)
 	if h.sought {
 		from = 0 // a refusal from before the seek undoes it
 	}
-	h.pass = &pass{skipped: from, unsure: unsure &^ from}
+	h.pass = &pass{log: p, skipped: from, unsure: unsure &^ from}
 	h.passes = append(h.passes, h.pass)
 }

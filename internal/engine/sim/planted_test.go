@@ -37,6 +37,13 @@ var faults = []struct{ name, file, right, wrong string }{
 	{"ignore MaxInFlight", "fetch/limit.go", "max(c.cfg.MaxInFlight/n, c.cfg.MaxPoll)", "1000"},
 	{"go on without awaiting the commit", "commits.go", "return !e.cfg.Async && !e.rule.Background", "return false"},
 	{"split a batch between two transactions", "commit/outbox.go", "at, again = o.before, true", "_ = o"},
+	{"start a new topic at a late commit of the old one", "position.go", "if at.Overrides || marks.NewTopic", "if at.Overrides || false && marks.NewTopic"},
+	{"keep the position when a topic is created again", "position.go", "at.Recreated, at.Start = true, 0", "at.Recreated = true"},
+	{"fetch a new topic under the old one's position", "fetch/fetch.go", ", TopicID: p.topicID}", "}"},
+	{"let one partition's refusal fail the others", "commit/committer.go", "(partial != nil || aboutTopic(err))", "false"},
+	{"count a refused partition as committed", "commit/committer.go", "partial != nil && partial.Refused[part.p.name] == nil", "partial != nil"},
+	{"never try a refused partition again", "commit/committer.go", "c.buildRetry(now)", "_ = now"},
+	{"commit through a client that has failed", "stop.go", "e.Replace(err, now)\n\t\te.Lose(names(e.partitions), now)", "e.Replace(err, now)"},
 	{"mark an unfinished record as finished", "ledger/ledger.go", "from = n.offset + 1", "from = n.offset"},
 }
 

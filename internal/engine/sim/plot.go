@@ -7,6 +7,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
@@ -20,6 +21,10 @@ type plot struct {
 	commitFault int  // percent of commits
 	seeks       bool
 	lateAcks    bool
+	deletes     bool // a topic is deleted and created again
+
+	trouble, gaps int // percent of records
+	delays        bool
 }
 
 func (p *plot) manual() bool { return p.Mode == ackmode.Manual || p.Mode == ackmode.ManualImmediate }
@@ -57,7 +62,10 @@ func (w *world) choosePlot() plot {
 	if p.Sink == engine.Store {
 		p.Ordering = schedule.ByPartition
 	}
-	p.Marks = p.Sink == engine.Kafka && w.chance(85)
+	p.TopicIDs = w.chance(85)
+	p.Marks = p.Sink == engine.Kafka && p.TopicIDs
+	p.deletes = p.TopicIDs && !p.seeks && w.chance(40)
+	p.trouble, p.gaps, p.delays = pick(w, 0, 10, 40), pick(w, 0, 25), w.chance(15)
 	return p
 }
 
@@ -77,25 +85,15 @@ const (
 func (w *world) begin() {
 	w.plot = w.choosePlot()
 	w.logf("%+v", w.plot.summary())
-	trouble, gaps, delays := pick(w, 0, 10, 40), pick(w, 0, 25), w.chance(15)
-	for i := range 1 + w.rng.IntN(3) {
-		p := &partition{name: listener.TopicPartition{Topic: "t", Partition: int32(i)}, committed: -1, row: -1}
-		w.parts = append(w.parts, p)
-		size := int64(4 + w.rng.IntN(20))
-		for offset := range size {
-			if w.chance(gaps) {
-				continue // compacted away, or a transaction marker
-			}
-			r := &record{key: uint64(w.rng.IntN(4)), times: 1 + w.rng.IntN(3)}
-			if w.chance(trouble) {
-				r.fate = w.chooseFate()
-			}
-			if delays && w.chance(20) {
-				r.due = w.upTo(storm)
-			}
-			p.records[offset] = r
+	for i, n := 0, 1+w.rng.IntN(3); i < n; i++ {
+		name := listener.TopicPartition{Topic: "t", Partition: int32(i)}
+		if i == n-1 {
+			name.Topic = "last"
 		}
-		p.size, p.end = size, w.rng.Int64N(size+1)
+		p := w.newPartition(name, 1)
+		w.parts = append(w.parts, p)
+		size := p.size
+		p.end = w.rng.Int64N(size + 1)
 		for range 3 {
 			w.after(w.upTo(storm), func() { w.produce(p, p.end+w.rng.Int64N(size-p.end+1)) })
 		}
@@ -110,6 +108,25 @@ func (w *world) begin() {
 			m.after(0, func() { m.pause(engine.Pauses{}) })
 		}
 	})
+}
+
+func (w *world) newPartition(name listener.TopicPartition, generation byte) *partition {
+	p := &partition{name: name, topicID: driver.TopicID{generation}, size: int64(4 + w.rng.IntN(20)), committed: -1, row: -1}
+	for offset := range p.size {
+		if w.chance(w.plot.gaps) {
+			continue // compacted away, or a transaction marker
+		}
+		r := &record{key: uint64(w.rng.IntN(4)), times: 1 + w.rng.IntN(3)}
+		if w.chance(w.plot.trouble) {
+			r.fate = w.chooseFate()
+		}
+		if w.plot.delays && w.chance(20) {
+			r.due = w.upTo(storm)
+		}
+		p.records[offset] = r
+	}
+	w.logs = append(w.logs, p)
+	return p
 }
 
 func (w *world) chooseFate() fate {
@@ -133,8 +150,16 @@ func (w *world) disturb() {
 		w.join()
 		return
 	}
+	switch {
+	case w.plot.deletes && w.chance(30):
+		w.deleteTopic()
+		return
+	case w.chance(8):
+		w.forbid()
+		return
+	}
 	m := pick(w, w.members...)
-	m.after(0, pick(w, m.stop, m.crash, m.evict, m.togglePause, m.togglePause, m.seek, m.seek, m.stealRow))
+	m.after(0, pick(w, m.stop, m.crash, m.evict, m.togglePause, m.togglePause, m.seek, m.seek, m.stealRow, m.replaceClient))
 }
 
 type summary struct {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
@@ -50,10 +51,11 @@ func (m *member) start(ec *schedule.Call) {
 	w := m.w
 	c := &call{c: ec, ctx: ec.Context}
 	for _, en := range ec.Records {
-		p, h := w.parts[en.Partition], m.held[en.Partition]
+		h := m.held[en.Partition]
 		if h == nil || h.pass == nil || h.ended {
-			w.failf("%v was given %v@%d, which it does not have", m, p.name, en.Offset)
+			w.failf("%v was given %v@%d, which it does not have", m, en.TopicPartition, en.Offset)
 		}
+		p := h.log
 		c.items = append(c.items, item{p.records[en.Offset], p, en.Offset, h, h.pass, en.Reading})
 	}
 	if w.trace != nil {
@@ -147,7 +149,7 @@ func (m *member) ack(it item, then func()) {
 	counts := it.counts()
 	reply, err := m.eng.Ack(it.reading, it.offset, kind, w.now)
 	w.logf("%v acks %v, kind %d: %v", m, it, kind, err)
-	if counts != (err == nil) || !counts && !errors.Is(err, listener.ErrRevoked) {
+	if refused := it.p.troubled && driver.ClassOf(err) != driver.Retriable || errors.Is(err, errInjected) || errors.Is(err, errFenced); counts != (err == nil || refused) || !counts && !errors.Is(err, listener.ErrRevoked) {
 		w.failf("the ack of %v returned %v; still ours: %v", it, err, counts)
 	}
 	it.finish()
@@ -216,28 +218,29 @@ func (m *member) write(c *call) (o failure.Outcome) {
 	case engine.Kafka:
 	case engine.Transaction:
 		for _, it := range c.items {
-			out := delivery.Outgoing{Topic: "out", Partition: it.p.name.Partition, Key: []byte{byte(it.offset)}}
+			out := delivery.Outgoing{Topic: "out", Partition: it.p.name.Partition, Key: []byte{byte(it.offset), it.p.topicID[0]}}
 			if c.c.Failure != nil {
 				out.Topic = "dlt"
 			}
 			o.Sends = append(o.Sends, out)
 		}
 	case engine.Store:
-		if p.rowOwner != c.claim.owner || p.row != c.claim.offset {
+		row := w.parts[p.name.Partition] // the row outlives its topic
+		if row.rowOwner != c.claim.owner || row.row != c.claim.offset {
 			return failure.Outcome{Verdict: failure.NotOwner, Err: errHandler}
 		}
 		outage := failure.Outcome{Verdict: failure.Outage, Err: errInjected, Delay: time.Millisecond}
 		if w.fault(5) {
 			return outage
 		}
-		p.row = c.items[len(c.items)-1].offset + 1
+		row.row = c.items[len(c.items)-1].offset + 1
 		for _, it := range c.items {
 			w.takeEffect(it.p, it.offset)
 		}
 		if w.fault(5) { // the answer is lost
 			return outage
 		}
-		c.claim.offset = p.row
+		c.claim.offset = row.row
 	}
 	return o
 }

@@ -51,7 +51,8 @@ type world struct {
 	agenda  agenda
 	seq     int
 	parts   []*partition
-	members []*member // the live ones
+	logs    []*partition // the same, and those of deleted topics
+	members []*member    // the live ones
 	born    int
 	ending  bool
 	trace   *[]string // nil unless replaying
@@ -89,7 +90,9 @@ func play(seed uint64, trace *[]string) (what string) {
 	}()
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), trace: trace}
 	w.begin()
-	w.runUntil("everything is committed", func() bool { return w.now >= storm && w.caughtUp() })
+	w.runUntil("the healthy partitions are committed", func() bool { return w.now >= storm && w.healthyCaughtUp() })
+	w.heal()
+	w.runUntil("everything is committed", w.caughtUp)
 	w.ending = true
 	for _, m := range w.members {
 		m.after(0, m.stop)
