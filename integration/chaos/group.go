@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -47,6 +48,9 @@ func (g *group) topics() map[string]int32 {
 	if g.spec.Job == service.Pipeline {
 		topics[g.spec.Name+"-out"] = 3
 	}
+	if g.spec.RetryTopics {
+		topics[g.spec.RetryName()] = partitions
+	}
 	return topics
 }
 
@@ -87,9 +91,21 @@ func (g *group) produce(ctx context.Context, n int) error {
 	return nil
 }
 
+// caughtUp reports whether every record is committed, in the retry topic too.
 func (g *group) caughtUp(ctx context.Context) (bool, error) {
-	n, err := g.kafka.Committed(ctx, g.spec.Name, g.spec.Name)
-	return n >= g.produced, err
+	committed, err := g.kafka.Committed(ctx, g.spec.Name, g.spec.Name)
+	left := int64(g.produced)
+	for _, offset := range committed {
+		left -= offset
+	}
+	if err != nil || left > 0 || !g.spec.RetryTopics {
+		return left <= 0, err
+	}
+	// The records are read last, so they include all that the committed ones led to.
+	name := g.spec.RetryName()
+	committed, err1 := g.kafka.Committed(ctx, name, name)
+	retries, err2 := g.kafka.Read(ctx, name)
+	return !slices.ContainsFunc(retries, func(r check.Record) bool { return r.Offset >= committed[r.Partition] }), errors.Join(err1, err2)
 }
 
 // read returns the group's topic and its dead letters.
@@ -100,7 +116,7 @@ func (g *group) read(ctx context.Context) (input, deadLetters []check.Record, er
 		err = fmt.Errorf("%d records were produced, but the topic has %d", g.produced, len(input))
 	}
 	for i := range input {
-		input[i].Poison = g.spec.IsPoison(input[i].ID)
+		input[i].Poison, input[i].Forwarded = g.spec.IsPoison(input[i].ID), g.spec.IsForwarded(input[i].ID)
 	}
 	return input, deadLetters, err
 }
@@ -123,8 +139,21 @@ func (g *group) checkJournal(ctx context.Context) (check.Report, error) {
 	return check.AtLeastOnce(g.spec.Settings, g.spec.Lane(), input, deadLetters, events), nil
 }
 
+// checkOutput judges a pipeline whose consumers have all ended.
+func (g *group) checkOutput(ctx context.Context) (check.Report, error) {
+	input, deadLetters, err1 := g.read(ctx)
+	output, err2 := g.kafka.Read(ctx, g.spec.Name+"-out")
+	if err := errors.Join(err1, err2); err != nil {
+		return check.Report{}, err
+	}
+	return check.Pipeline(input, output, deadLetters), nil
+}
+
 // verdict returns all that went wrong with the group, or nil.
 func (g *group) verdict(r check.Report, err error) error {
+	if g.spec.ExactlyOnce && r.Repeated > 0 {
+		err = errors.Join(err, fmt.Errorf("repeated: %d records", r.Repeated))
+	}
 	for _, v := range r.Violations {
 		err = errors.Join(err, errors.New(v))
 	}

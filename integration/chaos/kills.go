@@ -66,6 +66,28 @@ func killSpecs(rng *rand.Rand) []service.Spec {
 	return specs
 }
 
+// wideSpecs returns containers with several members, retry topics and acks from
+// other goroutines. The first two have all of those.
+func wideSpecs() []service.Spec {
+	type settings = check.Settings
+	specs := []service.Spec{
+		{Protocol: service.Cooperative, Settings: settings{Workers: 1, Concurrency: 2, RetryTopics: true}},
+		{Protocol: service.Eager, Ordering: container.ByKey, Settings: settings{Workers: 3, AckMode: ackmode.Manual, LateAcks: true}},
+		{Protocol: service.Consumer, Settings: settings{Workers: 1, Concurrency: 3, AckMode: ackmode.ManualImmediate, LateAcks: true}},
+		{Protocol: service.Eager, Static: true, Settings: settings{Workers: 3, Concurrency: 2, AckMode: ackmode.Record}},
+		{Protocol: service.Consumer, Ordering: container.ByKey, Settings: settings{Workers: 3, Batch: true, RetryTopics: true}},
+		{
+			Protocol: service.Cooperative, Ordering: container.Unordered,
+			Settings: settings{Workers: 3, Concurrency: 2, RetryTopics: true, AckMode: ackmode.Manual, LateAcks: true, AsyncCommits: true},
+		},
+	}
+	for i := range specs {
+		s := &specs[i]
+		s.MaxPollRecords, s.Work, s.Flaky, s.Poison = 10, 5*time.Millisecond, 29, 101
+	}
+	return specs
+}
+
 // An outcome is a trial that is over.
 type outcome struct {
 	*trial
@@ -75,10 +97,11 @@ type outcome struct {
 
 func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 	start := time.Now()
-	specs, kills, pause := killSpecs(h.random(0)), 11, 15*h.session
+	specs, wide, kills, pause := killSpecs(h.random(0)), wideSpecs(), 11, 15*h.session
 	if h.short {
-		specs, kills, pause = specs[:12], 5, 3*h.session
+		specs, wide, kills, pause = specs[:12], wide[:2], 5, 3*h.session
 	}
+	specs = append(specs, wide...)
 	var w weather
 	calm, settle := context.WithCancel(ctx)
 	defer settle()

@@ -2,7 +2,7 @@
 // starts on loopback and removes again. It needs Linux, Java and PostgreSQL.
 //
 //	go run ./integration/chaos          # everything, for about 20 minutes
-//	go run ./integration/chaos -short   # a slice of kills and once
+//	go run ./integration/chaos -short   # a slice of all but the soak
 //	go run ./integration/chaos kills    # one run
 //
 // The runs are:
@@ -10,12 +10,19 @@
 //	kills  Every ack mode, ordering and rebalance protocol on three brokers, under
 //	       SIGKILL, SIGSTOP, broker restarts, moved coordinators and bad
 //	       connections. Nothing may be lost or out of order, and the repeats
-//	       after each kill must be within the bound of its ack mode.
+//	       after each kill must be within the bound of its ack mode. Groups with
+//	       Concurrency, retry topics or late acks are held to no such bound.
 //	once   Pipelines with transactions and ledgers on pgstore, under SIGKILL,
 //	       SIGSTOP and restarts of PostgreSQL. Nothing may be lost or repeated.
 //	       The same without those features must show repeats.
+//	outages
+//	       The whole cluster is cut off or crashes, for longer than sessions and
+//	       transactions last. No Run may end, nothing may be lost, and no
+//	       transactional output may be repeated.
 //	soak   Members join and leave within one process, whose goroutines, threads,
 //	       descriptors and resident memory must stay flat.
+//
+// In every run, Run may return an error only if a stop's last commit fails.
 //
 // The seed fixes the settings, the faults and the record at which each strikes,
 // but not the timing. After a violation the exit status is 1, and the journals
@@ -45,6 +52,7 @@ type harness struct {
 	seed    uint64
 	short   bool
 	groups  int
+	outages int
 	session time.Duration
 	soak    time.Duration
 	brokers string
@@ -58,30 +66,31 @@ func main() {
 	}
 	h := &harness{id: strconv.FormatInt(time.Now().UnixMilli(), 36)}
 	flag.Uint64Var(&h.seed, "seed", 1, "chooses the settings and the faults")
-	flag.BoolVar(&h.short, "short", false, "run a slice of kills and once, and no soak unless it is named")
-	flag.IntVar(&h.groups, "groups", 12, "how many groups are killed side by side")
+	flag.BoolVar(&h.short, "short", false, "run a slice of each, and no soak unless it is named")
+	flag.IntVar(&h.groups, "groups", 14, "how many groups are killed side by side")
 	flag.DurationVar(&h.session, "session", 2*time.Second, "the consumers' session timeout, from 1s; raise it on a busy machine")
+	flag.IntVar(&h.outages, "outages", 0, "how many outages there are (default 20, or 1 with -short)")
 	flag.DurationVar(&h.soak, "soak", 20*time.Minute, "how long the soak lasts")
-	flag.StringVar(&h.brokers, "brokers", "", "a test cluster's `host:port,...` for once and soak, which otherwise start their own")
+	flag.StringVar(&h.brokers, "brokers", "", "a test cluster's `host:port,...` for all runs but kills, which otherwise start their own")
 	limit := flag.Duration("timeout", time.Hour, "fail if the runs take longer")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: chaos [flags] [kills] [once] [soak]")
+		fmt.Fprintln(os.Stderr, "usage: chaos [flags] [kills] [once] [outages] [soak]")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
 	runs := flag.Args()
-	unknown := func(run string) bool { return run != "kills" && run != "once" && run != "soak" }
-	if slices.ContainsFunc(runs, unknown) || h.groups < 1 || h.session < time.Second {
+	unknown := func(run string) bool { return !slices.Contains([]string{"kills", "once", "outages", "soak"}, run) }
+	if slices.ContainsFunc(runs, unknown) || h.groups < 1 || h.outages < 0 || h.session < time.Second {
 		flag.Usage()
 		os.Exit(2)
 	}
 	if len(runs) == 0 {
-		if runs = []string{"kills", "once"}; !h.short {
+		if runs = []string{"kills", "once", "outages"}; !h.short {
 			runs = append(runs, "soak")
 		}
 	}
 	if h.brokers != "" && slices.Contains(runs, "kills") {
-		fmt.Fprintln(os.Stderr, "chaos: kills restarts brokers and so needs its own; with -brokers, name once or soak")
+		fmt.Fprintln(os.Stderr, "chaos: kills restarts brokers and so needs its own; with -brokers, name once, outages or soak")
 		os.Exit(2)
 	}
 	log.SetFlags(log.Ltime)
@@ -108,7 +117,7 @@ func (h *harness) run(runs []string, limit time.Duration) (err error) {
 	if slices.Contains(runs, "soak") {
 		soak.Go(func() { soakErr = h.runSoak(ctx) })
 	}
-	err = h.runOnCluster(ctx, slices.Contains(runs, "kills"), slices.Contains(runs, "once"))
+	err = h.runOnCluster(ctx, slices.Contains(runs, "kills"), slices.Contains(runs, "once"), slices.Contains(runs, "outages"))
 	soak.Wait()
 	if err = errors.Join(err, soakErr); err != nil {
 		return err
@@ -116,11 +125,14 @@ func (h *harness) run(runs []string, limit time.Duration) (err error) {
 	return os.RemoveAll(h.dir)
 }
 
-func (h *harness) runOnCluster(ctx context.Context, kills, once bool) (err error) {
+func (h *harness) runOnCluster(ctx context.Context, kills, once, outages bool) (err error) {
+	brokers := 3
 	if !kills && !once {
-		return nil
+		if brokers = 1; !outages {
+			return nil
+		}
 	}
-	k, err := h.kafka(3, h.session)
+	k, err := h.kafka(brokers, h.session)
 	if err != nil {
 		return err
 	}
@@ -130,6 +142,9 @@ func (h *harness) runOnCluster(ctx context.Context, kills, once bool) (err error
 	}
 	if once && ctx.Err() == nil {
 		err = errors.Join(err, h.runOnce(ctx, k))
+	}
+	if outages && ctx.Err() == nil {
+		err = errors.Join(err, h.runOutages(ctx, k))
 	}
 	return errors.Join(err, ctx.Err())
 }

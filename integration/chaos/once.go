@@ -25,8 +25,9 @@ func onceSpecs() []service.Spec {
 			Job: pipeline, ExactlyOnce: true, Protocol: service.Eager, Static: true, Ordering: container.ByKey,
 			Settings: settings{Workers: 4, Batch: true, AckMode: ackmode.Time, AckTime: 50 * time.Millisecond},
 		},
+		{Job: pipeline, ExactlyOnce: true, Protocol: service.Eager, Settings: settings{Workers: 1, Concurrency: 2, RetryTopics: true}},
 		{Job: pipeline, Protocol: service.Cooperative, Ordering: container.ByKey, Settings: settings{Workers: 8}},
-		{Job: ledger, ExactlyOnce: true, Protocol: service.Consumer, Settings: settings{Workers: 3}},
+		{Job: ledger, ExactlyOnce: true, Protocol: service.Consumer, Settings: settings{Workers: 3, Concurrency: 2}},
 		{Job: ledger, ExactlyOnce: true, Protocol: service.Eager, Settings: settings{Workers: 1, Batch: true}},
 		{Job: ledger, Protocol: service.Eager, Settings: settings{Workers: 1, Batch: true}},
 	}
@@ -59,15 +60,11 @@ func (h *harness) runOnce(ctx context.Context, k *rig.Kafka) (err error) {
 		}
 		t := &trial{
 			group: h.newGroup(k, fmt.Sprint("once", i), s, 200), rng: rng, records: records,
-			blows: script(rng, kills, others...), mayFail: s.Job == service.Pipeline && s.ExactlyOnce,
+			blows: script(rng, kills, others...),
 		}
 		running.Go(func() {
 			r, err := onceTrial(ctx, t, pg)
-			switch {
-			case err != nil:
-			case s.ExactlyOnce && r.Repeated > 0:
-				err = fmt.Errorf("repeated: %d records", r.Repeated)
-			case !s.ExactlyOnce && r.Repeated == 0:
+			if err == nil && !s.ExactlyOnce && r.Repeated == 0 {
 				err = errors.New("nothing was repeated even without exactly-once, so the run shows nothing")
 			}
 			outcomes[i] = outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
@@ -112,20 +109,13 @@ func onceTrial(ctx context.Context, t *trial, pg *rig.Postgres) (r check.Report,
 	if err := t.run(ctx); err != nil {
 		return r, err
 	}
-	input, deadLetters, err := t.read(ctx)
-	if err != nil {
+	if t.spec.Job == service.Pipeline {
+		return t.checkOutput(ctx)
+	}
+	input, deadLetters, err1 := t.read(ctx)
+	accounts, err2 := pg.Accounts(ctx, t.spec.Name)
+	if err := errors.Join(err1, err2); err != nil {
 		return r, err
 	}
-	if t.spec.Job == service.Ledger {
-		accounts, err := pg.Accounts(ctx, t.spec.Name)
-		if err != nil {
-			return r, err
-		}
-		return check.Ledger(input, deadLetters, accounts), nil
-	}
-	output, err := t.kafka.Read(ctx, t.spec.Name+"-out")
-	if err != nil {
-		return r, err
-	}
-	return check.Pipeline(input, output, deadLetters), nil
+	return check.Ledger(input, deadLetters, accounts), nil
 }

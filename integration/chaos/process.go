@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/harken/harken/integration/chaos/internal/service"
@@ -20,8 +19,7 @@ const ordersVariable = "HARKEN_CHAOS_ORDERS"
 // A consumer's exit statuses when Run returns an error. A panic's is 2.
 const (
 	runFailed        = 3
-	staticFenced     = 4
-	lastCommitFailed = 5
+	lastCommitFailed = 4
 )
 
 // orders tell a child what to be: one consumer, or a soak.
@@ -50,9 +48,6 @@ func child(text string) (status int) {
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "process %d ended with an error: %v\n", o.Process, err)
-		if o.Spec.Static && strings.Contains(err.Error(), "Static consumer fenced") {
-			return staticFenced
-		}
 		if service.LastCommitFailed(err) {
 			return lastCommitFailed
 		}

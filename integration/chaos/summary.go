@@ -56,19 +56,22 @@ func anySettings(check.Settings) bool { return true }
 
 func summariseKills(outcomes []outcome, w *weather, took time.Duration) (err error) {
 	var sum check.Report
-	var judged, kills, freezes, stops, failures, fenced int
+	var judged, kills, bounded, freezes, stops, failures int
 	for _, o := range outcomes {
 		err = errors.Join(err, o.err)
 		if r := o.report; r.Records > 0 {
 			judged, kills, freezes, stops = judged+1, kills+o.kills, freezes+o.freezes, stops+o.stops
-			failures, fenced = failures+o.failures, fenced+o.fenced
+			failures += o.failures
+			if len(r.Endings) > 0 {
+				bounded += o.kills
+			}
 			sum.Records, sum.DeadLetters, sum.Repeated = sum.Records+r.Records, sum.DeadLetters+r.DeadLetters, sum.Repeated+r.Repeated
 			sum.Lost, sum.OutOfOrder = sum.Lost+r.Lost, sum.OutOfOrder+r.OutOfOrder
 		}
 	}
 	text := fmt.Sprintf("kills: %d of %d groups checked in %v\n", judged, len(outcomes), took)
 	text += fmt.Sprintf("  consumers: %d kills, %d freezes, %d stops\n", kills, freezes, stops)
-	text += fmt.Sprintf("  Run returned an error: %d times, %d of them for a fenced static member\n", failures, fenced)
+	text += fmt.Sprintf("  Run returned an error: %d times; only a stop's last commit may fail\n", failures)
 	text += fmt.Sprintf("  cluster: %d brokers killed, %d restarted cleanly, %d moves of all coordinators, %d cuts, %d slowdowns\n",
 		w.crashes.Load(), w.restarts.Load(), w.moves.Load(), w.cuts.Load(), w.slowdowns.Load())
 	text += fmt.Sprintf("  %d records, %d of them dead-lettered: %d lost, %d out of order, %d repeated\n\n",
@@ -85,7 +88,7 @@ func summariseKills(outcomes []outcome, w *weather, took time.Duration) (err err
 	}
 	printTable(text)
 
-	if t := tallyOf(outcomes, check.Kill, anySettings); t.count < kills/2 || t.repeats == 0 {
+	if t := tallyOf(outcomes, check.Kill, anySettings); t.count < bounded/2 || t.repeats == 0 {
 		err = errors.Join(err, errors.New("too few kills hit a consumer that was working and committing for the bounds to be tested"))
 	}
 	return err

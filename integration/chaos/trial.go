@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,10 +31,11 @@ type trial struct {
 	rng     *rand.Rand
 	records int
 	blows   []blow
-	mayFail bool // a fenced transactional producer ends Run
 
 	kills, freezes, stops int
-	failures, fenced      int // the latter are among the former
+	failures              int          // of Run; only a stop's last commit may fail
+	losses                int          // of a partition
+	commits               atomic.Int64 // that succeeded
 
 	slots   [2]*process
 	spawned int
@@ -58,13 +60,7 @@ func script(rng *rand.Rand, n int, others ...blow) []blow {
 // Faults of the consumers that did not prevent that are left in mishaps.
 func (t *trial) run(ctx context.Context) error {
 	t.owners, t.movedAt = map[int32]int{}, time.Now()
-	defer func() {
-		for _, p := range t.slots {
-			if p != nil {
-				p.kill()
-			}
-		}
-	}()
+	defer t.killAll()
 	for i, strike := range t.blows {
 		from := t.allowed
 		t.allowed = t.records * (i + 1) / (len(t.blows) + 1)
@@ -80,11 +76,34 @@ func (t *trial) run(ctx context.Context) error {
 	return t.finish(ctx)
 }
 
+// runUntil is run without blows. Until calm ends, it keeps t.records waiting
+// for the consumers.
+func (t *trial) runUntil(ctx, calm context.Context) error {
+	t.owners, t.movedAt = map[int32]int{}, time.Now()
+	defer t.killAll()
+	err := t.await(ctx, "more records to be handled", func() bool {
+		t.allowed = t.progress() + t.records
+		return calm.Err() != nil
+	})
+	if err != nil {
+		return err
+	}
+	return t.finish(ctx)
+}
+
+func (t *trial) killAll() {
+	for _, p := range t.slots {
+		if p != nil {
+			p.kill()
+		}
+	}
+}
+
 func (t *trial) finish(ctx context.Context) error {
 	var askedAt time.Time
 	var askErr error
 	err := t.await(ctx, "the last commit", func() (done bool) {
-		if t.produced == t.records && time.Since(askedAt) > 250*time.Millisecond {
+		if t.produced == t.allowed && time.Since(askedAt) > 250*time.Millisecond {
 			done, askErr = t.caughtUp(ctx)
 			askedAt = time.Now()
 		}
@@ -144,6 +163,10 @@ func (t *trial) watch() error {
 		switch e.Kind {
 		case journal.Assigned:
 			t.owners[e.Partition] = e.Process
+		case journal.Lost:
+			t.losses++
+		case journal.CommitOK:
+			t.commits.Add(1)
 		case journal.Began:
 			t.busy = slices.IndexFunc(t.slots[:], func(p *process) bool { return p != nil && p.id == e.Process })
 		case journal.Handled:
@@ -181,12 +204,7 @@ func (t *trial) postMortem(p *process) journal.Kind {
 		return journal.Killed
 	case p.asked && (state.Success() || status.Signal() == syscall.SIGTERM): // the latter if it had barely started
 		return journal.Stopped
-	case state.ExitCode() == staticFenced:
-		// A static member whose session times out during a commit is fenced by
-		// its own former membership, which librdkafka cannot recover from.
-		t.fenced++
-	case state.ExitCode() == lastCommitFailed && (p.asked || t.mayFail):
-	case state.ExitCode() == runFailed && t.mayFail:
+	case p.asked && state.ExitCode() == lastCommitFailed:
 	default:
 		t.mishaps = errors.Join(t.mishaps, fmt.Errorf("process %d ended unexpectedly, with %v", p.id, state))
 	}

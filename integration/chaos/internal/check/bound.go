@@ -6,8 +6,7 @@ import (
 	"github.com/harken/harken/ackmode"
 )
 
-// Settings are the fields of a container's Config that bound its repeats. In
-// the manual modes, each record is acked inside its call.
+// Settings are what bounds a container's repeats, mostly fields of its Config.
 type Settings struct {
 	AckMode        ackmode.Mode
 	AckCount       int
@@ -17,7 +16,15 @@ type Settings struct {
 	MaxPollRecords int
 	Workers        int
 	Batch          bool // a BatchHandler
+
+	Concurrency int
+	RetryTopics bool
+	LateAcks    bool // in a manual mode, another goroutine acks after the call; else the call does
 }
+
+// bounded reports whether the journal can tell the bounds. It cannot tell the
+// commits of one process's members apart, and late acks have no bound.
+func (s Settings) bounded() bool { return s.Concurrency <= 1 && !s.RetryTopics && !s.LateAcks }
 
 // leeway is for the scheduler, between a commit falling due and being sent.
 const leeway = 100 * time.Millisecond

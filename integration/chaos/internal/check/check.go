@@ -16,6 +16,7 @@ type Record struct {
 	Key       string
 	ID        int  // unique among the inputs, and kept in what is made of one
 	Poison    bool // an input that belongs in the dead-letter topic
+	Forwarded bool // an input that goes through a retry topic, and so gives up its order
 }
 
 type place struct {
@@ -70,24 +71,32 @@ func (r *Report) violate(format string, args ...any) {
 
 // AtLeastOnce checks a group that has committed all of input, which is in
 // offset order: nothing is lost, each lane is in order, and repeats are within
-// the bounds of s.
+// the bounds of s, if it has any.
 func AtLeastOnce(s Settings, lane Lane, input, deadLetters []Record, events []journal.Event) Report {
 	r := Report{Records: len(input)}
-	handled := map[place]bool{}
+	handled, acked := map[place]int{}, map[place]bool{}
 	for _, e := range events {
-		if e.Kind == journal.Handled {
-			handled[placeOf(e)] = true
+		switch e.Kind {
+		case journal.Handled:
+			handled[placeOf(e)]++
+		case journal.Acked:
+			acked[placeOf(e)] = true
 		}
 	}
 	dead := r.deadLetters(input, deadLetters)
 	for _, in := range input {
-		if !handled[in.place()] || in.Poison && dead[in.ID] == 0 {
+		at := in.place()
+		unacked := s.LateAcks && !acked[at] && !in.Poison
+		if handled[at] == 0 || unacked || in.Poison && dead[in.ID] == 0 {
 			r.Lost++
-			r.violate("lost: %v", in.place())
+			r.violate("lost: %v", at)
 		}
+		r.Repeated += max(handled[at]-1, 0)
 	}
 	r.order(lane, input, events)
-	r.repeats(s, events)
+	if s.bounded() {
+		r.repeats(s, events)
+	}
 	return r
 }
 

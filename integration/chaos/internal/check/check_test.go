@@ -188,3 +188,36 @@ func TestTrends(t *testing.T) {
 		t.Error("three samples passed for a trend")
 	}
 }
+
+func TestLateAcksAndRetryTopics(t *testing.T) {
+	judge := func(s check.Settings, input []check.Record, events []journal.Event) [3]int {
+		r := check.AtLeastOnce(s, check.ByPartition, input, nil, events)
+		return [3]int{r.Lost, r.OutOfOrder, r.Repeated}
+	}
+	acked := append(story("A assigned 0-1 killed B assigned 1"), journal.Event{Kind: journal.Acked, Offset: 1})
+	if got := judge(check.Settings{LateAcks: true}, topic(2), acked); got != [3]int{1, 0, 1} {
+		t.Errorf("a commit passed an unacked record: lost, out of order and repeated are %v", got)
+	}
+
+	for offset, want := range map[int64]int{1: 0, 2: 1} {
+		events := slices.Concat(story("A assigned 0-2"), []journal.Event{{Kind: journal.Acked, Offset: offset}}, story("A killed B assigned 0 2"))
+		if got := judge(check.Settings{LateAcks: true}, topic(3), events)[1]; got != want {
+			t.Errorf("with offset %d acked, passing over offset 1 counts as %d out of order, want %d", offset, got, want)
+		}
+	}
+
+	input, retries := topic(4), check.Settings{RetryTopics: true}
+	input[1].Forwarded = true
+	for text, want := range map[string][3]int{
+		"A assigned 0 >1 2-3 1": {},
+		"A assigned 0 >1 2-3":   {1, 0, 0},
+		"A assigned 0 >1 3 2 1": {0, 2, 0},
+	} {
+		if got := judge(retries, input, story(text)); got != want {
+			t.Errorf("%s: lost, out of order and repeated are %v, want %v", text, got, want)
+		}
+	}
+	if r := check.Pipeline(input, []check.Record{input[0], input[3], input[2], input[1]}, nil); len(r.Violations) > 0 {
+		t.Errorf("a forwarded record's output may come late, but: %v", r.Violations)
+	}
+}

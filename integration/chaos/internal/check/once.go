@@ -16,7 +16,7 @@ func Pipeline(input, output, deadLetters []Record) Report {
 			r.violate("the output at %v comes from no call that succeeded", out.place())
 			continue
 		}
-		if count[in.ID]++; count[in.ID] > 1 {
+		if count[in.ID]++; count[in.ID] > 1 || in.Forwarded {
 			continue
 		}
 		if in.Offset < ends[in.Key] {

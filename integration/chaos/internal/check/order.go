@@ -4,7 +4,8 @@ import "github.com/harken/harken/integration/chaos/internal/journal"
 
 // order checks that no record begins before the one ahead of it in its lane
 // has been handled by somebody. A new owner may go back to repeat records, but
-// from there it must take the lane one record at a time, without a gap.
+// from there it must take the lane one record at a time. The only gaps are
+// records that were acked ahead of their turn, which a commit marks as finished.
 func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 	type link struct {
 		lane     string
@@ -13,6 +14,9 @@ func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 	links, ends := map[place]link{}, map[string]int64{}
 	for _, in := range input {
 		l := lane(in)
+		if in.Forwarded {
+			l = Unordered(in)
+		}
 		links[in.place()] = link{l, ends[l] - 1}
 		ends[l] = in.Offset + 1
 	}
@@ -21,7 +25,18 @@ func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 		lane string
 	}
 	latest, handled := map[turn]journal.Event{}, map[place]bool{}
+	acked := map[place]bool{}
+	// follows reports whether previous is last, or leads back to it over acked records.
+	follows := func(last journal.Event, previous int64) bool {
+		for previous > last.Offset && acked[place{last.Partition, previous}] {
+			previous = links[place{last.Partition, previous}].previous
+		}
+		return previous == last.Offset
+	}
 	for _, e := range events {
+		if e.Kind == journal.Acked {
+			acked[placeOf(e)] = true
+		}
 		if e.Kind != journal.Began && e.Kind != journal.Handled {
 			continue
 		}
@@ -42,7 +57,7 @@ func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 			r.violate("out of order: process %d began %v before offset %d was handled", e.Process, at, l.previous)
 		case !resumed:
 		case last.Kind == journal.Began && last.Offset == e.Offset: // a retry
-		case last.Kind != journal.Handled || last.Offset != l.previous:
+		case last.Kind != journal.Handled || !follows(last, l.previous):
 			r.OutOfOrder++
 			r.violate("out of order: process %d began %v straight after it %s offset %d", e.Process, at, last.Kind, last.Offset)
 		}

@@ -207,7 +207,6 @@ func (r *Report) repeats(s Settings, events []journal.Event) {
 			newest[at] = t
 			continue
 		}
-		r.Repeated++
 		if t.precedes(older) { // a frozen process has come back to life
 			older, t = t, older
 		}

@@ -25,6 +25,7 @@ const (
 	Lost         Kind = "lost"
 	Began        Kind = "began"
 	Handled      Kind = "handled" // or dead-lettered; written before the container is told
+	Acked        Kind = "acked"   // by another goroutine than the call's; written just before
 	CommitSent   Kind = "commit"
 	CommitOK     Kind = "committed"
 	CommitFailed Kind = "refused"

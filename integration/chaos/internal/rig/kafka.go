@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -97,6 +98,28 @@ func (k *Kafka) Restart(ctx context.Context, broker int, kill bool) error {
 	if _, err := script("kafka", nil, "restart", k.dir, strconv.Itoa(broker)); err != nil {
 		return err
 	}
+	return k.awaitReplicas(ctx)
+}
+
+// Crash kills every broker, and starts them again after d.
+func (k *Kafka) Crash(ctx context.Context, d time.Duration) error {
+	if _, err := script("kafka", nil, "stop", k.dir); err != nil {
+		return err
+	}
+	Sleep(ctx, d)
+	errs := make([]error, len(k.Brokers))
+	var starting sync.WaitGroup // none is ready before most of them run
+	for i := range errs {
+		starting.Go(func() { _, errs[i] = script("kafka", nil, "restart", k.dir, strconv.Itoa(i+1)) })
+	}
+	starting.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return k.awaitReplicas(ctx)
+}
+
+func (k *Kafka) awaitReplicas(ctx context.Context) error {
 	return retry(ctx, "waiting for replicas", func(ctx context.Context) error {
 		m, err := k.admin.Metadata(ctx)
 		m.Topics.EachPartition(func(p kadm.PartitionDetail) {

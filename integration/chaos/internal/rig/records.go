@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/harken/harken/integration/chaos/internal/check"
@@ -35,17 +36,20 @@ func (k *Kafka) ends(ctx context.Context, topic string) (map[int32]int64, error)
 	return ends, nil
 }
 
-// Committed returns the sum of a group's offsets on a topic.
-func (k *Kafka) Committed(ctx context.Context, group, topic string) (sum int, err error) {
+// Committed returns a group's offsets on a topic, by partition.
+func (k *Kafka) Committed(ctx context.Context, group, topic string) (committed map[int32]int64, err error) {
 	err = retry(ctx, "fetching offsets", func(ctx context.Context) error {
 		offsets, err := k.admin.FetchOffsets(ctx, group)
-		sum = 0
-		for _, o := range offsets[topic] {
-			sum += int(max(o.At, 0))
+		committed = map[int32]int64{}
+		for n, o := range offsets[topic] {
+			committed[n] = max(o.At, 0)
+		}
+		if errors.Is(err, kerr.GroupIDNotFound) {
+			return nil
 		}
 		return errors.Join(err, offsets.Error())
 	})
-	return sum, err
+	return committed, err
 }
 
 // Read returns what a read_committed consumer sees of a topic, each partition in

@@ -48,8 +48,20 @@ func (h *handler) Recover(ctx context.Context, f errorhandler.Failure) error {
 	if err := (errorhandler.DeadLetter{}).Recover(ctx, f); err != nil {
 		return err
 	}
-	h.witness.note(journal.Handled, ts, f.Record.Partition, f.Record.Offset)
+	h.note(journal.Handled, ts, f.Record)
 	return nil
+}
+
+// note journals a record under its place in the group's own topic. Of its
+// deliveries from the retry topic, which belong to no tenure, only the end counts.
+func (h *handler) note(kind journal.Kind, ts tenures, r *listener.Record) {
+	if r.Topic != h.Name {
+		if ts = nil; kind == journal.Began {
+			return
+		}
+	}
+	origin, offset := r.Origin()
+	h.witness.note(kind, ts, origin.Partition, offset)
 }
 
 func (h *handler) handle(ctx context.Context, ts tenures, r *listener.Record) error {
@@ -60,13 +72,13 @@ func (h *handler) handle(ctx context.Context, ts tenures, r *listener.Record) er
 	if err != nil {
 		return errorhandler.Stop(err)
 	}
-	h.witness.note(journal.Began, ts, r.Partition, r.Offset)
+	h.note(journal.Began, ts, r)
 	work(h.Work)
 
 	var failure error
 	if h.IsPoison(id) {
 		failure = errorhandler.Permanent(errPlanned)
-	} else if id%h.Flaky == 1 && r.Attempt == 1 {
+	} else if h.isFlaky(id) && r.Attempt <= max(1, len(h.retryDelays())) {
 		failure = errPlanned
 	}
 	// A transaction has to undo what a failed call did. Without one that would
@@ -77,9 +89,16 @@ func (h *handler) handle(ctx context.Context, ts tenures, r *listener.Record) er
 	if failure != nil {
 		return failure
 	}
-	h.witness.note(journal.Handled, ts, r.Partition, r.Offset)
-	if h.AckMode == ackmode.Manual || h.AckMode == ackmode.ManualImmediate {
-		_ = r.Ack() // the hooks journal a failed commit or a lost partition
+	h.note(journal.Handled, ts, r)
+	// The hooks journal what makes an ack fail: a failed commit or a lost partition.
+	switch {
+	case h.LateAcks:
+		time.AfterFunc(rand.N(20*h.Work), func() {
+			h.note(journal.Acked, ts, r)
+			_ = r.Ack()
+		})
+	case h.AckMode == ackmode.Manual || h.AckMode == ackmode.ManualImmediate:
+		_ = r.Ack()
 	}
 	return nil
 }

@@ -28,13 +28,15 @@ func Run(ctx context.Context, s Spec, process, slot int) error {
 	if err != nil {
 		return err
 	}
-	defer j.Close()
-	h := &handler{Spec: s, witness: &witness{journal: j, process: process}}
+	if !s.LateAcks { // else an ack may come after Run has returned, and the process's end closes the file
+		defer j.Close()
+	}
+	h := &handler{Spec: s, witness: &witness{journal: j, process: process, topic: s.Name}}
 	cfg := container.Config{
 		Brokers: s.Brokers, Group: s.Name, Topics: []string{s.Name}, Properties: s.properties(slot),
 		AckMode: s.AckMode, AckCount: s.AckCount, AckTime: s.AckTime, AsyncCommits: s.AsyncCommits,
 		CommitTimeout: s.CommitTimeout, MaxPollRecords: s.MaxPollRecords, Workers: s.Workers, Ordering: s.Ordering,
-		StartTimeout: time.Minute,
+		Concurrency: s.Concurrency, StartTimeout: time.Minute,
 		ErrorHandler: errorhandler.Policy{
 			Attempts: 3, Recover: h,
 			BackOff: func() backoff.BackOff { return backoff.NewConstantBackOff(20 * time.Millisecond) },
@@ -42,6 +44,9 @@ func Run(ctx context.Context, s Spec, process, slot int) error {
 		Hooks:          h.witness.hooks(),
 		TracerProvider: commitTracing{witness: h.witness},
 		Logger:         slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", process),
+	}
+	if s.RetryTopics {
+		cfg.ErrorHandler.Attempts, cfg.ErrorHandler.RetryTopics.Delays = 1, s.retryDelays()
 	}
 	if s.Batch {
 		cfg.BatchHandler = h

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -43,16 +44,34 @@ type Spec struct {
 	Protocol Protocol
 	Static   bool
 	Session  time.Duration // of the classic protocols; the broker sets the other's
+	// TransactionTimeout is twice the session, and at most 10 s, unless it is set.
+	TransactionTimeout time.Duration
 
 	Job         Job
 	ExactlyOnce bool
 	Work        time.Duration // the mean time that a record takes
-	Flaky       int           // one record in so many fails its first attempt
+	Flaky       int           // one record in so many fails at first
 	Poison      int           // and one in so many fails for good
 }
 
 // IsPoison reports whether a record belongs in the dead-letter topic.
 func (s Spec) IsPoison(id int) bool { return id%s.Poison == s.Poison-1 }
+
+// IsForwarded reports whether a record goes through the retry topic.
+func (s Spec) IsForwarded(id int) bool { return s.RetryTopics && s.isFlaky(id) }
+
+func (s Spec) isFlaky(id int) bool { return id%s.Flaky == 1 }
+
+// retryDelays are equal, so that a record passes through one topic twice.
+func (s Spec) retryDelays() []time.Duration {
+	if !s.RetryTopics {
+		return nil
+	}
+	return []time.Duration{50 * time.Millisecond, 50 * time.Millisecond}
+}
+
+// RetryName returns the name of the retry topic, and of its group.
+func (s Spec) RetryName() string { return s.Name + "-retry" }
 
 // String describes how the container is set up.
 func (s Spec) String() string {
@@ -68,6 +87,15 @@ func (s Spec) String() string {
 	}
 	if s.Static {
 		text += ", static"
+	}
+	if s.Concurrency > 1 {
+		text += fmt.Sprintf(", %d members", s.Concurrency)
+	}
+	if s.RetryTopics {
+		text += ", retry topic"
+	}
+	if s.LateAcks {
+		text += ", late acks"
 	}
 	return text
 }
@@ -85,7 +113,7 @@ func (s Spec) properties(slot int) map[string]string {
 		p["group.instance.id"] = "slot" + strconv.Itoa(slot)
 	}
 	if s.Job == Pipeline && s.ExactlyOnce {
-		p["transaction.timeout.ms"] = strconv.Itoa(int(min(2*s.Session, 10*time.Second).Milliseconds()))
+		p["transaction.timeout.ms"] = strconv.Itoa(int(cmp.Or(s.TransactionTimeout, min(2*s.Session, 10*time.Second)).Milliseconds()))
 	}
 	if s.Protocol == Consumer {
 		p["group.protocol"] = "consumer"

@@ -17,6 +17,7 @@ import (
 type witness struct {
 	journal *journal.Journal
 	process int
+	topic   string // the partitions of others, which are retry topics, are left out
 
 	mu      sync.Mutex
 	count   int
@@ -38,7 +39,9 @@ func (w *witness) note(kind journal.Kind, ts tenures, partition int32, offset in
 
 func (w *witness) noteEach(kind journal.Kind, ps []container.TopicPartition) {
 	for _, p := range ps {
-		w.note(kind, w.current(), p.Partition, 0)
+		if p.Topic == w.topic {
+			w.note(kind, w.current(), p.Partition, 0)
+		}
 	}
 }
 
@@ -49,7 +52,9 @@ func (w *witness) assign(ps []container.TopicPartition) {
 	maps.Copy(next, w.tenures)
 	w.count++
 	for _, p := range ps {
-		next[p.Partition] = w.count
+		if p.Topic == w.topic {
+			next[p.Partition] = w.count
+		}
 	}
 	w.tenures = next
 }
