@@ -41,7 +41,8 @@ type Config struct {
 	// Group is the consumer group. One without a committed offset starts at the
 	// earliest record.
 	Group string
-	// Topics must exist when Run starts.
+	// Topics must exist when Run starts, or within StartTimeout. One that is later
+	// deleted holds up no other, and is read from its start if it is created again.
 	Topics []string
 	// TopicPattern, instead of Topics, is a regular expression in Go's syntax
 	// that must match a topic's whole name. New topics are looked for every
@@ -68,7 +69,8 @@ type Config struct {
 	CommitTimeout time.Duration
 	// CommitMetadata returns text to store with an offset, at most the broker's
 	// offset.metadata.max.bytes (4,096). It takes the place of the marks that
-	// keep records finished out of order from being repeated.
+	// keep records finished out of order from being repeated, and of the topic's
+	// id, which keeps a late commit from applying to a new topic of the same name.
 	CommitMetadata func(TopicPartition, int64) string
 
 	// MaxPollRecords is the most records in one cycle, and in one batch. Zero means 500.
@@ -102,7 +104,7 @@ type Config struct {
 	// DrainTimeout is how long a stop or a revoke waits for running calls,
 	// OnRevoked and outstanding acks together. Zero means 15 s.
 	DrainTimeout time.Duration
-	// StartTimeout is how long Run waits to reach a broker, and then to check its
+	// StartTimeout is how long Run waits to reach a broker, and then for its
 	// topics, before it returns an error. Starting transactions is given as
 	// long again, and at least 30 s. Later outages are ridden out. Zero means 10 s.
 	StartTimeout time.Duration
@@ -162,13 +164,14 @@ type Hooks struct {
 	// flush and ack here. An error ends Run, after that wait and that commit.
 	OnRevoked func(context.Context, []TopicPartition) error
 	// OnLost runs instead of OnRevoked when the partitions may have another
-	// owner already. Nothing more is committed for them, so a handler that
-	// buffers should drop their records here.
+	// owner already, or the member's client has failed. Nothing more is committed
+	// for them, so a handler that buffers should drop their records here.
 	OnLost func(context.Context, []TopicPartition)
 	// OnIdle runs every IdleAfter while a member has nothing to do, with its partitions.
 	OnIdle func(context.Context, []TopicPartition)
 	// OnCommit sees the outcome of every commit request, retries included. An
-	// awaited commit is awaited until it has returned.
+	// awaited commit is awaited until it has returned. If the broker refuses only
+	// some partitions, the error is the first refusal, and the others are stored.
 	OnCommit func([]Offset, error)
 }
 

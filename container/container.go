@@ -40,6 +40,11 @@ func New(c Config) (*ListenerContainer, error) {
 // ignores its context, Run still returns on time; the goroutines that wait for
 // them end later.
 //
+// A Kafka client that fails, is fenced after a timeout or stops delivering is
+// replaced, with back-off. Run returns an error only for what a person must put
+// right, such as a refused login, a second process with the same
+// group.instance.id, corrupt data, or a record that ErrorHandler gives up on.
+//
 // The contexts of handlers and hooks carry the values of ctx, but do not end
 // with it. They end when DrainTimeout has passed or their partition has gone,
 // and a handler's also after HandlerTimeout.

@@ -13,7 +13,8 @@ import (
 
 // Live returns an error only when a restart could help: a call or hook has run
 // for StuckAfter, the poll loop has stalled, or Run has returned an error. A
-// broker outage, an idle topic, a pause or an empty assignment never fails it.
+// broker outage, a replaced client, an idle topic, a pause or an empty assignment
+// never fails it.
 func (c *ListenerContainer) Live() error {
 	c.mu.Lock()
 	state, err := c.state, c.err
@@ -26,7 +27,8 @@ func (c *ListenerContainer) Live() error {
 
 // Ready returns nil while the container is running, has joined its groups, is in
 // touch with a broker and gets the records that the broker has. A rebalance does
-// not fail it, nor does one topic that is missing or forbidden: see [Status].
+// not fail it, nor does one topic that is missing or forbidden: see [Status]. It
+// fails while a member's Kafka client is being replaced.
 func (c *ListenerContainer) Ready() error {
 	c.mu.Lock()
 	state := c.state

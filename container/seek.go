@@ -45,8 +45,9 @@ func AtTime(t time.Time) Position { return Position{byLookup, max(t.UnixMilli(),
 // least one. It returns once the position is resolved and queued, within
 // CommitTimeout, and never waits for a handler. The partitions' waiting
 // records are dropped, running calls end first and their results are ignored,
-// and the new position is committed. A partition that is being revoked, as in
-// OnRevoked, is no longer the container's to move.
+// and the new position is committed. The contexts of those calls end after
+// DrainTimeout. A partition that is being revoked, as in OnRevoked, is no longer
+// the container's to move.
 func (c *ListenerContainer) Seek(ctx context.Context, to Position, ps ...TopicPartition) error {
 	ctx, cancel := context.WithTimeout(ctx, c.settings.CommitTimeout)
 	defer cancel()
