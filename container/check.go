@@ -24,6 +24,7 @@ func (s *settings) check(p *problems) {
 	s.checkNumbers(p)
 	s.checkModes(p)
 	s.checkPolicy(p)
+	s.checkDestinations(p)
 	s.checkExactlyOnce(p)
 }
 

@@ -121,6 +121,10 @@ type Config struct {
 	// partitions as their source. Without it a missing one is an error at start.
 	// It never creates one of Topics.
 	CreateTopics bool
+	// SendsTo names the topics that the handler or recoverer sends to. They must
+	// exist when Run starts, and are never created. A [listener.SendError] for one
+	// of them is an outage and uses no attempt, unless the message itself was refused.
+	SendsTo []string
 
 	// TransactionalID turns on Kafka transactions: what a call sends becomes
 	// visible together with its offset. It is a prefix, to which the group and

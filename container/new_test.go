@@ -36,6 +36,8 @@ type someStore struct{ container.OffsetStore }
 
 func TestNewNamesAMistakeAndItsCure(t *testing.T) {
 	deadLetters := errorhandler.Policy{Recover: errorhandler.DeadLetter{}}
+	type retries = errorhandler.RetryTopics
+	second := []time.Duration{time.Second}
 	for _, c := range []struct {
 		cause, cure string
 		spoil       func(*config)
@@ -73,6 +75,16 @@ func TestNewNamesAMistakeAndItsCure(t *testing.T) {
 		{"delay below 1 ms", "time.Second", func(c *config) { c.ErrorHandler.RetryTopics.Delays = []time.Duration{30} }},
 		{"nil RecovererFunc", "give it a function", func(c *config) { c.ErrorHandler.Recover = errorhandler.RecovererFunc(nil) }},
 		{"DeadLetter.Topic", "letters, digits", func(c *config) { c.ErrorHandler.Recover = errorhandler.DeadLetter{Topic: "a b"} }},
+		{"DeadLetter.Suffix is", "letters, digits", func(c *config) { c.ErrorHandler.Recover = errorhandler.DeadLetter{Suffix: "/dead"} }},
+		{"Topic and DeadLetter.Suffix", "keep one", func(c *config) { c.ErrorHandler.Recover = errorhandler.DeadLetter{Topic: "a", Suffix: "b"} }},
+		{"RetryTopics.Suffix is", "letters, digits", func(c *config) { c.ErrorHandler.RetryTopics = retries{Delays: second, Suffix: " again"} }},
+		{"Timeout is 30ns", "time.Minute", func(c *config) { c.ErrorHandler.RetryTopics = retries{Delays: second, Timeout: 30} }},
+		{"no Delays", "add Delays", func(c *config) { c.ErrorHandler.RetryTopics.ByIndex = true }},
+		{`end in "-dlt"`, "change DeadLetter.Suffix", func(c *config) {
+			c.ErrorHandler = deadLetters
+			c.ErrorHandler.RetryTopics = retries{Delays: second, Suffix: "-dlt"}
+		}},
+		{`SendsTo has ""`, "letters, digits", func(c *config) { c.SendsTo = []string{""} }},
 		{"TransactionalID and OffsetStore", "keep one", func(c *config) { c.TransactionalID, c.OffsetStore = "t", someStore{} }},
 		{"TransactionalID with AckMode MANUAL", "another mode", func(c *config) { c.TransactionalID, c.AckMode = "t", ackmode.Manual }},
 		{"read_uncommitted", "remove the property", func(c *config) {

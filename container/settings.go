@@ -48,6 +48,7 @@ func (p *problems) add(errs []error) {
 func resolve(c Config) (settings, error) {
 	s := settings{Config: c, driver: builtin.Or(&c.Driver)}
 	s.Brokers, s.Topics = slices.Clone(c.Brokers), slices.Compact(slices.Sorted(slices.Values(c.Topics)))
+	s.SendsTo = slices.Compact(slices.Sorted(slices.Values(c.SendsTo)))
 	s.ErrorHandler.RetryTopics.Delays = slices.Clone(c.ErrorHandler.RetryTopics.Delays)
 	s.Logger = cmp.Or(c.Logger, slog.Default())
 
@@ -149,13 +150,15 @@ func (s *settings) millis(name string, fallback time.Duration) time.Duration {
 func (s *settings) planTopics(p *problems) {
 	t := &s.topics
 	t.Names, t.Create = s.Topics, s.CreateTopics
-	s.plan = failure.Plan{Policy: s.ErrorHandler, Group: s.Group, Batch: s.BatchHandler != nil, Store: s.OffsetStore != nil}
+	s.plan = failure.Plan{Policy: s.ErrorHandler, Group: s.Group, Batch: s.BatchHandler != nil, Store: s.OffsetStore != nil, SendsTo: s.SendsTo}
 	t.Delays = map[string]time.Duration{}
 	for _, l := range s.plan.Levels() {
 		t.Suffixes, t.Delays[l.Suffix] = append(t.Suffixes, l.Suffix), l.Delay
 	}
 	if dl, ok := s.plan.DeadLetter(); ok && dl.Topic == "" {
-		t.Suffixes = append(t.Suffixes, retrytopic.DeadLetterSuffix)
+		suffix := cmp.Or(dl.Suffix, retrytopic.DeadLetterSuffix)
+		p.need(!slices.Contains(t.Suffixes, suffix), "dead letters and retries would share the topics that end in %q; change DeadLetter.Suffix or RetryTopics.Suffix", suffix)
+		t.Suffixes = append(t.Suffixes, suffix)
 	} else if ok {
 		t.DeadLetter = dl.Topic
 		p.need(topics.Legal(dl.Topic), "DeadLetter.Topic is %q; %s", dl.Topic, topicNameRule)
@@ -163,7 +166,7 @@ func (s *settings) planTopics(p *problems) {
 	for _, name := range s.Topics {
 		p.need(topics.Legal(name), "Topics has %q; %s (for a regular expression, use TopicPattern)", name, topicNameRule)
 		for _, suffix := range t.Suffixes {
-			p.need(!topics.Legal(name) || topics.Legal(name+suffix), "topic %q is too long to add %q to; %s", name, suffix, topicNameRule)
+			p.need(!topics.Legal(name) || !legalSuffix(suffix) || topics.Legal(name+suffix), "topic %q is too long to add %q to; %s", name, suffix, topicNameRule)
 		}
 	}
 	loop := t.Loop()

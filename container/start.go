@@ -9,6 +9,7 @@ import (
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/failure/topics"
 	"github.com/harken/harken/internal/member"
 )
 
@@ -54,6 +55,9 @@ func (s *settings) connectAll(ctx context.Context, configs []member.Config, clie
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkSendsTo(ctx, clients[0].Consumer); err != nil {
+		return nil, err
+	}
 	var wg sync.WaitGroup
 	errs := make([]error, len(configs))
 	for i := 1; i < len(configs); i++ {
@@ -78,6 +82,12 @@ func (s *settings) resolveTopics(ctx context.Context, c driver.Cluster) ([]strin
 	ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
 	defer cancel()
 	return s.topics.Resolve(ctx, c)
+}
+
+func (s *settings) checkSendsTo(ctx context.Context, c driver.Cluster) error {
+	ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
+	defer cancel()
+	return topics.CheckSendsTo(ctx, c, s.SendsTo)
 }
 
 // followPattern subscribes to the topics that come to match, until ctx ends.

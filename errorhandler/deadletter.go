@@ -1,6 +1,7 @@
 package errorhandler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,11 @@ import (
 // [ReadLetter] reads either kind.
 type DeadLetter struct {
 	// Topic is where dead letters go. Empty means the source topic's name with
-	// "-dlt" added, also for a record that last failed on a retry topic.
+	// Suffix added, also for a record that last failed on a retry topic.
 	Topic string
+	// Suffix is "-dlt" if empty. Before version 3.3, Spring's was ".DLT". It is
+	// not used if Topic is set.
+	Suffix string
 }
 
 // Recover sends the dead letter as [listener.Send] would, and so needs the
@@ -37,8 +41,9 @@ func (d DeadLetter) Recover(ctx context.Context, f Failure) error {
 	if f.Record == nil {
 		return errors.New("errorhandler: no dead letter can be made of a Failure without a Record")
 	}
-	out := letter.Dead(f.Record, f.Err, f.Group, d.Topic, time.Now())
-	if out.Topic == letter.SourceTopic(f.Record) {
+	source := letter.SourceTopic(f.Record)
+	out := letter.Dead(f.Record, f.Err, f.Group, cmp.Or(d.Topic, source+cmp.Or(d.Suffix, letter.DeadSuffix)), time.Now())
+	if out.Topic == source || out.Topic == f.Record.Topic {
 		return Stop(fmt.Errorf("errorhandler: the container reads %q, its own dead-letter topic, so a dead letter would go round "+
 			"for ever; leave that topic out of Topics or TopicPattern. The record failed with: %w", out.Topic, f.Err))
 	}

@@ -71,4 +71,20 @@ type RetryTopics struct {
 	// Delays has one entry for each forward: the least time between the failure
 	// and the next delivery.
 	Delays []time.Duration
+
+	// Timeout limits the whole journey. A record that uses up its attempts on any
+	// topic later than this after its first timestamp goes to Recover, and is not
+	// forwarded again. A record without a timestamp has no limit. Zero means none.
+	Timeout time.Duration
+
+	// Suffix takes the place of "-retry" in the names of topics and groups.
+	Suffix string
+	// ByIndex numbers the topics, as Spring Boot's properties do: "orders-retry-0",
+	// "orders-retry-1". Equal delays at the end share the last topic, and a lone
+	// topic has no number.
+	ByIndex bool
+	// Unshared gives every delay a topic of its own, as Spring's MULTIPLE_TOPICS
+	// does. If all are equal, the topics are numbered as by ByIndex. If only some
+	// are, those are "orders-retry-5000-0", "orders-retry-5000-1" and so on.
+	Unshared bool
 }

@@ -23,9 +23,37 @@ type Message struct {
 	Timestamp  time.Time // zero means now
 }
 
+// A SendError is in the chain of the error of a send that Kafka did not take. If
+// several messages failed, it is about the first. The zero value gives no cause.
+//
+// A container treats it as an outage if Topic is one of its Config.SendsTo, unless
+// Refused is set.
+type SendError struct {
+	Topic     string
+	Partition *int32 // nil if the message named none
+	// Refused says that the message itself is at fault: it is too large or invalid,
+	// or names a partition that the topic lacks. It is not set for a topic that
+	// is missing or forbidden, or for brokers that do not answer.
+	Refused bool
+	Err     error
+}
+
+// Error names the topic and the cause.
+func (e *SendError) Error() string {
+	text := fmt.Sprintf("send to topic %q", e.Topic)
+	if e.Partition != nil {
+		text += fmt.Sprintf(" partition %d", *e.Partition)
+	}
+	return withCause(text, e.Err)
+}
+
+// Unwrap returns Err.
+func (e *SendError) Unwrap() error { return e.Err }
+
 // Send sends ms from a handler or a recoverer, whose context ctx must be or
 // derive from. It may be called from several goroutines at once. If a message
-// has no topic or a negative partition, none is sent.
+// has no topic or a negative partition, none is sent. A message that Kafka does
+// not take gives a [*SendError].
 //
 // Without transactions Send returns once the broker has acknowledged every
 // message. After an error some may have been written, and a call that is

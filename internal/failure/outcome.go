@@ -6,6 +6,7 @@ package failure
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/harken/harken/errorhandler"
@@ -62,12 +63,19 @@ func (p *Plan) Classify(err error) Outcome {
 		o.Verdict, o.Delay = Outage, nack.Delay
 	case is[*errorhandler.PermanentError](err), is[*listener.DecodeError](err):
 		o.Verdict = Permanent
-	case p.Policy.Outage != nil && p.Policy.Outage(o.Err):
+	case p.cannotSend(err), p.Policy.Outage != nil && p.Policy.Outage(o.Err):
 		o.Verdict = Outage
 	case p.Policy.Retryable != nil && !p.Policy.Retryable(o.Err):
 		o.Verdict = Permanent
 	}
 	return o
+}
+
+// cannotSend reports whether err is that of a send to one of SendsTo, which any
+// other record would have met too.
+func (p *Plan) cannotSend(err error) bool {
+	send, ok := errors.AsType[*listener.SendError](err)
+	return ok && !send.Refused && slices.Contains(p.SendsTo, send.Topic)
 }
 
 func is[E error](err error) bool {

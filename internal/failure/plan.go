@@ -15,6 +15,8 @@ type Plan struct {
 	Group  string // the container's, without a retry suffix
 	Batch  bool   // the handler takes batches, so an error may name a record by index
 	Store  bool   // there is an offset store
+
+	SendsTo []string // topics whose failed sends are outages
 }
 
 // Attempts returns the number of deliveries in place, or a negative number for
@@ -30,7 +32,7 @@ func (p *Plan) Attempts() int {
 }
 
 // Levels returns the retry topics that each source topic has.
-func (p *Plan) Levels() []retrytopic.Level { return retrytopic.Levels(p.Policy.RetryTopics.Delays) }
+func (p *Plan) Levels() []retrytopic.Level { return retrytopic.Levels(p.Policy.RetryTopics) }
 
 // DeadLetter returns the recoverer if it is an errorhandler.DeadLetter.
 func (p *Plan) DeadLetter() (errorhandler.DeadLetter, bool) {
@@ -69,7 +71,7 @@ const (
 // failure is retryable.
 func (p *Plan) Route(f errorhandler.Failure, retryable bool, now time.Time) (Route, delivery.Outgoing) {
 	if retryable {
-		if retry, ok := retrytopic.Forward(f, p.Policy.RetryTopics.Delays, now); ok {
+		if retry, ok := retrytopic.Forward(f, p.Policy.RetryTopics, now); ok {
 			return ToRetryTopic, retry
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
+	"github.com/harken/harken/listener"
 )
 
 // errNotSent stands in the report of a record that the producer gave none for.
@@ -93,11 +94,11 @@ func checkAddresses(ms []delivery.Outgoing) (int, error) {
 	return 0, nil
 }
 
-// sendError adds m's address to err.
+// sendError adds m's address to err, and whether m itself is at fault.
 func sendError(m *delivery.Outgoing, err error) error {
-	address := fmt.Sprintf("topic %q", m.Topic)
+	send := &listener.SendError{Topic: m.Topic, Refused: BatchRefused(err) || m.Partition < delivery.AnyPartition, Err: err}
 	if m.Partition != delivery.AnyPartition {
-		address += fmt.Sprintf(" partition %d", m.Partition)
+		send.Partition = new(m.Partition)
 	}
-	return &driver.Error{Class: driver.ClassOf(err), Code: driver.CodeOf(err), Topic: m.Topic, Err: fmt.Errorf("send to %s: %w", address, err)}
+	return &driver.Error{Class: driver.ClassOf(err), Code: driver.CodeOf(err), Topic: m.Topic, Err: send}
 }

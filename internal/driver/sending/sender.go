@@ -2,6 +2,7 @@ package sending
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -35,10 +36,14 @@ func (s *sender) Send(ctx context.Context, ms []delivery.Outgoing) error {
 	if _, err := checkAddresses(ms); err != nil {
 		return err
 	}
+	if err := ctx.Err(); err != nil && len(ms) > 0 {
+		// It is no SendError: a call that has used up its time has not met an outage.
+		return fmt.Errorf("nothing was sent to topic %q: %w", ms[0].Topic, err)
+	}
 	for repeated := false; len(ms) > 0; {
 		p, err := s.use(ctx, ordinary)
 		if err != nil {
-			return err
+			return sendError(&ms[0], err)
 		}
 		group := ms[:groupSize(ms, s.batchSize, func(topic string) bool { return s.topics.hasLowLimit(ctx, p, topic, s.batchSize) })]
 		s.topics.dropBadHints(ctx, p, group)
@@ -104,6 +109,7 @@ func (s *sender) produce(ctx context.Context, p *pooled, ms []delivery.Outgoing)
 			}
 			if first == nil {
 				first = err
+				s.topics.blamePartition(ctx, p, err)
 				defer time.AfterFunc(afterFailure, cancel).Stop()
 			}
 		}
@@ -142,7 +148,7 @@ func (s *sender) sendAlone(ctx context.Context, one []delivery.Outgoing, inGroup
 	for r, tries := isolating, 1; ; tries++ {
 		p, err := s.use(ctx, r)
 		if err != nil {
-			return err
+			return sendError(m, err)
 		}
 		reports, err := s.produce(ctx, p, one)
 		if err != nil {

@@ -2,12 +2,14 @@ package sending
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/listener"
 )
 
 // lookupTimeout bounds a question about a topic. Sending goes on without the answer.
@@ -61,11 +63,23 @@ func (c *topicCache) dropBadHints(ctx context.Context, p Producer, ms []delivery
 	}
 }
 
-func (c *topicCache) countPartitions(ctx context.Context, p Producer, topic string) {
+// blamePartition marks the [listener.SendError] in err as Refused if its topic
+// exists and lacks the partition. A missing topic has the same error code.
+func (c *topicCache) blamePartition(ctx context.Context, p Producer, err error) {
+	send, ok := errors.AsType[*listener.SendError](err)
+	if !ok || send.Partition == nil || driver.CodeOf(err) != driver.UnknownTopicOrPartition {
+		return
+	}
+	n := c.countPartitions(ctx, p, send.Topic)
+	send.Refused = 0 < n && n <= int(*send.Partition)
+}
+
+func (c *topicCache) countPartitions(ctx context.Context, p Producer, topic string) int {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	n, _ := p.Partitions(ctx, topic) // 0 after an error, which keeps the hint
 	c.update(topic, func(f *topicFacts) { f.partitions = n })
+	return n
 }
 
 // hasLowLimit reports whether a topic is known to refuse a batch of batchSize bytes.

@@ -85,6 +85,7 @@ func (t *transactor) Transact(ctx context.Context, tx driver.Transaction) error 
 		code := driver.CodeOf(err)
 		if !again && (!curedByAbort(code) || code == lastCode) {
 			if refused, ok := errors.AsType[*driver.RefusedError](err); ok {
+				t.topics.blamePartition(ctx, p, refused)
 				tx.Records[refused.Index].Receipt = delivery.Receipt{Err: refused.Err}
 			}
 			return err

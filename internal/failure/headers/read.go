@@ -121,6 +121,13 @@ func Due[H Like](hs []H) time.Time {
 	return fromMillis(ms)
 }
 
+// FirstTimestamp returns the timestamp that a retry record had on its source topic,
+// which is zero if it had none, and whether the headers say.
+func FirstTimestamp[H Like](hs []H) (time.Time, bool) {
+	ms, ok := decodeShortest(last(hs, firstTimestampKey))
+	return fromMillis(ms), ok
+}
+
 func fromMillis(ms int64) time.Time {
 	if ms < 0 || ms > maxMillis {
 		return time.Time{}

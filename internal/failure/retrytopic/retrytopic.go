@@ -3,8 +3,6 @@
 package retrytopic
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,41 +15,6 @@ import (
 
 // DeadLetterSuffix turns the name of a topic into that of its dead-letter topic.
 const DeadLetterSuffix = letter.DeadSuffix
-
-const retrySuffix = "-retry"
-
-// A Level is one retry topic for each source topic, and the one group that
-// reads them. Topics and group are named by adding Suffix.
-type Level struct {
-	Suffix string
-	Delay  time.Duration
-	Hops   int // the fewest forwards that bring a record here
-}
-
-// Levels returns the levels for delays, in the order in which a record first
-// meets them, named as Spring does by default. Names count whole milliseconds;
-// delays with the same name share a level, whose Delay is the longest of them.
-func Levels(delays []time.Duration) []Level {
-	var levels []Level
-	for i, d := range delays {
-		s := suffix(delays, d)
-		if j := slices.IndexFunc(levels, func(l Level) bool { return l.Suffix == s }); j >= 0 {
-			levels[j].Delay = max(levels[j].Delay, d)
-		} else {
-			levels = append(levels, Level{Suffix: s, Delay: d, Hops: i + 1})
-		}
-	}
-	return levels
-}
-
-// suffix names the level of d, which is one of delays.
-func suffix(delays []time.Duration, d time.Duration) string {
-	ms := d.Milliseconds()
-	if slices.ContainsFunc(delays, func(other time.Duration) bool { return other.Milliseconds() != ms }) {
-		return retrySuffix + "-" + strconv.FormatInt(ms, 10)
-	}
-	return retrySuffix
-}
 
 // An Arrival is what the headers of a record ask of the group that read it.
 type Arrival struct {
@@ -70,7 +33,7 @@ func Inspect(topic string, hs listener.Headers, group string, level *Level) Arri
 	if level == nil {
 		return Arrival{}
 	}
-	if origin := headers.Group(hs); origin != "" && !belongsTo(origin, group) {
+	if origin := headers.Group(hs); origin != "" && !belongsTo(origin, group, level.Stem) {
 		return Arrival{PassOver: true}
 	}
 	return Arrival{Due: headers.Due(hs), Deliveries: max(headers.Deliveries(hs), level.Hops)}
@@ -78,22 +41,28 @@ func Inspect(topic string, hs listener.Headers, group string, level *Level) Arri
 
 // belongsTo reports whether name is group or one of its retry groups, which
 // Spring gives as the origin of a record that reached a retry topic without one.
-func belongsTo(name, group string) bool {
-	if name == group || name == group+retrySuffix {
+func belongsTo(name, group, stem string) bool {
+	if name == group || name == group+stem {
 		return true
 	}
-	ms, ok := strings.CutPrefix(name, group+retrySuffix+"-")
-	return ok && ms != "" && strings.Trim(ms, "0123456789") == ""
+	numbers, ok := strings.CutPrefix(name, group+stem+"-")
+	first, second, two := strings.Cut(numbers, "-")
+	return ok && isNumber(first) && (!two || isNumber(second))
 }
 
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
 // Forward returns the record that takes a failed one to its next retry topic,
-// or false if the delays are used up. Each forward writes a higher count than
-// it read, so a record is forwarded at most len(delays) times whatever headers
-// it started with.
-func Forward(f errorhandler.Failure, delays []time.Duration, now time.Time) (out delivery.Outgoing, ok bool) {
+// or false if the delays or the timeout are used up. Each forward writes a higher
+// count than it read, so a record is forwarded at most once for each delay
+// whatever headers it started with.
+func Forward(f errorhandler.Failure, rt errorhandler.RetryTopics, now time.Time) (out delivery.Outgoing, ok bool) {
 	n := letter.Forwards(f.Record)
-	if n >= min(len(delays), headers.MaxForwards) {
+	if n >= min(len(rt.Delays), headers.MaxForwards) {
 		return delivery.Outgoing{}, false
 	}
-	return letter.Retry(f.Record, f.Err, f.Group, suffix(delays, delays[n]), now.Add(delays[n])), true
+	if first := letter.FirstTimestamp(f.Record); rt.Timeout > 0 && !first.IsZero() && now.Sub(first) > rt.Timeout {
+		return delivery.Outgoing{}, false
+	}
+	return letter.Retry(f.Record, f.Err, f.Group, suffix(rt, n), now.Add(rt.Delays[n])), true
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,6 +35,10 @@ func failure(r *listener.Record) errorhandler.Failure {
 	return errorhandler.Failure{Record: r, Err: errors.New("boom"), Group: "g"}
 }
 
+func waits(delays []time.Duration) errorhandler.RetryTopics {
+	return errorhandler.RetryTopics{Delays: delays}
+}
+
 func fromSource(hs listener.Headers) *listener.Record {
 	r := &listener.Record{Topic: "t", Partition: 2, Offset: 7, Key: []byte("k"), Value: []byte("v"), Headers: hs, Attempt: 1}
 	delivery.TicketOf(r).Source = source{Retries: true}
@@ -43,7 +48,7 @@ func fromSource(hs listener.Headers) *listener.Record {
 // arrive reads out from its retry topic, as a container would.
 func arrive(t *testing.T, out delivery.Outgoing, delays []time.Duration) (*listener.Record, retrytopic.Arrival) {
 	t.Helper()
-	levels := retrytopic.Levels(delays)
+	levels := retrytopic.Levels(waits(delays))
 	i := slices.IndexFunc(levels, func(l retrytopic.Level) bool { return "t"+l.Suffix == out.Topic })
 	if i < 0 {
 		t.Fatalf("forwarded to %s, which none of %v reads", out.Topic, levels)
@@ -64,14 +69,85 @@ func TestLevels(t *testing.T) {
 		want   []retrytopic.Level
 	}{
 		{nil, nil},
-		{[]time.Duration{s}, []retrytopic.Level{{Suffix: "-retry", Delay: s, Hops: 1}}},
-		{[]time.Duration{s, s}, []retrytopic.Level{{Suffix: "-retry", Delay: s, Hops: 1}}},
-		{[]time.Duration{s, s + 1}, []retrytopic.Level{{Suffix: "-retry", Delay: s + 1, Hops: 1}}},
-		{[]time.Duration{s, 2 * s, 2 * s}, []retrytopic.Level{{Suffix: "-retry-1000", Delay: s, Hops: 1}, {Suffix: "-retry-2000", Delay: 2 * s, Hops: 2}}},
-		{[]time.Duration{2 * s, 2 * s, s, 2 * s}, []retrytopic.Level{{Suffix: "-retry-2000", Delay: 2 * s, Hops: 1}, {Suffix: "-retry-1000", Delay: s, Hops: 3}}},
+		{[]time.Duration{s}, []retrytopic.Level{{Suffix: "-retry", Stem: "-retry", Delay: s, Hops: 1}}},
+		{[]time.Duration{s, s}, []retrytopic.Level{{Suffix: "-retry", Stem: "-retry", Delay: s, Hops: 1}}},
+		{[]time.Duration{s, s + 1}, []retrytopic.Level{{Suffix: "-retry", Stem: "-retry", Delay: s + 1, Hops: 1}}},
+		{[]time.Duration{s, 2 * s, 2 * s}, []retrytopic.Level{{Suffix: "-retry-1000", Stem: "-retry", Delay: s, Hops: 1}, {Suffix: "-retry-2000", Stem: "-retry", Delay: 2 * s, Hops: 2}}},
+		{[]time.Duration{2 * s, 2 * s, s, 2 * s}, []retrytopic.Level{{Suffix: "-retry-2000", Stem: "-retry", Delay: 2 * s, Hops: 1}, {Suffix: "-retry-1000", Stem: "-retry", Delay: s, Hops: 3}}},
 	} {
-		if got := retrytopic.Levels(tt.delays); !slices.Equal(got, tt.want) {
+		if got := retrytopic.Levels(waits(tt.delays)); !slices.Equal(got, tt.want) {
 			t.Errorf("Levels(%v) = %v; want %v", tt.delays, got, tt.want)
+		}
+	}
+}
+
+func TestSpringsOtherNames(t *testing.T) {
+	type rt = errorhandler.RetryTopics
+	for _, tt := range []struct {
+		rt      rt
+		seconds []time.Duration
+		want    string
+	}{
+		{rt{Suffix: ".again"}, []time.Duration{1, 1}, ".again"},
+		{rt{Suffix: ".again"}, []time.Duration{1, 2}, ".again-1000 .again-2000"},
+		{rt{ByIndex: true}, []time.Duration{1}, "-retry"},
+		{rt{ByIndex: true}, []time.Duration{1, 1, 1}, "-retry"},
+		{rt{ByIndex: true}, []time.Duration{1, 2, 4, 4, 4}, "-retry-0 -retry-1 -retry-2"},
+		{rt{ByIndex: true}, []time.Duration{2, 1, 2}, "-retry-0 -retry-1 -retry-2"},
+		{rt{Unshared: true}, []time.Duration{1}, "-retry-1000"},
+		{rt{Unshared: true}, []time.Duration{1, 1}, "-retry-0 -retry-1"},
+		{rt{Unshared: true}, []time.Duration{1, 2, 2}, "-retry-1000 -retry-2000-0 -retry-2000-1"},
+		{rt{Unshared: true, ByIndex: true}, []time.Duration{1}, "-retry-0"},
+		{rt{Unshared: true, ByIndex: true, Suffix: "_r"}, []time.Duration{1, 2, 2}, "_r-0 _r-1 _r-2"},
+	} {
+		for _, n := range tt.seconds {
+			tt.rt.Delays = append(tt.rt.Delays, n*s)
+		}
+		levels := retrytopic.Levels(tt.rt)
+		var got []string
+		for _, l := range levels {
+			got = append(got, l.Suffix)
+			own := listener.Headers{{Key: groupKey, Value: []byte("g" + l.Suffix)}}
+			if retrytopic.Inspect("t"+levels[0].Suffix, own, "g", &levels[0]).PassOver {
+				t.Errorf("%+v: passed over a record of its own group g%s", tt.rt, l.Suffix)
+			}
+		}
+		if strings.Join(got, " ") != tt.want {
+			t.Errorf("%+v: %v; want %s", tt.rt, got, tt.want)
+		}
+	}
+}
+
+func TestTimeoutCountsFromTheFirstTimestamp(t *testing.T) {
+	rt := errorhandler.RetryTopics{Delays: []time.Duration{s, s}, Timeout: time.Minute}
+	first := now.Truncate(s)
+	r := fromSource(nil)
+	r.Timestamp = first
+	out, _ := retrytopic.Forward(failure(r), rt, first)
+	retried, _ := arrive(t, out, rt.Delays)
+	retried.Timestamp = first.Add(time.Minute)
+	inherited := fromSource(retried.Headers)
+	inherited.Timestamp = first.Add(time.Hour)
+	out, _ = retrytopic.Forward(failure(fromSource(nil)), rt, first)
+	undated, _ := arrive(t, out, rt.Delays)
+	undated.Timestamp = first
+
+	for _, tt := range []struct {
+		name      string
+		r         *listener.Record
+		after     time.Duration
+		forwarded bool
+	}{
+		{"at the limit", r, time.Minute, true},
+		{"past it", r, time.Minute + 1, false},
+		{"at the limit on a retry topic", retried, time.Minute, true},
+		{"past it on a retry topic", retried, time.Minute + 1, false},
+		{"with headers from upstream", inherited, time.Hour, true},
+		{"without a timestamp", fromSource(nil), time.Hour, true},
+		{"without a first timestamp", undated, time.Hour, true},
+	} {
+		if _, ok := retrytopic.Forward(failure(tt.r), rt, first.Add(tt.after)); ok != tt.forwarded {
+			t.Errorf("%s: forwarded = %t", tt.name, ok)
 		}
 	}
 }
@@ -91,7 +167,7 @@ func TestJourney(t *testing.T) {
 			r := fromSource(nil)
 			r.Attempt = tt.inPlace
 			for i, topic := range tt.topics {
-				out, ok := retrytopic.Forward(failure(r), tt.delays, now)
+				out, ok := retrytopic.Forward(failure(r), waits(tt.delays), now)
 				if !ok || out.Topic != topic || out.Partition != r.Partition || !out.PartitionIsHint {
 					t.Fatalf("forward %d = %+v, %t", i, out, ok)
 				}
@@ -110,7 +186,7 @@ func TestJourney(t *testing.T) {
 				}
 				r.Attempt += tt.inPlace - 1
 			}
-			if out, ok := retrytopic.Forward(failure(r), tt.delays, now); ok {
+			if out, ok := retrytopic.Forward(failure(r), waits(tt.delays), now); ok {
 				t.Fatalf("forwarded once more, to %s", out.Topic)
 			}
 
@@ -143,10 +219,10 @@ func TestJourney(t *testing.T) {
 }
 
 func TestInspectPassesOverOtherGroups(t *testing.T) {
-	level := &retrytopic.Level{Suffix: "-retry-2000", Delay: 2 * s, Hops: 2}
+	level := &retrytopic.Level{Suffix: "-retry-2000", Stem: "-retry", Delay: 2 * s, Hops: 2}
 	for origin, other := range map[string]bool{
-		"": false, "g": false, "g-retry": false, "g-retry-1000": false,
-		"h": true, "g2": true, "g-retry-": true, "g-retry-audit": true, "h-retry-2000": true,
+		"": false, "g": false, "g-retry": false, "g-retry-1000": false, "g-retry-1000-1": false,
+		"h": true, "g2": true, "g-retry-": true, "g-retry-1-": true, "g-retry-1-2-3": true, "g-retry-audit": true, "h-retry-2000": true,
 	} {
 		hs := listener.Headers{{Key: groupKey, Value: []byte(origin)}}
 		want := retrytopic.Arrival{Deliveries: 2}
@@ -161,7 +237,7 @@ func TestInspectPassesOverOtherGroups(t *testing.T) {
 
 func TestOnASourceTopicOnlyItsReplayMarkCounts(t *testing.T) {
 	delays := []time.Duration{s, 2 * s}
-	out, _ := retrytopic.Forward(failure(fromSource(nil)), delays, now)
+	out, _ := retrytopic.Forward(failure(fromSource(nil)), waits(delays), now)
 	upstream, _ := arrive(t, out, delays)
 	marked := slices.Concat(upstream.Headers, headers.Replay(listener.Headers{}, "t", "g"))
 	for _, tt := range []struct {
@@ -180,7 +256,7 @@ func TestOnASourceTopicOnlyItsReplayMarkCounts(t *testing.T) {
 			t.Errorf("%s in %s: %+v with %v allocations", tt.topic, tt.group, got, allocs)
 		}
 	}
-	if out, ok := retrytopic.Forward(failure(fromSource(marked)), delays, now); !ok || out.Topic != "t-retry-1000" {
+	if out, ok := retrytopic.Forward(failure(fromSource(marked)), waits(delays), now); !ok || out.Topic != "t-retry-1000" {
 		t.Errorf("inherited attempts counted: forwarded to %q", out.Topic)
 	}
 }
@@ -188,7 +264,7 @@ func TestOnASourceTopicOnlyItsReplayMarkCounts(t *testing.T) {
 func TestForwardEndsWhereTheHeaderCannotCount(t *testing.T) {
 	delays := slices.Repeat([]time.Duration{s}, 40000)
 	r, _ := arrive(t, delivery.Outgoing{Topic: "t-retry", Headers: []delivery.Header{{Key: attemptsKey, Value: []byte{0, 0, 0x7f, 0xff}}}}, delays[:1])
-	if _, ok := retrytopic.Forward(failure(r), delays, now); ok {
+	if _, ok := retrytopic.Forward(failure(r), waits(delays), now); ok {
 		t.Error("forwarded with a count that reads as 1")
 	}
 }
@@ -209,7 +285,7 @@ func FuzzStrangersRecordComesToAnEnd(f *testing.F) {
 			if hops > len(delays) || a.Deliveries < hops || a.Deliveries > headers.MaxDeliveries {
 				t.Fatalf("after %d forwards: %+v", hops, a)
 			}
-			out, ok = retrytopic.Forward(failure(r), delays, now)
+			out, ok = retrytopic.Forward(failure(r), waits(delays), now)
 		}
 	})
 }

@@ -38,9 +38,39 @@ func (s Set) Resolve(ctx context.Context, c driver.Cluster) ([]string, error) {
 		names = append(append(names, name), s.needs(name)...)
 	}
 	slices.Sort(names)
-	names = slices.Compact(names)
+	have, err := await(ctx, c, slices.Compact(names), s.awaits)
+	if err != nil {
+		return nil, err
+	}
+	return s.complete(ctx, c, have)
+}
+
+// CheckSendsTo waits until the topics of a Config's SendsTo exist. If ctx ends
+// first, the error names those that are missing.
+func CheckSendsTo(ctx context.Context, c driver.Cluster, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	missing := func(have map[string]int) (errs []error) {
+		for _, name := range names {
+			if have[name] == 0 {
+				errs = append(errs, fmt.Errorf("topic %q does not exist; create it, or correct SendsTo", name))
+			}
+		}
+		return errs
+	}
+	have, err := await(ctx, c, names, func(have map[string]int) bool { return missing(have) != nil })
+	if err != nil {
+		return fmt.Errorf("SendsTo: %w", err)
+	}
+	return errors.Join(missing(have)...)
+}
+
+// await returns the partition counts of the named topics, once they are no longer
+// incomplete or ctx has ended.
+func await(ctx context.Context, c driver.Cluster, names []string, incomplete func(have map[string]int) bool) (map[string]int, error) {
 	have, err := c.Topics(ctx, names...)
-	for err == nil && s.awaits(have) && ctx.Err() == nil {
+	for err == nil && incomplete(have) && ctx.Err() == nil {
 		select {
 		case <-time.After(lookInterval):
 			// If ctx ends during a look, what is missing is still the cause.
@@ -53,7 +83,7 @@ func (s Set) Resolve(ctx context.Context, c driver.Cluster) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing topics: %w", err)
 	}
-	return s.complete(ctx, c, have)
+	return have, nil
 }
 
 // awaits reports whether a topic is missing that somebody else must create.

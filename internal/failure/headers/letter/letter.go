@@ -15,14 +15,13 @@ import (
 // DeadSuffix turns the name of a topic into that of its dead-letter topic.
 const DeadSuffix = "-dlt"
 
-// Dead returns the dead letter for r, which failed in group with err. An empty
-// topic means the source topic's own dead-letter topic.
+// Dead returns the dead letter to topic for r, which failed in group with err.
 func Dead(r *listener.Record, err error, group, topic string, now time.Time) delivery.Outgoing {
 	f := failure(r, err, group)
 	if chainOf(r).Retries {
 		f.Retry = retry(r, now)
 	}
-	return outgoing(r, cmp.Or(topic, SourceTopic(r)+DeadSuffix), f, headers.Bare)
+	return outgoing(r, topic, f, headers.Bare)
 }
 
 // Retry returns the record that takes r to the retry topic with the given
@@ -42,6 +41,15 @@ func Forwards(r *listener.Record) int {
 		return 0
 	}
 	return max(headers.Forwards(r.Headers), c.Hops)
+}
+
+// FirstTimestamp returns the timestamp that r had on its source topic, or the zero
+// time. Headers count only on a retry topic.
+func FirstTimestamp(r *listener.Record) time.Time {
+	if first, ok := headers.FirstTimestamp(r.Headers); ok && chainOf(r).SourceTopic != "" {
+		return first
+	}
+	return r.Timestamp
 }
 
 func chainOf(r *listener.Record) delivery.Chain {
