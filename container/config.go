@@ -36,11 +36,14 @@ type Driver = producer.Driver
 // a Config are called from several goroutines at once. Even with one, the hooks,
 // OrderKey, CommitMetadata and OAuthToken may run while the handler does.
 type Config struct {
+	// Name names the container in logs, errors, settings and a service. Zero means Group.
+	Name string
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string
-	// Group is the consumer group. One without a committed offset starts at the
-	// earliest record.
+	// Group is the consumer group. With [NoGroup] there is none.
 	Group string
+	// GroupType is [ConsumerGroup] if zero.
+	GroupType GroupType
 	// Topics must exist when Run starts, or within StartTimeout. One that is later
 	// deleted holds up no other, and is read from its start if it is created again.
 	Topics []string
@@ -48,6 +51,13 @@ type Config struct {
 	// that must match a topic's whole name. New topics are looked for every
 	// 10 seconds, or every topic.metadata.refresh.interval.ms if that is set.
 	TopicPattern string
+	// Partitions, instead of Topics, are read with no rebalancing. Their offsets
+	// are committed to Group, which is not joined and must have no members.
+	Partitions []TopicPartition
+	// StartAt is where a partition without a committed offset starts. Zero means
+	// the beginning, unless the property auto.offset.reset says otherwise. An
+	// offset outside a partition means its nearer end.
+	StartAt Position
 
 	// Handler takes one record at a time. Set it or BatchHandler.
 	Handler listener.Handler

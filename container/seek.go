@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
@@ -14,32 +13,6 @@ import (
 
 // ErrNotAssigned is returned by Seek for a partition that the container does not have.
 var ErrNotAssigned = engine.ErrNotAssigned
-
-// A Position is a place in a partition to seek to. It is a plain value; the
-// zero Position is no place, and Seek refuses it.
-type Position struct {
-	kind positionKind
-	at   int64 // an offset, or what driver.Cluster.OffsetsAt takes
-}
-
-type positionKind uint8
-
-const (
-	byOffset positionKind = iota + 1
-	byLookup
-)
-
-// Beginning is the earliest record that the broker still has.
-func Beginning() Position { return Position{byLookup, driver.Earliest} }
-
-// End is after the last record.
-func End() Position { return Position{byLookup, driver.Latest} }
-
-// AtOffset is an offset from the partition's first to its end. Seek refuses any other.
-func AtOffset(offset int64) Position { return Position{byOffset, offset} }
-
-// AtTime is the first record with a timestamp at or after t, or the end if there is none.
-func AtTime(t time.Time) Position { return Position{byLookup, max(t.UnixMilli(), 0)} }
 
 // Seek moves partitions that the container has, of which there must be at
 // least one. It returns once the position is resolved and queued, within
