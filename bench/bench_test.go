@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -51,9 +52,19 @@ func TestSmoke(t *testing.T) {
 	if err := os.WriteFile(page, []byte("above\n"+beginMarker+"stale\n"+endMarker+"below\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	names := slices.DeleteFunc(scenarioNames(), func(s string) bool { return s == "pgstore" })
+	names := slices.DeleteFunc(scenarioNames(), func(s string) bool { return s == "pgstore" || s == "replay" })
 	tiny := []string{"-kfake", "-spring=false", "-size", "0.002", "-json", stored}
 	bench(t, append(tiny, "-rounds", "1", "-scenarios", strings.Join(names, ","))...)
+	// One driver spares a build of everything without cgo.
+	bench(t, append(tiny, "-scenarios", "replay", "-driver", "librdkafka")...)
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	out := bench(t, "-kfake", "-size", "0.002", "-rounds", "1", "-scenarios", "keys", "-driver", "franz-go", "-baseline", self)
+	if !strings.Contains(out, "against the baseline | franz-go |") || strings.Contains(out, "librdkafka") {
+		t.Errorf("one driver beside a baseline printed:\n%s", out)
+	}
 	if out := bench(t, append(tiny, "-rounds", "2", "-scenarios", "idle")...); strings.Contains(out, "| default |") {
 		t.Errorf("a run of idle alone printed another scenario:\n%s", out)
 	}
@@ -67,9 +78,16 @@ func TestSmoke(t *testing.T) {
 	}
 	for _, target := range targets {
 		// So short a run may have no CPU sample.
-		leftOut := target.scenario == "pgstore" || target.scenario == "telemetry" || strings.HasSuffix(target.text, "Spring")
+		leftOut := target.scenario == "pgstore" || target.scenario == "telemetry" || strings.HasSuffix(target.text, "Spring") ||
+			strings.HasSuffix(target.text, "baseline") || target.scenario == "replay" && target.driver == franzGo ||
+			strings.HasPrefix(target.text, "Bytes") && runtime.GOOS != "linux"
 		if f := target.measure(rs[target.scenario].Rounds); !leftOut && (f.rounds == 0 || math.IsNaN(f.value) || math.IsInf(f.value, 0)) {
 			t.Errorf("%s: %+v", target.text, f)
+		}
+	}
+	for _, name := range []string{on(franzGo), on(librdkafka), franzLoop, tuned} {
+		if ratio := rs["default"].Rounds[0][name].fetchRatio(); runtime.GOOS == "linux" && !(ratio >= 1 && ratio < 2) {
+			t.Errorf("%s read a small topic once, but fetched %.2f times its size", name, ratio)
 		}
 	}
 
@@ -123,12 +141,33 @@ func TestRatiosAreTakenWithinRounds(t *testing.T) {
 	}
 }
 
+func TestMissedTargetsAreShownForTheirDriver(t *testing.T) {
+	fetching := func(bytes int64) result { return result{Handled: 1, Elapsed: time.Second, Fetched: bytes, Stored: 100} }
+	rs := results{
+		"retry":   {Rounds: []round{{on(franzGo): fetching(180), on(librdkafka): fetching(180)}}},
+		"workers": {Rounds: []round{{on(franzGo): fetching(0)}}},
+	}
+	text := tables(rs, true)
+	for _, want := range []string{
+		"20 s | franz-go | 1.80× |  | 1 | at most 1.5× | **missed** |",
+		"20 s | librdkafka | 1.80× |  | 1 | at most 2× | met |",
+		"workers by key | franz-go | | | | at most 1.5× | not run |", // bytes that were not counted
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in:\n%s", want, text)
+		}
+	}
+	if image := chart(rs); strings.Count(image, "Missed on") != 1 || !strings.Contains(image, "Missed on franz-go") {
+		t.Errorf("the chart is:\n%s", image)
+	}
+}
+
 func TestTelemetryNeedsEnoughSamples(t *testing.T) {
 	for _, c := range []struct {
 		hits, samples int64
 		met           bool
 	}{{0, 50, false}, {0, 1000, true}, {5, 1000, true}, {15, 1000, false}} {
-		f := telemetryShare(ours)([]round{{ours: {Samples: c.samples, TelemetrySamples: c.hits}}})
+		f := telemetryShare("a")([]round{{"a": {Samples: c.samples, TelemetrySamples: c.hits}}})
 		if surelyUnder(2).met(f) != c.met {
 			t.Errorf("%d of %d samples: %+v", c.hits, c.samples, f)
 		}
@@ -137,13 +176,17 @@ func TestTelemetryNeedsEnoughSamples(t *testing.T) {
 
 func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
-		"-scenarios fast":     "unknown scenario",
-		"-size 0":             "-size",
-		"-rounds -1":          "-rounds",
-		"-docs":               "need -json",
-		"-cpuprofile cpu":     "one scenario",
-		"-kfake -brokers x:1": "not both",
-		"default":             "unexpected argument",
+		"-scenarios fast":                   "unknown scenario",
+		"-size 0":                           "-size",
+		"-driver sarama":                    "unknown driver",
+		"-driver franz-go -scenarios scale": "does not run on franz-go",
+		"-cpuprofile cpu -scenarios keys":   "one driver",
+		"-baseline ./missing":               "-baseline",
+		"-rounds -1":                        "-rounds",
+		"-docs":                             "need -json",
+		"-cpuprofile cpu":                   "one scenario",
+		"-kfake -brokers x:1":               "not both",
+		"default":                           "unexpected argument",
 	} {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel() // should a check let it through, nothing is run

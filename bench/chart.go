@@ -13,17 +13,23 @@ const (
 	chartWidth = 720
 	barsLeft   = 170
 	barsWidth  = 450
+	lineHeight = 18
 	rowHeight  = 26
 )
 
 // panels are the scenarios that the chart shows, each on its own scale.
 var panels = []struct{ scenario, title string }{
 	{"default", "Empty handler, awaiting a commit every 500 records"},
-	{"async", "Empty handler: Harken with AsyncCommits, the loops never committing"},
+	{"async", "Empty handler: Harken with AsyncCommits, the loops never committing, Spring as above"},
 	{"keys", "5 ms handler, 1 partition, 256 workers by key"},
+	{"workers", "50 ms handler, 8 partitions, 4,096 workers by key"},
+	{"wide", "50 ms handler, 2,000 partitions of 10 KB records, 64 workers"},
 	{"transactions", "Kafka transactions"},
 	{"pgstore", "Batches into PostgreSQL, with their offsets"},
 }
+
+// colours mark Harken's bars. The others are grey.
+var colours = map[string]string{on(franzGo): "#2f7ed8", on(librdkafka): "#17a589"}
 
 type bar struct {
 	name string
@@ -31,7 +37,7 @@ type bar struct {
 }
 
 // chart draws records a second as an SVG image: a bar for each median, and a
-// line across it for the range.
+// line across it for the range. Below them it lists every missed target.
 func chart(rs results) string {
 	var b strings.Builder
 	y := 10
@@ -44,10 +50,7 @@ func chart(rs results) string {
 		fmt.Fprintf(&b, `<text x="16" y="%d" font-weight="bold">%s</text>`+"\n", y+20, html.EscapeString(p.title))
 		y += 30
 		for _, bar := range bars {
-			colour := "#b6bec8"
-			if bar.name == ours {
-				colour = "#2f7ed8"
-			}
+			colour := cmp.Or(colours[bar.name], "#b6bec8")
 			fmt.Fprintf(&b, `<text x="%d" y="%d" text-anchor="end">%s</text>`, barsLeft-8, y+14, html.EscapeString(bar.name))
 			fmt.Fprintf(&b, `<rect x="%d" y="%d" width="%.1f" height="19" fill="%s"/>`, barsLeft, y, x(bar.value)-barsLeft, colour)
 			fmt.Fprintf(&b, `<path d="M%.1f %dv7m0 -3.5H%.1fm0 -3.5v7" stroke="#1f2328" fill="none"/>`, x(bar.low), y+6, x(bar.high))
@@ -55,6 +58,13 @@ func chart(rs results) string {
 			y += rowHeight
 		}
 		y += 8
+	}
+	for _, t := range targets {
+		if f := t.measure(rs[t.scenario].Rounds); t.missed(f) {
+			text := fmt.Sprintf("Missed on %s. %s: %s%s, not %s", t.driver, strings.ReplaceAll(t.text, "`", ""), rounded(f.value), t.unit, t.want())
+			fmt.Fprintf(&b, `<text x="16" y="%d" font-size="11" fill="#cf222e">%s</text>`+"\n", y+14, html.EscapeString(text))
+			y += lineHeight
+		}
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %[1]d %[2]d" width="%[1]d" height="%[2]d" role="img" font-family="sans-serif" font-size="13" fill="#1f2328">
 <title>Records a second for Harken and its peers</title>
@@ -68,7 +78,7 @@ func chart(rs results) string {
 func barsOf(name string, rounds []round) (bars []bar, longest float64) {
 	for _, sc := range scenarios(1) {
 		for _, s := range sc.sides {
-			variant := s.job.Peer == harken && s.name != ours
+			variant := s.job.Peer == harken && colours[s.name] == ""
 			if f := of(s.name, result.rate)(rounds); sc.name == name && !variant && f.rounds > 0 {
 				bars, longest = append(bars, bar{s.name, f}), max(longest, f.high)
 			}

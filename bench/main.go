@@ -14,6 +14,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,8 @@ import (
 
 type options struct {
 	root, scenarios, brokers, postgres, profile, json string
+	baseline                                          string
+	driver                                            library // empty for both
 	rounds                                            int
 	size                                              size
 	budget                                            time.Duration
@@ -83,14 +86,16 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	f := flag.NewFlagSet("bench", flag.ContinueOnError)
 	f.SetOutput(usage)
 	f.StringVar(&o.scenarios, "scenarios", "all", "all, none, or some of "+strings.Join(scenarioNames(), ","))
-	f.IntVar(&o.rounds, "rounds", 0, "rounds of each scenario; 0 means its own number, 3 or 5")
+	f.StringVar((*string)(&o.driver), "driver", "", "run only this driver, franz-go or librdkafka, and leave out the other's loops")
+	f.StringVar(&o.baseline, "baseline", "", "also run Harken on librdkafka from this `program`, a build of bench in another checkout")
+	f.IntVar(&o.rounds, "rounds", 0, "rounds of each scenario; 0 means its own number, 1 to 5")
 	f.Float64Var((*float64)(&o.size), "size", 1, "multiplies the records in each run")
-	f.DurationVar(&o.budget, "budget", 8*time.Minute+20*time.Second, "after the first round, start none that would end later than this")
+	f.DurationVar(&o.budget, "budget", 13*time.Minute, "after the first round, start none that would end later than this")
 	f.StringVar(&o.brokers, "brokers", "", "use these brokers instead of starting one with scripts/kafka")
 	f.BoolVar(&o.fake, "kfake", false, "start kfake instead of Apache Kafka")
 	f.StringVar(&o.postgres, "postgres", "", "use the server at this `URL` instead of starting one with scripts/postgres")
 	f.BoolVar(&o.spring, "spring", true, "run the Spring peer, which needs Java 17 and Maven")
-	f.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of Harken's last run to this `file`; needs one scenario")
+	f.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of Harken's last run to this `file`; needs one scenario and -driver")
 	f.StringVar(&o.json, "json", "", "keep results in this `file`, replacing only the scenarios that are run")
 	f.BoolVar(&o.docs, "docs", false, "rewrite the tables in docs/performance.md, and its chart, from -json")
 	f.StringVar(&o.root, "root", "..", "the repository's root `directory`")
@@ -104,6 +109,8 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 		err = errors.New("-size must be above 0 and at most 10")
 	case o.rounds < 0:
 		err = errors.New("-rounds must not be negative")
+	case o.driver != "" && !slices.Contains(libraries, o.driver):
+		err = fmt.Errorf("unknown driver %q: choose franz-go or librdkafka", o.driver)
 	case o.fake && o.brokers != "":
 		err = errors.New("give -kfake or -brokers, not both")
 	case o.json == "" && (o.docs || o.scenarios == "none"):
@@ -112,6 +119,14 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 		err = errors.New("profiling slows Harken alone, so -cpuprofile cannot go with -json")
 	case o.profile != "" && !slices.Contains(scenarioNames(), o.scenarios):
 		err = errors.New("-cpuprofile needs one scenario, such as -scenarios default")
+	case o.profile != "" && o.driver == "":
+		err = errors.New("-cpuprofile needs one driver, such as -driver franz-go")
+	case o.profile != "" && o.scenarios == "replay":
+		err = errors.New("replay runs the harken command, which -cpuprofile cannot profile")
+	case o.baseline != "":
+		if _, err = exec.LookPath(o.baseline); err != nil {
+			err = fmt.Errorf("-baseline needs the path of a bench program: %w", err)
+		}
 	}
 	return o, err
 }
@@ -137,13 +152,30 @@ func (o options) plan() (plan []scenario, err error) {
 		if o.rounds > 0 {
 			sc.rounds = o.rounds
 		}
-		sc.sides = slices.DeleteFunc(sc.sides, func(s side) bool { return s.job.Peer == spring && !o.spring })
+		sc.sides = slices.DeleteFunc(sc.sides, o.leavesOut)
+		if !sc.has(func(j job) bool { return j.Peer == harken && !j.Baseline }) {
+			if o.scenarios == "all" {
+				continue
+			}
+			return nil, fmt.Errorf("scenario %s does not run on %s: leave out -driver", sc.name, o.driver)
+		}
 		for i := range sc.sides {
-			if s := &sc.sides[i]; s.name == ours && o.profile != "" {
+			if s := &sc.sides[i]; s.name == on(o.driver) && o.profile != "" {
 				s.job.Profile, s.job.ProfilePath = true, o.profile
 			}
 		}
 		plan = append(plan, sc)
 	}
 	return plan, nil
+}
+
+func (o options) leavesOut(s side) bool {
+	switch j := s.job; {
+	case j.Baseline:
+		return o.baseline == ""
+	case j.Peer == spring:
+		return !o.spring
+	default:
+		return o.driver != "" && j.library() != "" && j.library() != o.driver
+	}
 }

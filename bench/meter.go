@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -15,10 +14,12 @@ import (
 // A meter is the handler that every Go peer calls, and the clock around it.
 type meter struct {
 	job      job
+	live     bool
 	handled  atomic.Int64
 	checksum atomic.Uint64
 	first    time.Time
 	delays   []time.Duration // only one worker times records
+	traffic  *traffic
 	result   result
 
 	cpuBefore    time.Duration
@@ -26,7 +27,12 @@ type meter struct {
 }
 
 func newMeter(j job) *meter {
-	return &meter{job: j, cpuBefore: cpuTime(), allocsBefore: allocations()}
+	m := &meter{job: j, live: j.live(), traffic: newTraffic(os.Getpid())}
+	if j.Workload != latency && j.Workload != idle { // it would disturb what these measure
+		m.traffic.watch(50 * time.Millisecond)
+	}
+	m.cpuBefore, m.allocsBefore = cpuTime(), allocations()
+	return m
 }
 
 // handle does the job's work on one record, and returns how many have had it begun.
@@ -36,7 +42,7 @@ func (m *meter) handle(partition int32, offset int64, value []byte) int {
 		m.first = time.Now()
 	}
 	m.checksum.Add(fingerprint(partition, offset))
-	if m.job.Workload == latency {
+	if m.live {
 		m.clock(n, value)
 	}
 	if m.job.Sleep > 0 {
@@ -50,7 +56,7 @@ func (m *meter) clock(n int, value []byte) {
 	switch stored := m.job.Data.Records; {
 	case n == stored:
 		fmt.Println(readyPrefix)
-	case n > stored:
+	case n > stored && m.job.Workload == latency:
 		sent := time.Unix(0, int64(binary.BigEndian.Uint64(value)))
 		m.delays = append(m.delays, time.Since(sent))
 	}
@@ -61,6 +67,7 @@ func (m *meter) stop(at time.Time) {
 	m.result.Elapsed = at.Sub(m.first)
 	m.result.CPU = cpuTime() - m.cpuBefore
 	m.result.Allocs = allocations() - m.allocsBefore
+	m.result.Fetched = m.traffic.stop()
 }
 
 // watchIdle measures the process while nothing arrives.
@@ -73,7 +80,10 @@ func (m *meter) watchIdle() {
 
 func (m *meter) report() result {
 	r := m.result
-	r.Handled, r.Checksum, r.PeakRSS = m.handled.Load(), m.checksum.Load(), peakRSS()
+	r.Handled, r.Checksum, r.PeakRSS = m.handled.Load(), m.checksum.Load(), peakRSS(os.Getpid())
+	if r.PeakRSS == 0 {
+		r.PeakRSS = usage().Maxrss // macOS counts in bytes
+	}
 	if len(m.delays) > 0 {
 		warm := m.delays[len(m.delays)/10:]
 		slices.Sort(warm)
@@ -100,14 +110,5 @@ func allocations() uint64 {
 	return s.Mallocs
 }
 
-// peakRSS prefers /proc, because on Linux ru_maxrss starts at the parent's peak.
-func peakRSS() int64 {
-	status, _ := os.ReadFile("/proc/self/status")
-	if _, rest, ok := strings.Cut(string(status), "VmHWM:"); ok {
-		var kib int64
-		if _, err := fmt.Sscan(rest, &kib); err == nil {
-			return kib << 10
-		}
-	}
-	return usage().Maxrss // macOS counts in bytes
-}
+// peakRSS is zero without /proc. On Linux, ru_maxrss starts at the parent's peak.
+func peakRSS(pid int) int64 { return procNumber(pid, "status", "VmHWM:") << 10 }

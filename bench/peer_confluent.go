@@ -98,10 +98,12 @@ func consumerConfig(j job) kafka.ConfigMap {
 			"group.id":           j.Group,
 			"auto.offset.reset":  "earliest",
 			"enable.auto.commit": false,
+			"check.crcs":         true,
 		}
 	}
 	config := rdkafka.ConsumerConfig(driver.Settings{Brokers: j.Brokers}, j.Group)
 	config["enable.partition.eof"] = false // events that this loop has no use for
+	config["check.crcs"] = true
 	return config
 }
 

@@ -14,7 +14,6 @@ func runFranz(ctx context.Context, j job, m *meter) error {
 		kgo.ConsumerGroup(j.Group),
 		kgo.ConsumeTopics(j.Topic),
 		kgo.DisableAutoCommit(),
-		kgo.DisableFetchCRCValidation(), // librdkafka's default
 		kgo.FetchMaxWait(100*time.Millisecond),
 	)
 	if err != nil {

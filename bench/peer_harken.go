@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -11,6 +13,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/harken/harken/container"
+	franzdriver "github.com/harken/harken/container/franz"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/pgstore"
 )
@@ -32,7 +35,21 @@ func runHarken(ctx context.Context, j job, m *meter) error {
 	}
 
 	cfg := harkenConfig(j)
+	var retried atomic.Int64
 	switch j.Workload {
+	case retry:
+		failure := errors.New("the first delivery fails")
+		cfg.Handler = listener.HandlerFunc(func(_ context.Context, r *listener.Record) error {
+			if r.Topic != j.Topic {
+				retried.Add(1)
+				return nil
+			}
+			handle(r)
+			if r.Key == nil { // only the stored records have keys
+				return failure
+			}
+			return nil
+		})
 	case transact:
 		cfg.TransactionalID = "bench"
 		cfg.Handler = listener.HandlerFunc(func(ctx context.Context, r *listener.Record) error {
@@ -86,31 +103,46 @@ func runHarken(ctx context.Context, j job, m *meter) error {
 	case <-allHandled:
 	}
 	if j.partial() {
+		m.traffic.sample() // before the connections close
 		cancel()
 		err := <-ended
 		m.stop(lastCommit)
 		return err
 	}
-	for committed(c.Status()) < j.Records && len(ended) == 0 {
+	for int(retried.Load()) < j.retries() && len(ended) == 0 {
+		time.Sleep(20 * time.Millisecond)
+	}
+	for committed(c.Status()) < j.Records+j.retries() && len(ended) == 0 {
 		time.Sleep(200 * time.Microsecond)
 	}
 	m.stop(time.Now())
+	m.result.Retried = retried.Load()
 	if j.Workload == idle {
-		m.watchIdle()
+		err = watchIdleContainers(ctx, j, m, c)
 	}
 	cancel()
-	return <-ended
+	return errors.Join(err, <-ended)
 }
 
 func harkenConfig(j job) container.Config {
+	level := slog.LevelWarn
+	if j.Workload == retry {
+		level = slog.LevelError // each failure is a warning
+	}
 	cfg := container.Config{
-		Brokers:      j.Brokers,
-		Group:        j.Group,
-		Topics:       []string{j.Topic},
-		Workers:      j.Workers,
-		MaxInFlight:  j.MaxInFlight,
-		AsyncCommits: j.AsyncCommits,
-		Logger:       slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Brokers:          j.Brokers,
+		Group:            j.Group,
+		Topics:           []string{j.Topic},
+		Workers:          j.Workers,
+		MaxInFlight:      j.MaxInFlight,
+		MaxInFlightBytes: j.MaxInFlightBytes,
+		Concurrency:      j.Concurrency,
+		AsyncCommits:     j.AsyncCommits,
+		Logger:           slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})),
+	}
+	cfg.ErrorHandler.RetryTopics.Delays = j.RetryDelays
+	if j.Driver == franzGo {
+		cfg.Driver = franzdriver.Driver()
 	}
 	if j.ByKey {
 		cfg.Ordering = container.ByKey

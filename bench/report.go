@@ -11,18 +11,18 @@ import (
 // tables renders rs as Markdown. With all, targets that were not run have rows too.
 func tables(rs results, all bool) string {
 	var b strings.Builder
-	b.WriteString("| Measure | Median | Range | Rounds | Target | |\n|---|--:|--:|--:|---|---|\n")
+	b.WriteString("| Measure | Driver | Median | Range | Rounds | Target | |\n|---|---|--:|--:|--:|---|---|\n")
 	for _, t := range targets {
 		f := t.measure(rs[t.scenario].Rounds)
 		switch {
 		case f.rounds > 0:
-			fmt.Fprintf(&b, "| %s | %.2f%s | %.2f to %.2f | %d | %s | %s |\n", t.text, f.value, t.unit, f.low, f.high, f.rounds, t.want(), t.verdict(f))
-		case all:
-			fmt.Fprintf(&b, "| %s | | | | %s | %s |\n", t.text, t.want(), t.verdict(f))
+			fmt.Fprintf(&b, "| %s | %s | %s%s | %s | %d | %s | %s |\n", t.text, t.driver, rounded(f.value), t.unit, spread(f), f.rounds, t.want(), t.verdict(f))
+		case all && t.goal.met != nil:
+			fmt.Fprintf(&b, "| %s | %s | | | | %s | %s |\n", t.text, t.driver, t.want(), t.verdict(f))
 		}
 	}
 
-	b.WriteString("\n| Scenario | Run | Records/s | CPU µs a record | Allocations a record | Peak RSS, MiB | Records a commit | Also |\n|---|---|--:|--:|--:|--:|--:|---|\n")
+	b.WriteString("\n| Scenario | Run | Records/s | CPU µs a record | Allocations a record | Peak RSS, MiB | Bytes fetched over handled | Records a commit | Also |\n|---|---|--:|--:|--:|--:|--:|--:|---|\n")
 	var settings []string
 	taken := map[string][]string{}
 	for _, sc := range scenarios(1) {
@@ -50,6 +50,14 @@ func tables(rs results, all bool) string {
 	return b.String()
 }
 
+// spread is the range of f's rounds, if it has several.
+func spread(f figure) string {
+	if f.low == f.high && f.rounds == 1 {
+		return ""
+	}
+	return rounded(f.low) + " to " + rounded(f.high)
+}
+
 // cells are one side's medians. What was not measured is left blank.
 func cells(s side, rounds []round) []string {
 	cell := func(format string, value func(result) float64) string {
@@ -58,12 +66,13 @@ func cells(s side, rounds []round) []string {
 		}
 		return ""
 	}
-	memory := cell("%.0f", func(r result) float64 { return float64(r.PeakRSS) / (1 << 20) })
+	memory := cell("%.0f", result.peakMiB)
+	fetched := cell("%.2f", result.fetchRatio)
 	switch s.job.Workload {
 	case latency:
-		return []string{"", "", "", memory, "", cell("p99 %.2f ms", func(r result) float64 { return milliseconds(r.P99) })}
-	case idle:
-		return []string{"", "", "", memory, "", ""}
+		return []string{"", "", "", memory, fetched, "", cell("p99 %.2f ms", func(r result) float64 { return milliseconds(r.P99) })}
+	case idle, retry: // their pace is set for them
+		return []string{"", "", "", memory, fetched, "", ""}
 	}
 	also := cell("%.0f in flight", func(r result) float64 { return float64(r.InFlight) })
 	if s.job.Profile {
@@ -77,7 +86,7 @@ func cells(s side, rounds []round) []string {
 	})
 	return []string{
 		grouped(of(s.name, result.rate)(rounds).value),
-		cell("%.2f", result.cpuPerRecord), cell("%.2f", result.allocsPerRecord), memory, perCommit, also,
+		cell("%.2f", result.cpuPerRecord), cell("%.2f", result.allocsPerRecord), memory, fetched, perCommit, also,
 	}
 }
 

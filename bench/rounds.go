@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -20,6 +23,19 @@ func measureAll(ctx context.Context, o options, plan []scenario, progress io.Wri
 	if needs(func(j job) bool { return j.Peer == spring }) {
 		if err := buildSpring(ctx, o.root); err != nil {
 			return nil, err
+		}
+	}
+	dir, err := os.MkdirTemp("", "harken-bench-commands")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	commands := map[library]string{}
+	for _, l := range libraries {
+		if needs(func(j job) bool { return j.Workload == replay && j.Driver == l }) {
+			if commands[l], err = buildCommand(ctx, o.root, dir, l); err != nil {
+				return nil, err
+			}
 		}
 	}
 	postgres := given(o.postgres)
@@ -40,10 +56,13 @@ func measureAll(ctx context.Context, o options, plan []scenario, progress io.Wri
 	}
 	defer func() { err = errors.Join(err, c.close()) }()
 
-	r := &runner{cluster: c, root: o.root, postgres: postgres.address}
+	r := &runner{cluster: c, root: o.root, postgres: postgres.address, baseline: o.baseline, commands: commands}
 	fmt.Fprintln(progress, "filling topics and warming the broker up")
 	if err := r.warmUp(ctx, plan, o.size); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
+	}
+	if o.brokers == "" && !o.fake {
+		syscall.Sync() // or the topics would be written to disk during the first round
 	}
 	return r.runRounds(ctx, plan, setting(kind, o.size), deadline, progress)
 }
@@ -120,8 +139,12 @@ func (r *runner) runRound(ctx context.Context, sc scenario, n int, progress io.W
 			return nil, fmt.Errorf("%s, round %d, %s: %w", sc.name, n+1, s.name, err)
 		}
 		results[s.name] = res
-		fmt.Fprintf(progress, "%-12s %d/%d  %-26s %10s records/s  %5.1f s\n",
-			sc.name, n+1, sc.rounds, s.name, grouped(res.rate()), time.Since(start).Seconds())
+		fetched := ""
+		if ratio := res.fetchRatio(); !math.IsNaN(ratio) {
+			fetched = fmt.Sprintf("fetched %.2f×", ratio)
+		}
+		fmt.Fprintf(progress, "%-12s %d/%d  %-46s %10s records/s  %5.0f MiB  %5.1f s  %s\n",
+			sc.name, n+1, sc.rounds, s.name, grouped(res.rate()), res.peakMiB(), time.Since(start).Seconds(), fetched)
 	}
 	return results, nil
 }

@@ -15,13 +15,15 @@ import (
 )
 
 // runTimeout ends a run that has stalled.
-const runTimeout = 90 * time.Second
+const runTimeout = 3 * time.Minute
 
 // A runner gives jobs to child processes and checks their work.
 type runner struct {
 	cluster  *cluster
 	root     string // of the repository
 	postgres string
+	baseline string             // another checkout's build of this program
+	commands map[library]string // builds of the harken command
 }
 
 func (r *runner) run(ctx context.Context, j job) (res result, err error) {
@@ -32,6 +34,9 @@ func (r *runner) run(ctx context.Context, j job) (res result, err error) {
 	}
 	if j, err = r.prepare(ctx, j); err != nil {
 		return res, err
+	}
+	if j.Workload == replay {
+		return r.replay(ctx, j)
 	}
 	run := func() (err error) {
 		res, err = r.spawn(ctx, j)
@@ -54,11 +59,41 @@ func (r *runner) run(ctx context.Context, j job) (res result, err error) {
 			return res, fmt.Errorf("%d records are visible in the output, want %d", n, j.Records)
 		}
 	}
-	offsets, err := r.cluster.commitsOf(ctx, j)
+	offsets, err := r.cluster.commitsOf(ctx, j.Group, j.Topic)
 	if err != nil {
 		return res, err
 	}
-	return res, verify(j, res, offsets)
+	if err := verify(j, res, offsets); err != nil {
+		return res, err
+	}
+	if res.Stored, err = r.cluster.storedBytes(ctx, j.Topic, offsets); err != nil || j.Workload != retry {
+		return res, err
+	}
+	return r.addRetries(ctx, j, res)
+}
+
+// addRetries checks that each failed record came back once and was committed,
+// and adds the size of those copies to res.
+func (r *runner) addRetries(ctx context.Context, j job, res result) (result, error) {
+	suffix := j.retrySuffixes()[0]
+	offsets, err := r.cluster.commitsOf(ctx, j.Group+suffix, j.Topic+suffix)
+	if err != nil {
+		return res, err
+	}
+	if want := int64(j.retries()); res.Retried != want || sum(offsets) != want {
+		return res, fmt.Errorf("handled %d retries and committed %d, want %d of each", res.Retried, sum(offsets), want)
+	}
+	stored, err := r.cluster.storedBytes(ctx, j.Topic+suffix, offsets)
+	res.Stored += stored
+	return res, err
+}
+
+// sum counts the records below offsets.
+func sum(offsets map[int32]int64) (n int64) {
+	for _, next := range offsets {
+		n += max(0, next)
+	}
+	return n
 }
 
 // prepare gives j its topics and a new group.
@@ -68,10 +103,16 @@ func (r *runner) prepare(ctx context.Context, j job) (_ job, err error) {
 	if j.Records == 0 {
 		j.Records = j.Data.Records
 	}
-	switch j.Workload {
-	case latency:
-		j.Topic, err = c.newTopic(ctx, j.Data)
+	if j.live() || len(j.RetryDelays) > 0 {
+		if j.Topic, err = c.newTopic(ctx, j.Data); err != nil {
+			return j, err
+		}
+		for _, suffix := range j.retrySuffixes() {
+			err = errors.Join(err, c.create(ctx, j.Topic+suffix, j.Data.Partitions))
+		}
 		return j, err
+	}
+	switch j.Workload {
 	case transact:
 		if j.Output, err = c.newTopic(ctx, dataset{Partitions: j.Data.Partitions}); err != nil {
 			return j, err
@@ -107,9 +148,15 @@ func verify(j job, res result, offsets map[int32]int64) error {
 
 func (r *runner) spawn(ctx context.Context, j job) (res result, err error) {
 	var cmd *exec.Cmd
-	if j.Peer == spring {
+	switch {
+	case j.Peer == spring:
 		cmd = springCommand(ctx, r.root, j)
-	} else if cmd, err = childCommand(ctx, j); err != nil {
+	case j.Baseline:
+		cmd, err = commandFor(ctx, r.baseline, j)
+	default:
+		cmd, err = childCommand(ctx, j)
+	}
+	if err != nil {
 		return res, err
 	}
 	cmd.Stderr = os.Stderr
@@ -138,11 +185,16 @@ func childCommand(ctx context.Context, j job) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
+	return commandFor(ctx, self, j)
+}
+
+// commandFor gives j to a build of this program.
+func commandFor(ctx context.Context, program string, j job) (*exec.Cmd, error) {
 	text, err := json.Marshal(j)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, self)
+	cmd := exec.CommandContext(ctx, program)
 	cmd.Env = append(os.Environ(), jobVariable+"="+string(text))
 	return cmd, nil
 }

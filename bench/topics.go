@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	valueSize = 100
+	defaultValueSize = 100
 	// liveInterval is the time between records on a quiet topic.
 	liveInterval = 5 * time.Millisecond
 )
@@ -28,16 +29,20 @@ type cluster struct {
 	shared  map[dataset]string
 }
 
-func connect(brokers []string) (*cluster, error) {
-	client, err := kgo.NewClient(
+func newClient(brokers []string, options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(brokers...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerBatchMaxBytes(16<<10), // a Java producer's batch.size
+		kgo.ProducerBatchMaxBytes(16 << 10), // a Java producer's batch.size
 		kgo.ProducerLinger(0),
-		kgo.MetadataMinAge(50*time.Millisecond),
+		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.UnknownTopicRetries(100),
-	)
+	}, options...)...)
+}
+
+func connect(brokers []string) (*cluster, error) {
+	client, err := newClient(brokers)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +55,7 @@ func connect(brokers []string) (*cluster, error) {
 // close deletes the topics that c made.
 func (c *cluster) close() error {
 	defer c.client.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	_, err := c.admin.DeleteTopics(ctx, c.created...)
 	return err
@@ -73,21 +78,45 @@ func (c *cluster) topicOf(ctx context.Context, d dataset) (string, error) {
 	return topic, err
 }
 
+func (c *cluster) create(ctx context.Context, topic string, partitions int) error {
+	if _, err := c.admin.CreateTopic(ctx, int32(partitions), -1, nil, topic); err != nil {
+		return fmt.Errorf("creating topic %s: %w", topic, err)
+	}
+	c.created = append(c.created, topic)
+	return nil
+}
+
 // newTopic fills the partitions evenly, with keys drawn at random from those
 // that belong to each.
 func (c *cluster) newTopic(ctx context.Context, d dataset) (string, error) {
 	topic := c.newName()
-	if _, err := c.admin.CreateTopic(ctx, int32(d.Partitions), -1, nil, topic); err != nil {
-		return "", fmt.Errorf("creating topic %s: %w", topic, err)
+	if err := c.create(ctx, topic, d.Partitions); err != nil {
+		return "", err
 	}
-	c.created = append(c.created, topic)
-	random, value := rand.New(rand.NewPCG(1, 1)), make([]byte, valueSize)
-	outcome := kgo.AbortingFirstErrPromise(c.client)
+	if d.Letters {
+		if err := c.create(ctx, sourceOf(topic), d.Partitions); err != nil {
+			return "", err
+		}
+	}
+	producer := c.client
+	if d.Zstd {
+		compressing, err := newClient(c.brokers, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(1<<20))
+		if err != nil {
+			return "", err
+		}
+		defer compressing.Close()
+		producer = compressing
+	}
+	random, value := rand.New(rand.NewPCG(1, 1)), d.value()
+	outcome := kgo.AbortingFirstErrPromise(producer)
 	for i := range d.Records {
 		partition := i % d.Partitions
 		key := random.IntN(d.Keys/d.Partitions)*d.Partitions + partition
 		r := &kgo.Record{Topic: topic, Partition: int32(partition), Key: binary.BigEndian.AppendUint64(nil, uint64(key)), Value: value}
-		c.client.Produce(ctx, r, outcome.Promise())
+		if d.Letters {
+			r.Headers = letterHeaders(sourceOf(topic), partition, i/d.Partitions)
+		}
+		producer.Produce(ctx, r, outcome.Promise())
 	}
 	if err := outcome.Err(); err != nil {
 		return "", fmt.Errorf("filling topic %s: %w", topic, err)
@@ -95,12 +124,20 @@ func (c *cluster) newTopic(ctx context.Context, d dataset) (string, error) {
 	return topic, nil
 }
 
-// trickle sends the records that a latency run times, each with the time at
+func (d dataset) value() []byte {
+	value := make([]byte, cmp.Or(d.ValueSize, defaultValueSize))
+	_, _ = rand.NewChaCha8([32]byte{}).Read(value[:d.Random]) // it never fails
+	return value
+}
+
+// trickle sends the records that a live run waits for, each with the time at
 // which it was handed to the producer.
 func (c *cluster) trickle(ctx context.Context, j job) error {
+	tick := time.NewTicker(liveInterval)
+	defer tick.Stop()
 	for i := range j.Records - j.Data.Records {
-		time.Sleep(liveInterval)
-		r := &kgo.Record{Topic: j.Topic, Partition: int32(i % j.Data.Partitions), Value: make([]byte, valueSize)}
+		<-tick.C
+		r := &kgo.Record{Topic: j.Topic, Partition: int32(i % j.Data.Partitions), Value: j.Data.value()}
 		binary.BigEndian.PutUint64(r.Value, uint64(time.Now().UnixNano()))
 		if err := c.client.ProduceSync(ctx, r).FirstErr(); err != nil {
 			return err
@@ -109,17 +146,60 @@ func (c *cluster) trickle(ctx context.Context, j job) error {
 	return nil
 }
 
-// commitsOf returns the offsets that the broker has for j's group, by partition.
-func (c *cluster) commitsOf(ctx context.Context, j job) (map[int32]int64, error) {
-	fetched, err := c.admin.FetchOffsets(kadm.RequireStable(ctx), j.Group)
+// commitsOf returns the offsets that the broker has for a group, by partition.
+func (c *cluster) commitsOf(ctx context.Context, group, topic string) (map[int32]int64, error) {
+	fetched, err := c.admin.FetchOffsets(kadm.RequireStable(ctx), group)
 	if err != nil {
 		return nil, err
 	}
 	offsets := map[int32]int64{}
-	for partition, o := range fetched[j.Topic] {
+	for partition, o := range fetched[topic] {
 		offsets[partition] = o.At
 	}
 	return offsets, fetched.Error()
+}
+
+// endsOf returns each partition's next offset, which is also its number of records.
+func (c *cluster) endsOf(ctx context.Context, topic string) (map[int32]int64, error) {
+	listed, err := c.admin.ListEndOffsets(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	ends := map[int32]int64{}
+	for partition, o := range listed[topic] {
+		ends[partition] = o.Offset
+	}
+	return ends, listed.Error()
+}
+
+// storedBytes returns the size in the broker's log of the records below offsets.
+// A fetch carries them in the same form. A topic's records are all alike, so part
+// of a partition counts in proportion.
+func (c *cluster) storedBytes(ctx context.Context, topic string, offsets map[int32]int64) (total int64, err error) {
+	ends, err := c.endsOf(ctx, topic)
+	if err != nil {
+		return 0, err
+	}
+	var partitions kadm.TopicsSet
+	for partition := range ends {
+		partitions.Add(topic, partition)
+	}
+	brokers, err := c.admin.DescribeAllLogDirs(ctx, partitions)
+	if err != nil {
+		return 0, fmt.Errorf("asking for the size of topic %s: %w", topic, err)
+	}
+	sizes := map[int32]int64{}
+	for _, dirs := range brokers {
+		dirs.EachPartition(func(p kadm.DescribedLogDirPartition) {
+			sizes[p.Partition] = max(sizes[p.Partition], p.Size) // each replica has one
+		})
+	}
+	for partition, next := range offsets {
+		if next > 0 {
+			total += sizes[partition] * next / ends[partition]
+		}
+	}
+	return total, nil
 }
 
 // countCommitted counts what a read_committed consumer sees in a topic.

@@ -2,6 +2,7 @@ package bench;
 
 import com.sun.management.OperatingSystemMXBean;
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -29,7 +30,8 @@ public final class Peer {
         final long records;
         final CountDownLatch done = new CountDownLatch(1);
         final long cpuBefore = OS.getProcessCpuTime();
-        long handled, checksum, commits, first, nanos, cpu;
+        final long readBefore = bytesRead();
+        long handled, checksum, commits, first, nanos, cpu, fetched;
 
         Pass(long records) {
             this.records = records;
@@ -47,6 +49,7 @@ public final class Peer {
             if (handled >= records && done.getCount() > 0) {
                 nanos = System.nanoTime() - first;
                 cpu = OS.getProcessCpuTime() - cpuBefore;
+                fetched = bytesRead() - readBefore;
                 done.countDown();
             }
         }
@@ -81,7 +84,7 @@ public final class Peer {
         Pass p = read(args[0], args[1], args[2], records);
         System.out.println("{\"handled\":" + p.handled + ",\"checksum\":" + Long.toUnsignedString(p.checksum)
                 + ",\"commits\":" + p.commits + ",\"elapsed\":" + p.nanos + ",\"cpu\":" + p.cpu
-                + ",\"peakRSS\":" + peakRSS() + "}");
+                + ",\"peakRSS\":" + 1024 * procNumber("status", "VmHWM:") + ",\"fetched\":" + p.fetched + "}");
     }
 
     private static Pass read(String brokers, String topic, String group, long records) throws InterruptedException {
@@ -93,7 +96,7 @@ public final class Peer {
         config.put("enable.auto.commit", false);
         config.put("max.poll.records", 500);
         config.put("fetch.max.wait.ms", 100);
-        config.put("check.crcs", false); // librdkafka's default
+        config.put("check.crcs", true);
         config.put("receive.buffer.bytes", -1); // the kernel's choice, as for the other peers
         config.put("interceptor.classes", Commits.class.getName());
         config.put("bench.pass", pass);
@@ -110,12 +113,21 @@ public final class Peer {
         return pass;
     }
 
-    /** In bytes, or 0 without /proc. */
-    private static long peakRSS() throws IOException {
-        Path status = Path.of("/proc/self/status");
-        if (!Files.exists(status)) return 0;
-        for (String line : Files.readAllLines(status)) {
-            if (line.startsWith("VmHWM:")) return 1024 * Long.parseLong(line.replaceAll("\\D", ""));
+    /** Java reads sockets with read(2). After the first pass it reads little else. */
+    private static long bytesRead() {
+        return procNumber("io", "rchar:");
+    }
+
+    /** The number after a label in a file of /proc/self, or 0 if there is none. */
+    private static long procNumber(String file, String label) {
+        Path path = Path.of("/proc/self", file);
+        if (!Files.exists(path)) return 0;
+        try {
+            for (String line : Files.readAllLines(path)) {
+                if (line.startsWith(label)) return Long.parseLong(line.replaceAll("\\D", ""));
+            }
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
         }
         return 0;
     }
