@@ -41,12 +41,19 @@ func (c *ListenerContainer) Ready() error {
 
 func (c *ListenerContainer) ask(question func(*member.Supervisor) error) error {
 	var errs []error
-	for _, m := range c.running() {
+	for _, cause := range causes(c.running(), question) {
+		errs = append(errs, fmt.Errorf("container: %w", cause))
+	}
+	return errors.Join(errs...)
+}
+
+// causes returns the errors with which members answer question, each cause once.
+func causes(members []*member.Supervisor, question func(*member.Supervisor) error) (errs []error) {
+	for _, m := range members {
 		err := question(m)
 		if err == nil {
 			continue
 		}
-		err = fmt.Errorf("container: %w", err)
 		sameCause := func(other error) bool {
 			return other.Error() == err.Error() || errors.Is(other, member.ErrUnreachable) && errors.Is(err, member.ErrUnreachable)
 		}
@@ -54,7 +61,7 @@ func (c *ListenerContainer) ask(question func(*member.Supervisor) error) error {
 			errs = append(errs, err)
 		}
 	}
-	return errors.Join(errs...)
+	return errs
 }
 
 // HealthHandler serves probes under any prefix, by the path's last element:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/engine"
@@ -45,6 +46,9 @@ type Status struct {
 	// which may long since have passed. It is nil if there has been none.
 	LastError   error
 	LastErrorAt time.Time
+	// Waiting says, for people, what keeps a running container from being ready,
+	// such as a broker or its group. It is empty if nothing does. Its wording may change.
+	Waiting string
 	// Partitions are those assigned, retry topics' included, by topic and number.
 	Partitions []PartitionStatus
 }
@@ -98,6 +102,13 @@ func (c *ListenerContainer) Status() Status {
 	}
 	if err != nil {
 		s.LastError = err
+	}
+	if s.State == Running {
+		var texts []string
+		for _, cause := range causes(members, (*member.Supervisor).Ready) {
+			texts = append(texts, cause.Error())
+		}
+		s.Waiting = strings.Join(texts, "\n")
 	}
 	slices.SortFunc(s.Partitions, func(a, b PartitionStatus) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))

@@ -10,6 +10,7 @@ type statusJSON struct {
 	LastPoll    time.Time         `json:"last_poll,omitzero"`
 	LastError   string            `json:"last_error,omitempty"`
 	LastErrorAt time.Time         `json:"last_error_at,omitzero"`
+	Waiting     string            `json:"waiting,omitempty"`
 	Partitions  []PartitionStatus `json:"partitions"`
 }
 
@@ -29,7 +30,10 @@ type partitionJSON struct {
 // MarshalJSON writes s as [ListenerContainer.HealthHandler] serves it. The form is
 // for other programs: it does not unmarshal into a Status.
 func (s Status) MarshalJSON() ([]byte, error) {
-	out := statusJSON{State: s.State, LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Partitions: append([]PartitionStatus{}, s.Partitions...)}
+	out := statusJSON{
+		State: s.State, LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Waiting: s.Waiting,
+		Partitions: append([]PartitionStatus{}, s.Partitions...),
+	}
 	if s.LastError != nil {
 		out.LastError = s.LastError.Error()
 	}

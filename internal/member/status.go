@@ -74,7 +74,8 @@ func (m *member) ready() (err error) {
 		case m.watcher.unreachable != nil:
 			err = fmt.Errorf("%w: %w", ErrUnreachable, m.watcher.unreachable)
 		case m.poller.membership == joining:
-			err = fmt.Errorf("waiting to join group %q", m.cfg.Group)
+			err = fmt.Errorf("waiting to join group %q; after a crash or a long outage, that may last until "+
+				"the session of a member that has gone times out", m.cfg.Group)
 		case waited >= StarvedAfter+m.cfg.FetchWait:
 			err = fmt.Errorf("the broker has records for %v, but the client delivers none", starved)
 		}
