@@ -56,7 +56,8 @@ func TestAForwardToARetryTopicIsOneWarning(t *testing.T) {
 	r.Fill(r.Source, 0, 1)
 	r.Start(cfg)
 	r.WaitOffset(0, 1)
-	r.WaitLog("sent to a retry topic", "to="+r.Source+"-retry")
+	r.WaitLog("sent to a retry topic")
+	wantLines(t, r, 1, "level=INFO", "to="+r.Source+"-retry")
 	wantLines(t, r, 1, errDeclined.Error())
 	wantLines(t, r, 1, "level=WARN", "topic="+r.Source+" partition=0 offset=0")
 }
