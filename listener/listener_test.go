@@ -161,12 +161,42 @@ func TestRouting(t *testing.T) {
 	}
 }
 
+func TestAMissingRouteHasATypeAndMayHaveAFallback(t *testing.T) {
+	byType := listener.RouteByHeader("type", map[string]listener.Handler{"paid": failWith(io.EOF)})
+	router := listener.RouteByTopic(map[string]listener.Handler{"orders": byType})
+	withFallback := listener.Fallback(failWith(io.ErrClosedPipe))(router)
+	retry := &source{chain: delivery.Chain{SourceTopic: "orders"}}
+	order := func(kind string) *listener.Record {
+		return retry.bind(listener.Record{Topic: "orders-retry", Headers: listener.Headers{{Key: "type", Value: []byte(kind)}}})
+	}
+	for text, tt := range map[string]struct {
+		r    *listener.Record
+		want listener.NoRouteError
+	}{
+		`topic "refunds"`:                {&listener.Record{Topic: "refunds"}, listener.NoRouteError{Topic: "refunds"}},
+		`a record without header "type"`: {&listener.Record{Topic: "orders"}, listener.NoRouteError{Topic: "orders", Header: "type", Absent: true}},
+		`the value of header "type"`:     {order("lost"), listener.NoRouteError{Topic: "orders", Header: "type"}},
+	} {
+		err := router.Handle(t.Context(), tt.r)
+		if got, ok := errors.AsType[*listener.NoRouteError](err); !ok || *got != tt.want || err.Error() != "listener: no route for "+text {
+			t.Errorf("got %#v (%[1]v); want %+v", err, tt.want)
+		}
+		if err := withFallback.Handle(t.Context(), tt.r); !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("%s: got %v; want the fallback's error", text, err)
+		}
+	}
+	if err := withFallback.Handle(t.Context(), order("paid")); !errors.Is(err, io.EOF) {
+		t.Errorf("got %v; want the route's own error", err)
+	}
+}
+
 func TestNilFunctionsAreRefusedAtOnce(t *testing.T) {
 	for name, build := range map[string]func(){
 		"JSON":         func() { listener.JSON[int](nil) },
 		"JSONBatch":    func() { listener.JSONBatch[int](nil) },
 		"Filter":       func() { listener.Filter(nil) },
 		"FilterBatch":  func() { listener.FilterBatch(nil) },
+		"Fallback":     func() { listener.Fallback(nil) },
 		"RouteByTopic": func() { listener.RouteByTopic(map[string]listener.Handler{"a": nil}) },
 	} {
 		t.Run(name, func(t *testing.T) {

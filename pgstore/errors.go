@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -42,6 +43,28 @@ func sqlState(err error) string {
 		return e.Code
 	}
 	return ""
+}
+
+// IsOutage reports whether err, from pgx, is no fault of a record: the server is
+// down, starting, read-only after a failover or out of resources, the connection
+// broke, or the transaction met a deadlock or a serialization failure. It is for
+// errorhandler.Policy.Outage, where a handler uses a pool of its own. A [Store]
+// recognises the outages of its own transactions.
+//
+// It is false for a refused login, and for a statement that outlasts its context.
+// It is false too for a bare [io.ErrUnexpectedEOF] or network error, which need not
+// be PostgreSQL's. pgx may return one as a connection breaks, so allow a record
+// more than one attempt.
+func IsOutage(err error) bool { return isOutage(err) || brokeInPgx(err) }
+
+// brokeInPgx reports whether err is a connection that broke while pgx used it.
+func brokeInPgx(err error) bool {
+	type pgxError interface {
+		error
+		SafeToRetry() bool
+	}
+	fromPgx := is[pgxError](err) || is[*pgconn.PrepareError](err)
+	return fromPgx && isTransport(err) && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled)
 }
 
 // isOutage reports whether err is known to come from PostgreSQL, and to pass

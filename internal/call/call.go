@@ -71,7 +71,7 @@ func (in Invocation) Run(ctx context.Context) (err error) {
 	return c.Handler.Handle(ctx, in.Last)
 }
 
-// Handle gives r to the Handler.
+// Handle gives r to the Handler. Both arguments come from [Records.ForHandler].
 func (c *Caller) Handle(ctx context.Context, r *listener.Record) failure.Outcome {
 	var span telemetry.Call
 	if c.Telemetry.Active() {
@@ -82,7 +82,7 @@ func (c *Caller) Handle(ctx context.Context, r *listener.Record) failure.Outcome
 
 // HandleBatch gives rs to the BatchHandler.
 func (c *Caller) HandleBatch(ctx context.Context, rs []*listener.Record) failure.Outcome {
-	ctx, span := c.Telemetry.StartCall(ctx, rs, true)
+	ctx, span := c.Telemetry.StartCall(logging.WithBatch(ctx, rs), rs, true)
 	return c.run(ctx, Invocation{Last: rs[len(rs)-1], caller: c, batch: rs}, &span)
 }
 
@@ -110,7 +110,7 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 	case failure.ToRetryTopic:
 		in.recover = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
 	}
-	ctx, span := c.Telemetry.StartRecovery(ctx, r)
+	ctx, span := c.Telemetry.StartRecovery(logging.WithRecord(ctx, r), r)
 	o := c.run(ctx, in, &span)
 	switch {
 	case o.Verdict != failure.Success:

@@ -1,6 +1,6 @@
 // Package delivery is the hidden link between a handler and whoever called it.
 // A record carries a [Ticket] for its acks, and a call's context carries a
-// [Sender]. The container and listenertest fill them in; listener and
+// [Sender] and a [LoggerFunc]. The container and listenertest fill them in; listener and
 // errorhandler use them.
 package delivery
 
@@ -43,6 +43,7 @@ type Chain struct {
 type Ticket struct {
 	Source        Source
 	Offset        int64
+	Attempt       int32
 	LogAppendTime bool // the broker, not the producer, set the timestamp
 }
 

@@ -1,4 +1,5 @@
-// Package logging keeps a storm of failures from flooding a member's log.
+// Package logging keeps a storm of failures from flooding a member's log, and
+// gives each call a logger that names its records.
 package logging
 
 import (

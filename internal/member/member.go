@@ -31,6 +31,7 @@ import (
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
+	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -139,7 +140,7 @@ type member struct {
 // will close its clients.
 func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 	cfg := &l.cfg
-	ctx = context.WithoutCancel(ctx)
+	ctx = logging.WithLogger(context.WithoutCancel(ctx), l.log.Logger)
 	if cfg.Sender != nil {
 		ctx = delivery.WithSender(ctx, cfg.Telemetry.Sender(cfg.Sender))
 	}

@@ -67,7 +67,8 @@ func (ws *workers) call(c *schedule.Call, records *call.Records) failure.Outcome
 	case c.Failure != nil:
 		return ws.caller.Recover(c.Context, record(c.Records[0]), c.Failure, c.Retryable)
 	case ws.caller.BatchHandler == nil:
-		return ws.caller.Handle(c.Context, record(c.Records[0]))
+		en := c.Records[0]
+		return ws.caller.Handle(records.ForHandler(c.Context, &en.Message, en.Attempt(), en.Reading.Source))
 	}
 	batch := make([]*listener.Record, len(c.Records))
 	for i, en := range c.Records {
@@ -82,7 +83,11 @@ type source struct {
 	reading *schedule.Reading
 }
 
+var _ call.NamedSource = (*source)(nil)
+
 func (s *source) Chain() delivery.Chain { return s.cfg.Plan.Chain(s.reading.Name().Topic, s.cfg.Level) }
+
+func (s *source) TopicPartition() listener.TopicPartition { return s.reading.Name() }
 
 func (s *source) Ack(offset int64, kind delivery.AckKind) (err error) {
 	var reply <-chan error

@@ -5,10 +5,12 @@ package listenertest
 import (
 	"bytes"
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/listener"
 )
 
@@ -20,6 +22,8 @@ type Recorder struct {
 	AckErr error
 	// SendErr, if set, is returned by every send, which then has no effect.
 	SendErr error
+	// Logger, if set, is what [listener.Logger] starts from.
+	Logger *slog.Logger
 
 	mu    sync.Mutex
 	bound []*binding
@@ -30,7 +34,23 @@ type Recorder struct {
 // Context returns a context for a handler or recoverer, in which
 // [listener.Send] and dead letters go to rec.
 func (rec *Recorder) Context(parent context.Context) context.Context {
+	if rec.Logger != nil {
+		parent = logging.WithLogger(parent, rec.Logger)
+	}
 	return delivery.WithSender(parent, sender{rec})
+}
+
+// ContextFor is [Recorder.Context] for a call with the given records, which
+// [listener.Logger] then names. More than one count as a batch.
+func (rec *Recorder) ContextFor(parent context.Context, rs ...*listener.Record) context.Context {
+	ctx := rec.Context(parent)
+	switch len(rs) {
+	case 0:
+		return ctx
+	case 1:
+		return logging.WithRecord(ctx, rs[0])
+	}
+	return logging.WithBatch(ctx, rs)
 }
 
 // Record returns a copy of r whose acks go to rec. An Attempt of 0 becomes 1.

@@ -81,7 +81,7 @@ func RetryOrigin[H Like](hs []H) Origin { return origin(hs, retrying) }
 
 func origin[H Like](hs []H, f *family) Origin {
 	return Origin{
-		Topic:     decodeTopic(last(hs, f.topic)),
+		Topic:     DecodeTopic(last(hs, f.topic)),
 		Partition: int32(decodeNatural(last(hs, f.partition), 4)),
 		Offset:    decodeNatural(last(hs, f.offset), 8),
 		Timestamp: fromMillis(decodeNatural(last(hs, f.timestamp), 8)),

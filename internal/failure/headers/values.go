@@ -44,8 +44,8 @@ func decodeNatural(b []byte, size int) int64 {
 	return max(n, -1)
 }
 
-// decodeTopic returns b if Kafka would take it as a topic's name, else "".
-func decodeTopic(b []byte) string {
+// DecodeTopic returns b if Kafka would take it as a topic's name, else "".
+func DecodeTopic(b []byte) string {
 	if len(b) > maxTopicBytes || string(b) == "." || string(b) == ".." {
 		return ""
 	}

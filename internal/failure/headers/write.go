@@ -135,7 +135,7 @@ func (f Failure) originHeaders(names *family) []Header {
 func (f *family) wellFormed(h Header) bool {
 	switch h.Key {
 	case f.topic:
-		return decodeTopic(h.Value) != ""
+		return DecodeTopic(h.Value) != ""
 	case f.partition:
 		return len(h.Value) == 4
 	case f.offset, f.timestamp:
