@@ -227,6 +227,6 @@ func TestNoRecordIsUsedTwice(t *testing.T) {
 		if r.Offset != int64(i) || r.Attempt != i+1 || len(r.Value) != 100*(i%13) {
 			t.Errorf("record %d has offset %d, attempt %d and %d bytes", i, r.Offset, r.Attempt, len(r.Value))
 		}
-		expect.Equal(t, "its ticket", *delivery.TicketOf(r), delivery.Ticket{Offset: int64(i), LogAppendTime: i%2 == 0})
+		expect.Equal(t, "its ticket", *delivery.TicketOf(r), delivery.Ticket{Offset: int64(i), Attempt: int32(i + 1), LogAppendTime: i%2 == 0})
 	}
 }
