@@ -24,10 +24,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-)
+	"regexp"
+	"strings"
 
-// maxSize is the size of the largest file, in bytes.
-const maxSize = 1 << 20
+	"github.com/harken/harken/internal/configfile"
+)
 
 // Load reads the file at path, as [Parse] does.
 func Load(path string) (map[string]string, error) {
@@ -55,16 +56,28 @@ func Parse(r io.Reader) (map[string]string, error) {
 }
 
 func read(r io.Reader) (map[string]string, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	text, err := configfile.Text(r)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxSize {
-		return nil, fmt.Errorf("larger than the limit of %d MiB; keep certificates in files of their own", maxSize>>20)
+	settings := map[string]string{}
+	for p, err := range configfile.Properties(text) {
+		if !isSetting(p) {
+			return nil, fmt.Errorf("line %d: want name=value; if it goes on from the line above, end that line with a backslash", p.Line)
+		}
+		if err != nil {
+			return nil, err
+		}
+		settings[p.Name] = p.Value
 	}
-	text, err := decode(data)
-	if err != nil {
-		return nil, err
-	}
-	return parse(text)
+	return settings, nil
+}
+
+var settingName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]*$`)
+
+// isSetting reports whether p can be a client's setting. Java takes any line for
+// one. We refuse one that cannot be, such as a stray line of a private key, which
+// would otherwise be quoted later as an unknown name.
+func isSetting(p configfile.Property) bool {
+	return settingName.MatchString(p.Name) && (!p.Bare || strings.Contains(p.Name, "."))
 }

@@ -35,6 +35,17 @@ var renamed = map[string]string{
 
 func usualName(name string) string { return cmp.Or(renamed[name], name) }
 
+// Spellings returns all the names of the property called name, the usual one first.
+func Spellings(name string) []string {
+	all := []string{usualName(name)}
+	for other, usual := range renamed {
+		if usual == all[0] {
+			all = append(all, other)
+		}
+	}
+	return all
+}
+
 // A refusal is for a setting whose passing over would change who the client is
 // or where its records go.
 type refusal struct {

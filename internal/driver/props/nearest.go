@@ -22,3 +22,13 @@ var translatedAway = []string{
 	"sasl.jaas.config", "sasl.login.callback.handler.class", "ssl.keystore.certificate.chain", "ssl.keystore.key",
 	"ssl.keystore.type", "ssl.truststore.certificates", "ssl.truststore.type",
 }
+
+// Unknown reports whether name is a property neither of Java's client nor of
+// librdkafka. If so, near is the one that it is a slip for, or "".
+func Unknown(name string) (near string, unknown bool) {
+	out, _, _ := Translate(map[string]string{name: ""})
+	if _, kept := out[name]; !kept || Known(name) {
+		return "", false
+	}
+	return nearest(name), true
+}

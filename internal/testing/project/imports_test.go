@@ -12,7 +12,7 @@ func TestAServiceCompilesInNoToolOrSDK(t *testing.T) {
 		t.Fatalf("the list lacks the binding: %v", deps)
 	}
 	for _, dep := range deps {
-		for _, banned := range []string{"github.com/twmb/", "github.com/jackc/", "github.com/spf13/", "go.opentelemetry.io/otel/sdk", "go.uber.org/goleak"} {
+		for _, banned := range []string{"github.com/twmb/", "github.com/jackc/", "github.com/spf13/", "go.opentelemetry.io/otel/sdk", "go.uber.org/goleak", "go.yaml.in/"} {
 			if strings.HasPrefix(dep, banned) {
 				t.Errorf("a service would compile in %s", dep)
 			}

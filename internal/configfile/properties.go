@@ -1,8 +1,9 @@
-package properties
+package configfile
 
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,54 +14,71 @@ import (
 // byte order mark, which is not only at the start when files were joined.
 const space = " \t\f\u00A0" + byteOrderMark
 
-func parse(text string) (map[string]string, error) {
-	settings := map[string]string{}
-	lines := strings.Split(text, "\n")
-	for i := 0; i < len(lines); i++ {
-		line, number := strings.Trim(lines[i], space), i+1
-		if line == "" || line[0] == '#' || line[0] == '!' {
-			continue
-		}
-		name, part, ok := cutName(line)
-		if !ok {
-			return nil, fmt.Errorf("line %d: want name=value; if it goes on from the line above, end that line with a backslash", number)
-		}
-		if isWindowsPath(name, part) {
-			settings[name] = unquote(name, part)
-			continue
-		}
-		var value strings.Builder
-		for continues(part) {
-			value.WriteString(part[:len(part)-1])
-			part = ""
-			if i++; i < len(lines) {
-				part = strings.Trim(lines[i], space)
-			}
-		}
-		value.WriteString(part)
-		var err error
-		if settings[name], err = unescape(unquote(name, strings.TrimRight(value.String(), space))); err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		}
-	}
-	return settings, nil
+// A Property is one setting of a .properties file.
+type Property struct {
+	Name, Value string
+	Line        int  // where it begins, from 1
+	Bare        bool // the line has a name and nothing else
+	Document    int  // how many of Spring Boot's separators, #---, come before it
 }
 
-var settingName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]*$`)
+// Properties yields the settings in text, in order. It ends after an error.
+func Properties(text string) iter.Seq2[Property, error] {
+	return func(yield func(Property, error) bool) {
+		lines, document := strings.Split(text, "\n"), 0
+		for i := 0; i < len(lines); i++ {
+			line := strings.Trim(lines[i], space)
+			if line == "#---" || line == "!---" {
+				document++
+			}
+			if line == "" || line[0] == '#' || line[0] == '!' {
+				continue
+			}
+			p := Property{Line: i + 1, Document: document}
+			var first string
+			p.Name, first, p.Bare = cutName(line)
+			value, used, err := readValue(p.Name, first, lines[i+1:])
+			if err != nil {
+				yield(p, fmt.Errorf("line %d: %w", p.Line, err))
+				return
+			}
+			if p.Value, i = value, i+used; !yield(p, nil) {
+				return
+			}
+		}
+	}
+}
 
-// cutName splits a line at its separator. Java takes any line for a setting. We
-// refuse one that cannot be, such as a stray line of a private key, which would
-// otherwise be quoted later as an unknown name.
-func cutName(line string) (name, value string, ok bool) {
+// cutName splits a line at its separator.
+func cutName(line string) (name, value string, bare bool) {
 	end := strings.IndexAny(line, "=:"+space)
 	if end < 0 {
-		return line, "", settingName.MatchString(line) && strings.Contains(line, ".")
+		return line, "", true
 	}
 	name, value = line[:end], strings.TrimLeft(line[end:], space)
 	if strings.HasPrefix(value, "=") || strings.HasPrefix(value, ":") {
 		value = strings.TrimLeft(value[1:], space)
 	}
-	return name, value, settingName.MatchString(name)
+	return name, value, false
+}
+
+// readValue returns the value that begins with part, and how many of the
+// following lines continue it.
+func readValue(name, part string, following []string) (value string, used int, err error) {
+	if isWindowsPath(name, part) {
+		return unquote(name, part), 0, nil
+	}
+	var b strings.Builder
+	for ; continues(part); used++ {
+		b.WriteString(part[:len(part)-1])
+		part = ""
+		if used < len(following) {
+			part = strings.Trim(following[used], space)
+		}
+	}
+	b.WriteString(part)
+	value, err = unescape(unquote(name, strings.TrimRight(b.String(), space)))
+	return value, used, err
 }
 
 // continues reports whether s ends in a backslash that is not itself escaped.
@@ -69,7 +87,7 @@ func continues(s string) bool {
 }
 
 var (
-	pathSetting = regexp.MustCompile(`\.(location|file|keytab)$`)
+	pathSetting = regexp.MustCompile(`([._-]location|Location|\.file|\.keytab)\]?$`)
 	// pathEscapes are those that a path written for Java may hold.
 	pathEscapes = regexp.MustCompile(`\\([\\:=#! ]|u[0-9A-Fa-f]{4}|$)`)
 )
@@ -79,7 +97,7 @@ func isWindowsPath(name, value string) bool {
 	return pathSetting.MatchString(name) && strings.Contains(pathEscapes.ReplaceAllString(value, ""), `\`)
 }
 
-var credential = regexp.MustCompile(`(password|passphrase|secret)$`)
+var credential = regexp.MustCompile(`(?i)(password|passphrase|secret)\]?$`)
 
 // unquote drops quotation marks around a whole value. Java keeps them, but only
 // in a credential could they be meant.

@@ -1,17 +1,35 @@
-package properties
+// Package configfile reads files of settings as people save them: their text,
+// and the syntax of java.util.Properties. No error quotes the file.
+package configfile
 
 import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
+// maxSize is the size of the largest file, in bytes.
+const maxSize = 1 << 20
+
+// Text returns the text in r, which may hold up to 1 MiB, with every line ending in LF.
+func Text(r io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxSize {
+		return "", fmt.Errorf("larger than the limit of %d MiB; keep certificates in files of their own", maxSize>>20)
+	}
+	return decode(data)
+}
+
 var errNotText = errors.New("not text in UTF-8, Latin-1, or UTF-16 with a byte order mark; save it as UTF-8")
 
-// decode returns the text of a file, with every line ending in LF.
 func decode(data []byte) (string, error) {
 	var text string
 	switch {
