@@ -21,6 +21,7 @@ const (
 // check finds what is wrong with the fields as the user set them.
 func (s *settings) check(p *problems) {
 	s.checkRequired(p)
+	s.checkAssignment(p)
 	s.checkNumbers(p)
 	s.checkModes(p)
 	s.checkPolicy(p)
@@ -31,8 +32,10 @@ func (s *settings) check(p *problems) {
 func (s *settings) checkRequired(p *problems) {
 	p.need(len(s.Brokers) > 0, `Brokers is empty; name at least one, such as "localhost:9092"`)
 	p.need(!slices.ContainsFunc(s.Brokers, isBlank), "Brokers has an empty entry; give each as host:port")
-	p.need(!isBlank(s.Group), "Group is empty; name the consumer group that shares this work and its offsets")
-	p.need(len(s.Topics) > 0 || s.TopicPattern != "", "Topics is empty; name at least one, or set TopicPattern")
+	p.need(s.Name == "" || !isBlank(s.Name), "Name is blank; give it a word, or remove it")
+	p.need(!isBlank(s.Group) || s.GroupType == NoGroup, "Group is empty; name the consumer group that shares this work and its offsets")
+	p.need(len(s.Topics) > 0 || s.TopicPattern != "" || len(s.Partitions) > 0, "Topics is empty; name at least one, or set TopicPattern or Partitions")
+	p.need(len(s.Partitions) == 0 || len(s.Topics) == 0 && s.TopicPattern == "", "Partitions is set together with Topics or TopicPattern; keep one")
 	p.need(len(s.Topics) == 0 || s.TopicPattern == "", "Topics and TopicPattern are both set; keep one")
 	p.need(s.Handler != nil || s.BatchHandler != nil, "Handler is nil; set it (see listener.HandlerFunc), or set BatchHandler")
 	p.need(s.Handler == nil || s.BatchHandler == nil, "Handler and BatchHandler are both set; keep one")

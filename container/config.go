@@ -29,8 +29,8 @@ type OAuthToken = producer.OAuthToken
 // A Driver is the Kafka client library that a container runs on.
 type Driver = producer.Driver
 
-// Config describes a container. Brokers, Group, the topics and one handler are
-// required; every other field has a default when it is zero. [New] copies it.
+// Config describes a container. Brokers, the topics, one handler and, except with
+// [NoGroup], Group are required; every other field has a default when it is zero. [New] copies it.
 //
 // With more than one worker or member, or with retry topics, the functions in
 // a Config are called from several goroutines at once. Even with one, the hooks,
@@ -56,7 +56,8 @@ type Config struct {
 	Partitions []TopicPartition
 	// StartAt is where a partition without a committed offset starts. Zero means
 	// the beginning, unless the property auto.offset.reset says otherwise. An
-	// offset outside a partition means its nearer end.
+	// offset outside a partition means its nearer end. [NoGroup] passes over that
+	// property, and reads a partition that is added later from its beginning.
 	StartAt Position
 
 	// Handler takes one record at a time. Set it or BatchHandler.

@@ -3,19 +3,22 @@ package container
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/member/drain"
 )
 
-// A ListenerContainer runs a handler for one consumer group. Its methods may be
+// A ListenerContainer runs a handler on the records of its topics. Its methods may be
 // called from any goroutine, a handler's and a hook's too. The zero value is
 // not usable; call [New].
 type ListenerContainer struct {
-	settings settings
+	settings *settings
+	lifetime context.Context // ends when Run has returned
+	endLife  context.CancelFunc
 
 	mu      sync.Mutex // taken before any member's lock
 	state   State
@@ -30,7 +33,8 @@ func New(c Config) (*ListenerContainer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &ListenerContainer{settings: s}, nil
+	lifetime, endLife := context.WithCancel(context.Background())
+	return &ListenerContainer{settings: s, lifetime: lifetime, endLife: endLife}, nil
 }
 
 // Run consumes until ctx ends or something fails for good. It then starts no
@@ -50,13 +54,14 @@ func New(c Config) (*ListenerContainer, error) {
 // and a handler's also after HandlerTimeout.
 func (c *ListenerContainer) Run(ctx context.Context) error {
 	if !c.advance(Created, Starting) {
-		return errors.New("container: Run has been called before; make another container with New")
+		return c.settings.named(errors.New("Run has been called before; make another container with New"))
 	}
+	defer c.endLife()
 	err := c.run(ctx)
 	if err != nil {
-		err = fmt.Errorf("container: %w", err)
+		err = c.settings.named(err)
 	} else {
-		c.settings.Logger.Info("stopped", "group", c.settings.Group)
+		c.settings.Logger.Info("stopped", logging.Group(c.settings.Group))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -75,10 +80,14 @@ func (c *ListenerContainer) advance(from, to State) bool {
 }
 
 func (c *ListenerContainer) run(ctx context.Context) error {
-	s := &c.settings
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // a stop before the start is a clean stop
+	}
+	s := c.settings
 	sender := s.driver.NewSender(s.client(s.Properties))
-	stopDeadline := sync.OnceValue(s.stopDeadline) // fixed when the stop begins
-	defer func() { waitUntil(stopDeadline(), sender.Close) }()
+	ctx, drainEnd := drain.TakeLimit(ctx, s.DrainTimeout)
+	drainEnd = sync.OnceValue(drainEnd) // fixed when the stop begins
+	defer func() { waitUntil(drainEnd().Add(s.CommitTimeout), sender.Close) }()
 	members, sources, err := s.start(ctx, sender)
 	if ctx.Err() != nil && members == nil {
 		return nil //nolint:nilerr // a stop during the start is a clean stop
@@ -98,11 +107,14 @@ func (c *ListenerContainer) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stop := func() {
-		stopDeadline()
+		end := drainEnd()
 		if c.advance(Running, Stopping) {
-			s.Logger.Info("stopping", "group", s.Group)
+			s.Logger.Info("stopping", logging.Group(s.Group))
 		}
 		cancel()
+		for _, m := range members {
+			m.StopBy(end)
+		}
 	}
 	var wg sync.WaitGroup
 	errs := make([]error, len(members))

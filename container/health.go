@@ -1,14 +1,13 @@
 package container
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"path"
 	"slices"
 
 	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/probe"
 )
 
 // Live returns an error only when a restart could help: a call or hook has run
@@ -34,7 +33,7 @@ func (c *ListenerContainer) Ready() error {
 	state := c.state
 	c.mu.Unlock()
 	if state != Running {
-		return fmt.Errorf("container: not running, but %v", state)
+		return c.settings.named(fmt.Errorf("not running, but %v", state))
 	}
 	return c.ask((*member.Supervisor).Ready)
 }
@@ -42,7 +41,7 @@ func (c *ListenerContainer) Ready() error {
 func (c *ListenerContainer) ask(question func(*member.Supervisor) error) error {
 	var errs []error
 	for _, cause := range causes(c.running(), question) {
-		errs = append(errs, fmt.Errorf("container: %w", cause))
+		errs = append(errs, c.settings.named(cause))
 	}
 	return errors.Join(errs...)
 }
@@ -69,32 +68,5 @@ func causes(members []*member.Supervisor, question func(*member.Supervisor) erro
 // reason, and "status" answers with [Status] as JSON. That includes the text
 // of handlers' errors, so serve it on an internal port.
 func (c *ListenerContainer) HealthHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		if r.Method != http.MethodGet && r.Method != http.MethodHead {
-			w.Header().Set("Allow", "GET, HEAD")
-			http.Error(w, "use GET", http.StatusMethodNotAllowed)
-			return
-		}
-		switch path.Base(r.URL.Path) {
-		case "live", "livez":
-			answer(w, c.Live())
-		case "ready", "readyz":
-			answer(w, c.Ready())
-		case "status":
-			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(c.Status()) // it fails only if the client has gone
-		default:
-			http.Error(w, "not found; the path must end in /live, /ready or /status", http.StatusNotFound)
-		}
-	})
-}
-
-func answer(w http.ResponseWriter, err error) {
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	fmt.Fprintln(w, "ok")
+	return probe.Handler(c.Live, c.Ready, c.Status)
 }

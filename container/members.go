@@ -47,8 +47,8 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		mc.Sender = sender
 	}
 	if level == nil {
-		mc.LookBack, mc.Latest = s.lookBack()
-		mc.Engine.NeedOffset = s.reset == "error"
+		mc.CatchUp = s.catchUp
+		mc.Engine.NeedOffset = s.reset == "error" && s.StartAt == Position{}
 	} else {
 		mc.Group += level.Suffix
 		mc.Engine.MaxDelay = level.Delay + time.Millisecond // due times are rounded up
@@ -120,6 +120,9 @@ func (s *settings) memberConfig(mc member.Config, i int) member.Config {
 	}
 	if mc.Level != nil {
 		delete(ps, "auto.offset.reset")
+	} else if s.assigns() {
+		mc.Reads = s.shareOf(i)
+		delete(ps, "group.instance.id")
 	}
 	mc.ClientID, mc.InstanceID = ps["client.id"], ps["group.instance.id"]
 	mc.Telemetry = mc.Telemetry.ForClient(mc.ClientID)

@@ -32,6 +32,15 @@ func valid() config {
 	}
 }
 
+func noGroup(c *config) *config {
+	c.Group, c.GroupType = "", container.NoGroup
+	return c
+}
+
+func partition(topic string, n int32) []container.TopicPartition {
+	return []container.TopicPartition{{Topic: topic, Partition: n}}
+}
+
 type someStore struct{ container.OffsetStore }
 
 func TestNewNamesAMistakeAndItsCure(t *testing.T) {
@@ -46,6 +55,19 @@ func TestNewNamesAMistakeAndItsCure(t *testing.T) {
 		{"Brokers has an empty entry", "host:port", func(c *config) { c.Brokers = []string{" "} }},
 		{"Group is empty", "name the consumer group", func(c *config) { c.Group = " " }},
 		{"Topics is empty", "TopicPattern", func(c *config) { c.Topics = nil }},
+		{"Name is blank", "remove it", func(c *config) { c.Name = " " }},
+		{`container "prices": Handler is nil`, "set it", func(c *config) { c.Name, c.Handler = "prices", nil }},
+		{"GroupType is", "NoGroup", func(c *config) { c.GroupType = 9 }},
+		{"Group is set", "use ConsumerGroup", func(c *config) { c.GroupType = container.NoGroup }},
+		{"RetryTopics is set", "remove it", func(c *config) { noGroup(c).ErrorHandler.RetryTopics.Delays = second }},
+		{"TransactionalID is set", "remove it", func(c *config) { noGroup(c).TransactionalID = "tx" }},
+		{"OffsetStore is set", "remove it", func(c *config) { noGroup(c).OffsetStore = someStore{} }},
+		{"AckMode TIME is set", "remove it", func(c *config) { noGroup(c).AckMode = ackmode.Time }},
+		{"StartAt is offset -1", "Beginning or End", func(c *config) { c.StartAt = container.AtOffset(-1) }},
+		{"Partitions is set together", "keep one", func(c *config) { c.Partitions = partition("a", 0) }},
+		{"Partitions has number -1", "from 0", func(c *config) { c.Topics, c.Partitions = nil, partition("a", -1) }},
+		{`Partitions has the topic ""`, "249", func(c *config) { c.Topics, c.Partitions = nil, partition("", 0) }},
+		{"TransactionalID with Partitions", "use Topics", func(c *config) { c.Topics, c.Partitions, c.TransactionalID = nil, partition("a", 0), "tx" }},
 		{"Topics and TopicPattern", "keep one", func(c *config) { c.TopicPattern = "a" }},
 		{`"orders.*"`, "use TopicPattern", func(c *config) { c.Topics = []string{"orders.*"} }},
 		{"too long", "249", func(c *config) { c.Topics, c.ErrorHandler = []string{strings.Repeat("a", 249)}, deadLetters }},

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/logging"
 )
 
 // Pause stops deliveries once the running calls have returned. The container
@@ -49,7 +50,7 @@ func (c *ListenerContainer) changePauses(message string, change func(*engine.Pau
 		m.SetPauses(c.pauses)
 	}
 	c.mu.Unlock()
-	log := c.settings.Logger.With("group", c.settings.Group)
+	log := c.settings.Logger.With(logging.Group(c.settings.Group))
 	if len(ps) > 0 {
 		log = log.With("partitions", fmt.Sprint(ps))
 	}

@@ -25,7 +25,7 @@ func (c *ListenerContainer) Seek(ctx context.Context, to Position, ps ...TopicPa
 	ctx, cancel := context.WithTimeout(ctx, c.settings.CommitTimeout)
 	defer cancel()
 	if err := c.seek(ctx, to, ps); err != nil {
-		return fmt.Errorf("container: Seek: %w", err)
+		return c.settings.named(fmt.Errorf("Seek: %w", err))
 	}
 	return nil
 }

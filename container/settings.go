@@ -18,6 +18,8 @@ import (
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/failure/topics"
 	"github.com/harken/harken/internal/logging"
+	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/member/drain"
 )
 
 // settings is a Config that has been checked and has its defaults filled in.
@@ -28,6 +30,15 @@ type settings struct {
 	clientLog *slog.Logger // for what the Kafka clients report
 	plan      failure.Plan
 	reset     string // auto.offset.reset
+	catchUp   *member.CatchUp
+}
+
+// named says which container an error is from.
+func (s *settings) named(err error) error {
+	if s.Name == "" {
+		return fmt.Errorf("container: %w", err)
+	}
+	return fmt.Errorf("container %q: %w", s.Name, err)
 }
 
 // problems collects everything that is wrong with a Config.
@@ -35,7 +46,7 @@ type problems []error
 
 func (p *problems) need(ok bool, format string, args ...any) {
 	if !ok {
-		*p = append(*p, fmt.Errorf("container: "+format, args...))
+		*p = append(*p, fmt.Errorf(format, args...))
 	}
 }
 
@@ -45,22 +56,30 @@ func (p *problems) add(errs []error) {
 	}
 }
 
-func resolve(c Config) (settings, error) {
-	s := settings{Config: c, driver: builtin.Or(&c.Driver)}
+func resolve(c Config) (*settings, error) {
+	s := &settings{Config: c, driver: builtin.Or(&c.Driver)}
 	s.Brokers, s.Topics = slices.Clone(c.Brokers), slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	s.SendsTo = slices.Compact(slices.Sorted(slices.Values(c.SendsTo)))
 	s.ErrorHandler.RetryTopics.Delays = slices.Clone(c.ErrorHandler.RetryTopics.Delays)
+	s.Partitions = slices.Compact(slices.SortedFunc(slices.Values(c.Partitions), comparePartitions))
 	s.Logger = cmp.Or(c.Logger, slog.Default())
+	if s.Name != "" {
+		s.Logger = s.Logger.With("listener", s.Name)
+	}
 
 	var p problems
 	ignored := s.takeProperties(&p)
 	s.check(&p)
 	s.planTopics(&p)
 	if p != nil {
-		return settings{}, errors.Join(p...)
+		for i, err := range p {
+			p[i] = s.named(err)
+		}
+		return nil, errors.Join(p...)
 	}
 	s.fillDefaults()
 	s.clientLog = logging.Once(s.Logger)
+	s.catchUp = member.NewCatchUp(s.reads)
 	s.nameStaticClients()
 	s.warn(ignored)
 	return s, nil
@@ -75,7 +94,7 @@ func (s *settings) warn(ignored []string) {
 		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
 			"the member its place in the group; lower them or raise the property", "sum", revoke.String(), "limit", limit.String())
 	}
-	if s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
+	if !s.assigns() && s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
 		s.Logger.Warn("with group.instance.id and cooperative-sticky, a crash during a rebalance can leave partitions " +
 			"without an owner until the next one; use group.protocol=consumer, or the default strategy")
 	}
@@ -86,6 +105,7 @@ func (s *settings) warn(ignored []string) {
 func (s *settings) takeProperties(p *problems) []string {
 	ps, ignored, errs := props.Translate(s.Properties)
 	p.add(errs)
+	ignored = append(ignored, s.passOverGroupProperties(ps)...)
 	take := func(name string) string {
 		defer delete(ps, name)
 		return ps[name]
@@ -101,7 +121,9 @@ func (s *settings) takeProperties(p *problems) []string {
 	} else if listed != "" && !slices.Equal(props.Brokers(listed), s.Brokers) {
 		ignored = append(ignored, "bootstrap.servers (Brokers is set)")
 	}
-	adopt(p, "Group", &s.Group, "group.id", take("group.id"))
+	if s.GroupType != NoGroup {
+		adopt(p, "Group", &s.Group, "group.id", take("group.id"))
+	}
 	adopt(p, "TransactionalID", &s.TransactionalID, "transactional.id", take("transactional.id"))
 	adopt(p, "MaxPollRecords", &s.MaxPollRecords, "max.poll.records", takeInt("max.poll.records"))
 
@@ -132,13 +154,6 @@ func adopt[T comparable](p *problems, name string, field *T, property string, va
 	*field = cmp.Or(*field, value)
 }
 
-// lookBack reports whether a partition without a commit starts at its end, or at
-// a time before now, and how long before.
-func (s *settings) lookBack() (time.Duration, bool) {
-	d, ok := props.ByDuration(s.reset)
-	return d, ok || s.reset == "latest"
-}
-
 // millis returns a property that is a duration.
 func (s *settings) millis(name string, fallback time.Duration) time.Duration {
 	if ms, err := strconv.Atoi(s.Properties[name]); err == nil && ms > 0 {
@@ -149,7 +164,7 @@ func (s *settings) millis(name string, fallback time.Duration) time.Duration {
 
 func (s *settings) planTopics(p *problems) {
 	t := &s.topics
-	t.Names, t.Create = s.Topics, s.CreateTopics
+	t.Names, t.Create = s.sourceTopics(), s.CreateTopics
 	s.plan = failure.Plan{Policy: s.ErrorHandler, Group: s.Group, Batch: s.BatchHandler != nil, Store: s.OffsetStore != nil, SendsTo: s.SendsTo}
 	t.Delays = map[string]time.Duration{}
 	for _, l := range s.plan.Levels() {
@@ -165,6 +180,8 @@ func (s *settings) planTopics(p *problems) {
 	}
 	for _, name := range s.Topics {
 		p.need(topics.Legal(name), "Topics has %q; %s (for a regular expression, use TopicPattern)", name, topicNameRule)
+	}
+	for _, name := range t.Names {
 		for _, suffix := range t.Suffixes {
 			p.need(!topics.Legal(name) || !legalSuffix(suffix) || topics.Legal(name+suffix), "topic %q is too long to add %q to; %s", name, suffix, topicNameRule)
 		}
@@ -193,7 +210,7 @@ func (s *settings) fillDefaults() {
 	s.Workers = cmp.Or(s.Workers, 1)
 	s.MaxInFlight = cmp.Or(s.MaxInFlight, 10_000)
 	s.MaxInFlightBytes = cmp.Or(s.MaxInFlightBytes, 64<<20)
-	s.DrainTimeout = cmp.Or(s.DrainTimeout, 15*time.Second)
+	s.DrainTimeout = cmp.Or(s.DrainTimeout, drain.DefaultTimeout)
 	s.StartTimeout = cmp.Or(s.StartTimeout, 10*time.Second)
 	s.IdleAfter = cmp.Or(s.IdleAfter, time.Second)
 	s.StuckAfter = cmp.Or(s.StuckAfter, 5*time.Minute)

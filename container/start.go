@@ -19,6 +19,10 @@ func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member
 	configs := s.memberConfigs(sender)
 	clients := make([]member.Clients, len(configs))
 	sources, err := s.connectAll(ctx, configs, clients)
+	var counts map[string]int
+	if err == nil {
+		counts, err = s.countPartitions(ctx, clients[0].Consumer, sources)
+	}
 	if err != nil {
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), s.stopDeadline())
 		defer cancel()
@@ -31,9 +35,13 @@ func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member
 	}
 	if len(sources) == 0 {
 		s.Logger.Warn("no topic matches TopicPattern yet; waiting for one", "pattern", s.TopicPattern)
+		s.catchUp.NoTopics()
 	}
 	members := make([]*member.Supervisor, len(configs))
 	for i, mc := range configs {
+		if mc.Level == nil {
+			mc.StartAt = s.starts(counts)
+		}
 		members[i] = member.NewSupervisor(ctx, mc, clients[i])
 	}
 	return members, sources, nil

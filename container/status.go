@@ -1,7 +1,6 @@
 package container
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -93,6 +92,9 @@ func (c *ListenerContainer) Status() Status {
 			s.LastError, s.LastErrorAt = ms.LastError, ms.LastErrorAt
 		}
 		for _, p := range ms.Partitions {
+			if c.settings.GroupType == NoGroup {
+				p.Committed = -1 // the member keeps it only in memory
+			}
 			s.Partitions = append(s.Partitions, PartitionStatus{
 				TopicPartition: p.TopicPartition, Committed: p.Committed, Lag: p.Lag,
 				InFlight: p.InFlight, Unacked: p.Unacked, Paused: p.Paused,
@@ -110,9 +112,7 @@ func (c *ListenerContainer) Status() Status {
 		}
 		s.Waiting = strings.Join(texts, "\n")
 	}
-	slices.SortFunc(s.Partitions, func(a, b PartitionStatus) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	slices.SortFunc(s.Partitions, func(a, b PartitionStatus) int { return comparePartitions(a.TopicPartition, b.TopicPartition) })
 	return s
 }
 

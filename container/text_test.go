@@ -45,6 +45,52 @@ func FuzzOrdering(f *testing.F) {
 	})
 }
 
+func FuzzGroupType(f *testing.F) {
+	for _, seed := range []string{"", "NoGroup", " no-group ", "CONSUMER_GROUP", "no__group"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var g container.GroupType
+		if err := g.UnmarshalText([]byte(text)); err != nil {
+			expect.Error(t, err, "ConsumerGroup or NoGroup")
+			return
+		}
+		name, err := g.MarshalText()
+		expect.NoError(t, err)
+		if bare := strings.NewReplacer("-", "", "_", "").Replace(strings.TrimSpace(text)); !strings.EqualFold(bare, string(name)) {
+			t.Errorf("%q was read as %s", text, name)
+		}
+	})
+}
+
+func TestPositionAsText(t *testing.T) {
+	for text, want := range map[string]container.Position{
+		"": {}, "Beginning": container.Beginning(), "earliest": container.Beginning(), " end\n": container.End(), "LATEST": container.End(),
+		"42": container.AtOffset(42), "2026-01-31T10:00:00+01:00": container.AtTime(time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC)),
+	} {
+		got := container.AtOffset(7)
+		expect.NoError(t, got.UnmarshalText([]byte(text)))
+		expect.Equal(t, text, got, want)
+	}
+	expect.Error(t, new(container.Position).UnmarshalText([]byte("-1")), `"-1"`, "beginning, end, an offset")
+}
+
+func FuzzPosition(f *testing.F) {
+	for _, seed := range []string{"", "end", "earliest", "+7", "2026-01-31t09:00:00.1234z", "9999-12-31T23:59:59-01:00"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var p, again container.Position
+		if p.UnmarshalText([]byte(text)) != nil {
+			return
+		}
+		written, err := p.MarshalText()
+		expect.NoError(t, err)
+		expect.NoError(t, again.UnmarshalText(written))
+		expect.Equal(t, "read back", again, p)
+	})
+}
+
 func TestStatusAsJSON(t *testing.T) {
 	got, err := json.Marshal(container.Status{
 		State: container.Running, LastError: errors.New("boom"),

@@ -28,6 +28,16 @@ func (e *Engine) Stop(now clock.Time) {
 	e.handOver(e.partitions, now)
 }
 
+// StopBy is Stop with a drain that ends no later than drainEnd.
+func (e *Engine) StopBy(drainEnd, now clock.Time) {
+	e.Stop(now)
+	for _, h := range e.handovers {
+		if h.phase < awaitingCommit {
+			h.deadline = min(h.deadline, drainEnd)
+		}
+	}
+}
+
 // Fail ends the member for good, after a drain and a last commit.
 func (e *Engine) Fail(err error, now clock.Time) {
 	if e.ending.Err == nil {

@@ -47,6 +47,14 @@ func At(p listener.TopicPartition, offset int64) []slog.Attr {
 	return attrs
 }
 
+// Group returns the attribute that names a group. For "" it is one that logs leave out.
+func Group(name string) slog.Attr {
+	if name == "" {
+		return slog.Attr{}
+	}
+	return slog.String("group", name)
+}
+
 // Limited is Always, unless the message has been logged too often in this window.
 func (l *Logger) Limited(level slog.Level, message string, err error, attrs ...slog.Attr) {
 	l.mu.Lock()

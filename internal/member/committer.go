@@ -50,9 +50,7 @@ func (c *committer) commit() {
 	userErr := c.addMetadata(r.Offsets)
 	err := userErr
 	if err == nil {
-		span := c.cfg.Telemetry.StartCommit(c.life, r.Offsets, r.Records...)
 		err = send(c.life, r)
-		span.End(err)
 	}
 	var refusal failure.Outcome
 	if _, refused := errors.AsType[*driver.RefusedError](err); refused {

@@ -88,12 +88,12 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 			return nil, err
 		}
 	}
-	committed, err := f.Consumer.Committed(ctx, names)
+	committed, err := f.sink.committed(ctx, names)
 	if err != nil {
 		return nil, err
 	}
 	found := make([]engine.Position, len(qs))
-	var atEnd []*engine.Position
+	var unstarted []*engine.Position
 	names = nil
 	for i, q := range qs {
 		topic := topics[q.Partition.Topic]
@@ -102,20 +102,16 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 		case f.wasRecreated(q.Partition.Topic, topic.ID):
 			// The commits went with the old topic. auto.offset.reset would skip records.
 			found[i].Start, found[i].Recreated = 0, true
-		case f.cfg.Latest:
-			atEnd, names = append(atEnd, &found[i]), append(names, q.Partition.TopicPartition)
+		case f.cfg.StartAt != nil:
+			unstarted, names = append(unstarted, &found[i]), append(names, q.Partition.TopicPartition)
 		}
 	}
-	if atEnd == nil {
+	if unstarted == nil {
 		return found, nil
 	}
-	at := driver.Latest
-	if f.cfg.LookBack > 0 {
-		at = max(time.Now().Add(-f.cfg.LookBack).UnixMilli(), 0)
-	}
-	ends, err := f.Consumer.OffsetsAt(ctx, at, names)
-	for i, end := range ends {
-		atEnd[i].Start = end
+	starts, err := f.cfg.StartAt(ctx, f.Consumer, names)
+	for i, start := range starts {
+		unstarted[i].Start = start
 	}
 	return found, err
 }

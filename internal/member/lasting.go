@@ -25,12 +25,22 @@ const (
 type lasting struct {
 	cfg Config
 	log *logging.Logger
+	// memory has the positions of a member without a group.
+	memory memorySink
 
 	mu         sync.Mutex
 	firstIDs   map[string]driver.TopicID // each topic's id when it was first seen
 	memberID   string                    // of a static member, as the broker last gave it
 	starvation time.Duration
 	starvedAt  time.Time
+}
+
+// ofGroup returns words to follow a noun that name the member's group, if it has one.
+func (l *lasting) ofGroup() string {
+	if l.cfg.Group == "" {
+		return ""
+	}
+	return fmt.Sprintf(" of group %q", l.cfg.Group)
 }
 
 // wasRecreated reports whether a topic has had another id while the container ran.

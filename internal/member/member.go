@@ -8,6 +8,7 @@
 //   - the workers, each of which takes its next call as it reports the last, so
 //     that a backlog needs no hand-off between goroutines;
 //   - the watcher, which checks that brokers answer and reads end offsets;
+//   - the assigner, which stands in for the group if the member joins none;
 //   - the hook runner and the position finder, whose goroutines are short-lived.
 //
 // A member starts them all, directly or not, and waits for them. It lives as long
@@ -48,11 +49,15 @@ const (
 type Config struct {
 	Engine engine.Config // without its sink, its functions and its context
 
-	Group  string            // the one that this member joins
-	Level  *retrytopic.Level // nil unless it reads retry topics
-	Latest bool              // a partition without a commit starts at its end
-	// LookBack moves that start back to the first record that is no older.
-	LookBack time.Duration
+	Group string            // the one that it commits to, or "" to commit nothing
+	Level *retrytopic.Level // nil unless it reads retry topics
+	// Reads, unless nil, says which partitions of its topics the member reads. It
+	// then does not join Group.
+	Reads func(listener.TopicPartition) bool
+	// StartAt, unless nil, returns where partitions without a commit start. None,
+	// like a nil StartAt, is the earliest record.
+	StartAt func(context.Context, driver.Cluster, []listener.TopicPartition) ([]int64, error)
+	CatchUp *CatchUp // nil if nobody can wait for this member
 
 	Handler        listener.Handler
 	BatchHandler   listener.BatchHandler
@@ -127,6 +132,7 @@ type shared struct {
 type member struct {
 	*shared
 	endLife context.CancelFunc
+	stopBy  clock.Time // when run must return, whenever its stop began; guarded by the monitor
 
 	poller    *poller
 	committer *committer
@@ -145,7 +151,7 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 		ctx = delivery.WithSender(ctx, cfg.Telemetry.Sender(cfg.Sender))
 	}
 	s := &shared{lasting: l, Clients: clients, mon: &monitor{start: time.Now(), timerAt: clock.Never}}
-	m := &member{shared: s}
+	m := &member{shared: s, stopBy: clock.Never}
 	s.life, m.endLife = context.WithCancel(ctx)
 
 	sink, kind := newSink(s)
@@ -185,6 +191,9 @@ func (m *member) recordBackOff() backoff.BackOff {
 }
 
 func (m *member) perform(f engine.Effect) {
+	if _, leaving := f.(engine.RunOnRevoked); leaving && m.cfg.CatchUp != nil {
+		m.cfg.CatchUp.advance(m.mon.engine.Progress())
+	}
 	if find, ok := f.(engine.FindPositions); ok {
 		m.mon.spawn(func() { m.finder.find(find.Queries) })
 	} else {
@@ -213,6 +222,7 @@ func (m *member) run(ctx context.Context, stopping func(engine.Ending)) engine.E
 	mon.await(func(e *engine.Engine) bool { return e.Stopped() || !e.Ending().Curable() }, clock.Never)
 	stopping(m.ending())
 	mon.await((*engine.Engine).Stopped, clock.Never) // the engine enforces the stop's deadline
+	mon.read(func(*engine.Engine, clock.Time) { deadline = min(deadline, m.stopBy) })
 	m.endLife()
 	m.workers.close() // an engine without partitions starts no call
 

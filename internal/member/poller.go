@@ -69,8 +69,12 @@ func newPoller(s *shared, w *watcher) *poller {
 
 func (p *poller) subscribe(topics []string) {
 	p.mon.do(func(*engine.Engine, clock.Time) {
-		p.newTopics, p.membership = topics, max(p.membership, joining)
-		p.watcher.topics = topics
+		p.watcher.topics, p.membership = topics, max(p.membership, joining)
+		if p.cfg.Reads == nil {
+			p.newTopics = topics
+		} else {
+			p.watcher.checkNow() // which tells the assigner
+		}
 	})
 }
 
@@ -106,7 +110,7 @@ func (p *poller) run() {
 
 // hasOrders reports whether the poller has something to do besides polling.
 func (p *poller) hasOrders(e *engine.Engine) bool {
-	return e.PlanChanged() || e.Stopped() || p.newTopics != nil
+	return e.PlanChanged() || e.Stopped() || p.newTopics != nil || p.watcher.assigner.changed
 }
 
 func (p *poller) close() {
@@ -135,7 +139,7 @@ func (p *poller) apply(plan fetch.Plan, topics []string) error {
 	if len(plan.Resume) > 0 {
 		errs = append(errs, c.Resume(plan.Resume))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, p.watcher.assigner.apply(p))...)
 }
 
 // seek returns only an error that trying again cannot cure.
@@ -195,7 +199,7 @@ func (p *poller) poll(timeout time.Duration, interrupt func(*engine.Engine) bool
 
 // report deals with an error of a poll after which the client goes on trying.
 func (p *poller) report(err error) {
-	attrs := []slog.Attr{slog.String("group", p.cfg.Group), slog.Any("error", err)}
+	attrs := []slog.Attr{logging.Group(p.cfg.Group), slog.Any("error", err)}
 	if about, ok := errors.AsType[*driver.Error](err); ok && about.Topic != "" {
 		attrs = append(attrs, slog.String("topic", about.Topic))
 		if about.Class == driver.Rejected {
@@ -252,8 +256,9 @@ func (p *poller) Assigned(ps []listener.TopicPartition) (starts []driver.Offset)
 		p.membership = joined
 		e.Assign(ps, now)
 	})
-	p.watcher.joined()
-	p.mon.await(func(e *engine.Engine) bool { return !e.Preparing(ps) }, p.mon.now()+assignWait)
+	deadline := p.mon.now() + assignWait
+	p.watcher.joined(ps)
+	p.mon.await(func(e *engine.Engine) bool { return !e.Preparing(ps) }, deadline)
 	p.mon.do(func(e *engine.Engine, _ clock.Time) {
 		if starts = e.Starts(ps); e.Stopping() {
 			p.unwanted = append(p.unwanted, ps...)

@@ -19,10 +19,12 @@ import (
 	"github.com/harken/harken/offsetstore"
 )
 
-// A sink is where a finished offset becomes durable. This file has all that
-// differs between sinks in a member, as engine.Sink has for the engine.
+// A sink is where a finished offset becomes durable. This file and memory.go have all
+// that differs between sinks in a member, as engine.Sink has for the engine.
 type sink interface {
 	call.Scope
+	// committed returns the last commit of each of ps, as driver.Group.Committed does.
+	committed(ctx context.Context, ps []listener.TopicPartition) ([]driver.Offset, error)
 	// claim takes over a partition, and may change where it starts.
 	claim(*engine.Position) error
 	// prepareCommit returns the function that sends the next commit. It is called
@@ -32,8 +34,10 @@ type sink interface {
 }
 
 func newSink(s *shared) (sink, engine.Sink) {
-	cfg, plain := &s.cfg, kafkaSink{s.Consumer}
+	cfg, plain := &s.cfg, kafkaSink{s.Consumer, s.cfg.Telemetry}
 	switch {
+	case cfg.Group == "" && cfg.Reads != nil:
+		return &s.memory, engine.Kafka
 	case s.Transactor != nil:
 		return &transactionSink{kafkaSink: plain, transactor: s.Transactor, cfg: cfg}, engine.Transaction
 	case cfg.Store != nil:
@@ -43,7 +47,10 @@ func newSink(s *shared) (sink, engine.Sink) {
 }
 
 // A kafkaSink commits offsets to the group, and does nothing else.
-type kafkaSink struct{ group driver.Group }
+type kafkaSink struct {
+	group     driver.Group
+	telemetry *telemetry.Telemetry
+}
 
 func (kafkaSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
 	return nil, in.Run(ctx)
@@ -52,8 +59,22 @@ func (kafkaSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoi
 func (kafkaSink) claim(*engine.Position) error { return nil }
 func (kafkaSink) close()                       {}
 
+func (s kafkaSink) committed(ctx context.Context, ps []listener.TopicPartition) ([]driver.Offset, error) {
+	return s.group.Committed(ctx, ps)
+}
+
 func (s kafkaSink) prepareCommit() func(context.Context, *commit.Request) error {
-	return func(ctx context.Context, r *commit.Request) error { return s.group.Commit(ctx, r.Offsets) }
+	return s.traced(func(ctx context.Context, r *commit.Request) error { return s.group.Commit(ctx, r.Offsets) })
+}
+
+// traced returns send with a span around it.
+func (s kafkaSink) traced(send func(context.Context, *commit.Request) error) func(context.Context, *commit.Request) error {
+	return func(ctx context.Context, r *commit.Request) error {
+		span := s.telemetry.StartCommit(ctx, r.Offsets, r.Records...)
+		err := send(ctx, r)
+		span.End(err)
+		return err
+	}
 }
 
 // A transactionSink holds back what a call sends, and writes it in the
@@ -79,12 +100,12 @@ func (s *transactionSink) Run(ctx context.Context, in call.Invocation) ([]delive
 // partitions. If they go in between, the transaction is fenced.
 func (s *transactionSink) prepareCommit() func(context.Context, *commit.Request) error {
 	membership, err := s.group.Membership()
-	return func(ctx context.Context, r *commit.Request) error {
+	return s.traced(func(ctx context.Context, r *commit.Request) error {
 		if err != nil {
 			return err
 		}
 		return s.transact(ctx, driver.Transaction{Records: r.Records, Offsets: r.Offsets, Membership: membership})
-	}
+	})
 }
 
 // transact tells apart the two reasons for being fenced. A transaction that has

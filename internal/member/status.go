@@ -57,7 +57,7 @@ func (m *member) live() (err error) {
 		} else if name, age := m.hooks.oldest(now); name != "" && age >= limit {
 			err = stuck(name, age)
 		} else if age := now - m.poller.lastTurn; age >= max(limit, ec.DrainTimeout+ec.CommitTimeout+stallMargin) && !e.Stopping() {
-			err = fmt.Errorf("the poll loop of group %q has stalled for %v", m.cfg.Group, age.Round(time.Second))
+			err = fmt.Errorf("the poll loop%s has stalled for %v", m.ofGroup(), age.Round(time.Second))
 		}
 	})
 	return err
@@ -73,6 +73,8 @@ func (m *member) ready() (err error) {
 			err = errors.New("stopping")
 		case m.watcher.unreachable != nil:
 			err = fmt.Errorf("%w: %w", ErrUnreachable, m.watcher.unreachable)
+		case m.poller.membership == joining && m.cfg.Reads != nil:
+			err = errors.New("looking up its partitions")
 		case m.poller.membership == joining:
 			err = fmt.Errorf("waiting to join group %q; after a crash or a long outage, that may last until "+
 				"the session of a member that has gone times out", m.cfg.Group)

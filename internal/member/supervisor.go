@@ -47,8 +47,12 @@ type Supervisor struct {
 // NewSupervisor returns a supervisor whose first member has the given clients.
 // Handlers and hooks see the values of ctx.
 func NewSupervisor(ctx context.Context, cfg Config, first Clients) *Supervisor {
-	l := &lasting{cfg: cfg, log: logging.New(cfg.Logger.With("group", cfg.Group)), firstIDs: map[string]driver.TopicID{}}
-	return &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first)}
+	l := &lasting{cfg: cfg, log: logging.New(cfg.Logger.With(logging.Group(cfg.Group))), firstIDs: map[string]driver.TopicID{}}
+	s := &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first)}
+	if c := cfg.CatchUp; c != nil {
+		c.locked(func() { c.members = append(c.members, s) })
+	}
+	return s
 }
 
 // Run consumes until ctx ends or something fails that only a person can put right.
@@ -84,6 +88,16 @@ func (s *Supervisor) Run(ctx context.Context, stopping func()) error {
 			return fmt.Errorf("%w; %w", s.replacing(), err)
 		}
 	}
+}
+
+// StopBy has the member's drain end no later than drainEnd. Run's context must have ended.
+func (s *Supervisor) StopBy(drainEnd time.Time) {
+	m := s.current()
+	m.mon.do(func(e *engine.Engine, now clock.Time) {
+		at := drainEnd.Sub(m.mon.start)
+		e.StopBy(at, now)
+		m.stopBy = at + s.cfg.Engine.CommitTimeout
+	})
 }
 
 func (s *Supervisor) current() *member {
@@ -227,7 +241,7 @@ func (s *Supervisor) Live() error { return s.current().live() }
 // getting the records that there are.
 func (s *Supervisor) Ready() error {
 	if cause := s.replacing(); cause != nil {
-		return fmt.Errorf("replacing the Kafka client of group %q: %w", s.cfg.Group, cause)
+		return fmt.Errorf("replacing the Kafka client%s: %w", s.ofGroup(), cause)
 	}
 	return s.current().ready()
 }

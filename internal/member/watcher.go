@@ -29,6 +29,7 @@ const (
 // topic has been created again, or the client has silently stopped delivering.
 type watcher struct {
 	*shared
+	assigner  *assigner
 	wake      chan struct{}
 	rejoined  atomic.Bool             // so a static member's id may have changed
 	described map[string]driver.Topic // in the last full round
@@ -40,7 +41,7 @@ type watcher struct {
 }
 
 func newWatcher(s *shared) *watcher {
-	return &watcher{shared: s, wake: make(chan struct{}, 1), ids: map[string]driver.TopicID{}}
+	return &watcher{shared: s, assigner: &assigner{shared: s}, wake: make(chan struct{}, 1), ids: map[string]driver.TopicID{}}
 }
 
 // checkNow has the watcher make a full round at once.
@@ -51,11 +52,19 @@ func (w *watcher) checkNow() {
 	}
 }
 
-// joined tells the watcher that the member has joined its group.
-func (w *watcher) joined() {
+func (w *watcher) subscription() (topics []string) {
+	w.mon.read(func(*engine.Engine, clock.Time) { topics = w.topics })
+	return topics
+}
+
+// joined tells the watcher that the member has joined its group, and been given ps.
+func (w *watcher) joined(ps []listener.TopicPartition) {
 	if w.cfg.InstanceID != "" {
 		w.rejoined.Store(true)
 		w.checkNow()
+	}
+	if c := w.cfg.CatchUp; c != nil {
+		c.assigned(w.life, w.Consumer, w.subscription(), ps)
 	}
 }
 
@@ -101,6 +110,7 @@ func (w *watcher) round(full bool) {
 			w.rejoined.Store(true)
 		}
 		w.described = described
+		w.assigner.update(described)
 	}
 	// One partition that cannot answer would fail the query for all.
 	silent := func(p listener.TopicPartition) bool {

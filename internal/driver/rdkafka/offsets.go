@@ -65,10 +65,15 @@ func (c *consumer) lookUp(ctx context.Context, doing string, call lookup, ps []l
 
 func (c *consumer) Committed(ctx context.Context, ps []listener.TopicPartition) ([]driver.Offset, error) {
 	answers, err := c.lookUp(ctx, fmt.Sprintf("read the offsets of group %q", c.group), c.raw.Committed, ps, kafka.OffsetInvalid)
-	if err != nil {
+	// For a group that nobody has joined or committed to, Kafka lists no offsets
+	// and kfake answers with this error.
+	if err != nil && driver.CodeOf(err) != driver.GroupIDNotFound {
 		return nil, err
 	}
 	offsets := make([]driver.Offset, len(ps))
+	for i, p := range ps {
+		offsets[i] = driver.Offset{TopicPartition: p, Offset: driver.None, Epoch: driver.None}
+	}
 	for i, a := range answers {
 		offsets[i] = offsetIn(a)
 	}

@@ -1,0 +1,118 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/harken/harken/ackmode"
+	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/failure/topics"
+)
+
+// assigns reports whether the container chooses its partitions without a group.
+func (s *settings) assigns() bool { return s.GroupType == NoGroup || len(s.Partitions) > 0 }
+
+func comparePartitions(a, b TopicPartition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+}
+
+// sourceTopics returns, in order, the topics of Topics or of Partitions.
+func (s *settings) sourceTopics() []string {
+	names := slices.Clone(s.Topics)
+	for _, p := range s.Partitions {
+		names = append(names, p.Topic)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// reads reports whether a partition of a source topic is one that the Config asks for.
+func (s *settings) reads(p TopicPartition) bool {
+	_, listed := slices.BinarySearchFunc(s.Partitions, p, comparePartitions)
+	return listed || len(s.Partitions) == 0
+}
+
+// shareOf returns which partitions member number i reads if the container assigns
+// them. A partition stays with its member whatever others come and go.
+func (s *settings) shareOf(i int) func(TopicPartition) bool {
+	return func(p TopicPartition) bool {
+		n, listed := slices.BinarySearchFunc(s.Partitions, p, comparePartitions)
+		if len(s.Partitions) == 0 {
+			n, listed = int(crc32.ChecksumIEEE([]byte(p.Topic))%maxConcurrency)+int(p.Partition), true
+		}
+		return listed && n%s.Concurrency == i
+	}
+}
+
+// passOverGroupProperties removes the properties that have no meaning without a
+// group, and returns their names. They may be there for another container's sake.
+// group.id stays, because librdkafka must name a group even if it joins none.
+func (s *settings) passOverGroupProperties(ps map[string]string) (ignored []string) {
+	if s.GroupType != NoGroup {
+		return nil
+	}
+	for _, name := range []string{"auto.commit.interval.ms", "auto.offset.reset", "enable.auto.commit", "group.instance.id"} {
+		if _, ok := ps[name]; ok {
+			ignored = append(ignored, name+" (NoGroup)")
+			delete(ps, name)
+		}
+	}
+	return ignored
+}
+
+func (s *settings) checkAssignment(p *problems) {
+	p.need(s.GroupType.known(), "GroupType is %v; use ConsumerGroup or NoGroup", s.GroupType)
+	p.need(s.StartAt.kind != byOffset || s.StartAt.at >= 0, "StartAt is offset %d; want 0 or more, or use Beginning or End", s.StartAt.at)
+	for _, name := range s.Partitions {
+		p.need(topics.Legal(name.Topic), "Partitions has the topic %q; %s", name.Topic, topicNameRule)
+		p.need(name.Partition >= 0, "Partitions has number %d of %q; partitions are numbered from 0", name.Partition, name.Topic)
+	}
+	if s.GroupType == NoGroup {
+		s.checkNoGroup(p)
+	} else if len(s.Partitions) > 0 {
+		p.need(s.TransactionalID == "", "TransactionalID with Partitions cannot be exactly once, since no group fences a second process; use Topics")
+	}
+}
+
+func (s *settings) checkNoGroup(p *problems) {
+	for _, f := range []struct {
+		name string
+		set  bool
+	}{
+		{"Group", s.Group != ""},
+		{"ErrorHandler.RetryTopics", len(s.ErrorHandler.RetryTopics.Delays) > 0},
+		{"TransactionalID", s.TransactionalID != ""},
+		{"OffsetStore", s.OffsetStore != nil},
+		{"AsyncCommits", s.AsyncCommits},
+		{"CommitMetadata", s.CommitMetadata != nil},
+		{"Hooks.OnCommit", s.Hooks.OnCommit != nil},
+		{fmt.Sprintf("AckMode %v", s.AckMode), !slices.Contains([]ackmode.Mode{ackmode.Batch, ackmode.Manual, ackmode.ManualImmediate}, s.AckMode)},
+	} {
+		p.need(!f.set, "%s is set, but NoGroup joins no group and commits nothing; remove it, or use ConsumerGroup", f.name)
+	}
+}
+
+// countPartitions returns the partition counts of the source topics, if the
+// container assigns its partitions. Each of Partitions must exist.
+func (s *settings) countPartitions(ctx context.Context, c driver.Cluster, sources []string) (map[string]int, error) {
+	if !s.assigns() || len(sources) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.StartTimeout)
+	defer cancel()
+	counts, err := c.Topics(ctx, sources...)
+	if err != nil {
+		return nil, fmt.Errorf("listing topics: %w", err)
+	}
+	var errs []error
+	for _, p := range s.Partitions {
+		if n := counts[p.Topic]; int(p.Partition) >= n {
+			errs = append(errs, fmt.Errorf("topic %q has no partition %d, only 0 to %d; add it, or correct Partitions", p.Topic, p.Partition, n-1))
+		}
+	}
+	return counts, errors.Join(errs...)
+}

@@ -1,0 +1,2 @@
+// Package nogroup tests reading without joining a group, and WaitCaughtUp.
+package nogroup
