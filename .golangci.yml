@@ -52,8 +52,13 @@ linters:
             - github.com/harken/harken/listener$
             - github.com/harken/harken/internal/delivery
             - github.com/harken/harken/internal/failure/headers
+        franz:
+          files: ["**/internal/driver/**", "**/cmd/**", "!$test", "!**/internal/driver/franz/**", "!**/internal/driver/drivertest/**"]
+          deny:
+            - pkg: github.com/twmb
+              desc: only internal/driver/franz speaks to franz-go
         decisions:
-          files: ["**/internal/engine/*.go", "**/internal/engine/ledger/*.go", "**/internal/engine/marks/*.go", "!$test"]
+          files: ["**/internal/engine/**", "!**/internal/engine/sim/**", "!$test"]
           list-mode: strict
           allow: # no I/O, locks or logging
             - cmp
@@ -62,6 +67,7 @@ linters:
             - errors
             - fmt
             - hash/
+            - maps
             - math
             - slices
             - strconv
@@ -70,25 +76,53 @@ linters:
             - github.com/cenkalti/backoff/v4
             - github.com/harken/harken/ackmode
             - github.com/harken/harken/listener$
-            - github.com/harken/harken/internal/driver
+            - github.com/harken/harken/internal/driver$
             - github.com/harken/harken/internal/delivery
-            - github.com/harken/harken/internal/engine/ledger
-            - github.com/harken/harken/internal/engine/marks
-        member:
-          files: ["**/internal/member/*.go"]
+            - github.com/harken/harken/internal/failure$
+            - github.com/harken/harken/internal/engine/
+        parts:
+          files: ["**/internal/engine/{schedule,commit,fetch}/*.go", "!$test"]
+          deny:
+            - pkg: github.com/harken/harken/internal/engine/schedule
+              desc: the engine's parts know nothing of each other
+            - pkg: github.com/harken/harken/internal/engine/commit
+              desc: the engine's parts know nothing of each other
+            - pkg: github.com/harken/harken/internal/engine/fetch
+              desc: the engine's parts know nothing of each other
+        calls:
+          files: ["**/internal/call/**", "**/internal/failure/**", "**/internal/driver/**", "!$test"]
+          deny:
+            - pkg: github.com/harken/harken/internal/engine
+              desc: calls, failures and drivers serve any kind of member
+            - pkg: github.com/harken/harken/internal/member
+              desc: calls, failures and drivers serve any kind of member
+        seam:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/internal/driver/**"
+            - "!**/internal/testing/**"
+            - "!**/container/franz/**"
+            - "!**/bench/**"
           deny:
             - pkg: github.com/harken/harken/internal/driver/rdkafka
-              desc: a member knows its driver only through internal/driver
+              desc: a driver is known only through internal/driver, and chosen in internal/driver/builtin
+            - pkg: github.com/harken/harken/internal/driver/franz
+              desc: a driver is known only through internal/driver, and chosen in internal/driver/builtin
         core:
           files:
-            - "**/container/*.go"
-            - "**/producer/*.go"
-            - "**/properties/*.go"
-            - "**/internal/{member,client,delivery,rdkafka,topics,retrytopic,headers,props,telemetry}/*.go"
+            - "**/{container,producer,properties}/*.go"
+            - "**/internal/{call,delivery,logging,member,spelling,telemetry}/*.go"
+            - "**/internal/failure/**"
+            - "**/internal/driver/*.go"
+            - "**/internal/driver/{builtin,credentials,props,rdkafka,sending,shared}/*.go"
+            - "!**/integration/**"
             - "!$test"
           deny:
             - pkg: github.com/harken/harken/container
               desc: imports point away from container
+            - pkg: github.com/harken/harken/internal/testing
+              desc: only tests use the rigs
             - pkg: github.com/twmb
               desc: a service compiles franz-go only if it asks for it, or has no cgo
             - pkg: github.com/jackc
