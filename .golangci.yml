@@ -58,7 +58,7 @@ linters:
             - pkg: github.com/twmb
               desc: only internal/driver/franz speaks to franz-go
         decisions:
-          files: ["**/internal/engine/**", "!**/internal/engine/sim/**", "!$test"]
+          files: ["**/internal/engine/**", "!**/internal/engine/{sim,flowsim}/**", "!$test"]
           list-mode: strict
           allow: # no I/O, locks or logging
             - cmp
@@ -72,6 +72,7 @@ linters:
             - slices
             - strconv
             - strings
+            - sync/atomic # for a run; see schedule/run.go
             - time
             - github.com/cenkalti/backoff/v4
             - github.com/harken/harken/ackmode

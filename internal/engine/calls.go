@@ -16,6 +16,7 @@ import (
 // startCall returns a call for a free worker, or nil.
 func (e *Engine) startCall(now clock.Time) *schedule.Call {
 	for free := e.freeWorkers(); free > 0; free = e.freeWorkers() {
+		e.fetches.Wake(now) // a call that was released may have made room
 		c, kind := e.calls.Pick(free, now)
 		switch {
 		case c == nil:
@@ -30,6 +31,9 @@ func (e *Engine) startCall(now clock.Time) *schedule.Call {
 			if e.trigger.CallStarted(); !e.trigger.InCycle() {
 				e.trigger.BeginCycle(e.calls.Ready(c))
 			}
+			if kind == schedule.Fresh && e.cfg.Workers == 1 {
+				e.calls.StartRun(c, e.trigger.Undisturbed(), now)
+			}
 			return c
 		}
 	}
@@ -38,6 +42,7 @@ func (e *Engine) startCall(now clock.Time) *schedule.Call {
 
 // Done reports the end of a call, which the owner must not touch again.
 func (e *Engine) Done(c *schedule.Call, o failure.Outcome, now clock.Time) {
+	e.calls.EndRun()
 	outboxFull := len(o.Sends) > 0 && e.keepSends(c, o.Sends)
 	var progress schedule.Progress
 	if o.Verdict != failure.Success && (c.Context.Err() != nil || e.stopping && errors.Is(o.Err, context.Canceled)) {

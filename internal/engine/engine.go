@@ -70,8 +70,8 @@ func New(cfg Config) *Engine {
 // owner calls it after every event, until it returns nil.
 func (e *Engine) Next(now clock.Time) *schedule.Call {
 	e.calls.Wake(now)
-	e.fetches.Wake(now)
 	e.commits.Wake(now)
+	e.fetches.Wake(now)
 	e.advanceHandovers(now)
 	e.wakeTrigger(now)
 	return e.startCall(now)

@@ -113,15 +113,6 @@ func (s *script) noted(kind note.Kind) note.Note {
 	return note.Note{}
 }
 
-// fillUp lets a full partition's time to drain run out, and checks that it is paused.
-func (s *script) fillUp() {
-	s.Helper()
-	s.now += time.Second
-	if plan := s.Plan(s.now); !slices.Contains(plan.Pause, a) {
-		s.Fatalf("a full partition is not paused: %+v", plan)
-	}
-}
-
 func TestTheLastRecordLeftOfAFailedBatchIsNotBlamed(t *testing.T) {
 	s := newScript(t, 0, func(c *engine.Config) { c.Batch = true })
 	s.poll(a, 0)
@@ -135,7 +126,7 @@ func TestTheLastRecordLeftOfAFailedBatchIsNotBlamed(t *testing.T) {
 }
 
 func TestAFullPartitionStaysPausedWhenTheUserResumesIt(t *testing.T) {
-	s := newScript(t, 0, func(*engine.Config) {})
+	s := newScript(t, 0, func(c *engine.Config) { c.MaxInFlightBytes = 2 }) // too little to read ahead
 	s.poll(a, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
 	s.SetPauses(engine.Pauses{All: true})
 	s.Plan(s.now)
@@ -250,11 +241,9 @@ func TestAPartitionWaitsOnceMarksSpanTheLimit(t *testing.T) {
 	blocked := s.call(0)
 	s.handle(fetch.MaxSpan)
 	s.poll(a, fetch.MaxSpan+1)
-	s.fillUp()
+	s.call()
 	s.Done(blocked, failure.Outcome{}, s.now)
-	if plan := s.Plan(s.now); !slices.Contains(plan.Resume, a) {
-		t.Fatalf("not resumed: %+v", plan)
-	}
+	s.call(fetch.MaxSpan + 1)
 }
 
 func TestMarksShrinkForABrokerWithALowerLimit(t *testing.T) {
@@ -289,10 +278,6 @@ func TestFarDueTimesHoldAPartitionForOneDelayInAll(t *testing.T) {
 	if s.call(); s.Status(s.now)[0].InFlight != 0 || s.Engine.Deadline() != s.now+time.Minute {
 		t.Fatalf("deadline %v, status %+v", s.Engine.Deadline(), s.Status(s.now))
 	}
-	s.Plan(s.now)
 	s.now += time.Minute
-	s.call()
-	s.Plan(s.now)
-	s.Polled(liars, s.now)
 	s.handle(0, 1, 2)
 }

@@ -36,6 +36,7 @@ func (e *Engine) HandingOver() bool { return len(e.handovers) > 0 }
 
 // Lose drops partitions at once, and commits nothing for them.
 func (e *Engine) Lose(names []listener.TopicPartition, now clock.Time) {
+	e.calls.EndRun()
 	ps := e.named(names)
 	if e.stopping && e.Err() == nil && slices.ContainsFunc(ps, uncommitted) {
 		e.ending.CommitErr = fmt.Errorf("the last commit failed: %w", errors.Join(errLost, e.commits.LastErr()))

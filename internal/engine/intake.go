@@ -10,15 +10,8 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// An Arrival is one message of a poll, with what its key and headers say.
-type Arrival struct {
-	*driver.Message
-	OrderHash  uint64     // of its key, under ByKey
-	PassOver   bool       // it is meant for another group
-	Due        clock.Time // it is not delivered before
-	Deliveries int        // made before it came to this topic
-	Poison     error      // it has failed already, for good
-}
+// An Arrival is one message of a poll.
+type Arrival = fetch.Arrival
 
 // Plan returns what to do with the client before the next poll, and takes it as done.
 func (e *Engine) Plan(now clock.Time) fetch.Plan { return e.fetches.Plan(e.workers(), now) }
@@ -55,53 +48,49 @@ func (e *Engine) Starts(names []listener.TopicPartition) []driver.Offset {
 // Room returns how much more of a partition one poll may take.
 func (e *Engine) Room(name listener.TopicPartition) driver.Room {
 	if p := e.byName[name]; p != nil {
-		return e.fetches.Room(p.fetches)
+		return e.fetches.Room(p.fetches, e.workers())
 	}
-	return e.fetches.Room(nil)
+	return e.fetches.Room(nil, e.workers())
 }
 
 // Polled takes in what the client has delivered, in order.
 func (e *Engine) Polled(as []Arrival, now clock.Time) {
 	for len(as) > 0 {
-		name := as[0].TopicPartition
-		p := e.byName[name]
-		for ; len(as) > 0 && as[0].TopicPartition == name; as = as[1:] {
-			if p != nil && p.fetches.Accepts() {
-				p.admit(&as[0], now)
+		first, n := &as[0], 1
+		for n < len(as) && as[n].TopicPartition == first.TopicPartition && as[n].Offset >= as[n-1].After().Offset {
+			n++
+		}
+		if p := e.byName[first.TopicPartition]; p != nil {
+			p.topicErr = nil
+			if p.fetches.Accepts() && (first.Offset >= p.fetches.Next() || p.followRewind(first.Offset)) {
+				e.fetches.Receive(p.fetches, as[:n], now)
 			}
 		}
-		if p != nil {
-			p.topicErr = nil
-			e.fetches.Grown(p.fetches, now)
-		}
+		as = as[n:]
 	}
 }
 
-func (p *Partition) admit(a *Arrival, now clock.Time) {
-	if a.Offset < p.ledger.End().Offset && !p.followRewind(a.Offset) {
-		return
-	}
-	e := p.engine
+// Admit gives a record to the scheduler, or passes over a message that needs no call.
+func (p link) Admit(a *Arrival, now clock.Time) bool {
 	switch {
 	case a.End:
-		first, end := p.fetches.Bounds()
-		p.fetches.SetBounds(first, max(end, a.Offset))
 		if a.Offset > max(p.ledger.End().Offset, 0) { // transaction markers, or records that are gone
-			p.skipTo(ledger.Position{Offset: a.Offset, Epoch: a.Epoch})
+			p.skipTo(a.After())
 		}
+		return false
 	case a.PassOver || p.ledger.Inherited(a.Offset):
 		if a.PassOver {
-			e.note(note.Note{Kind: note.PassedOver, TopicPartition: p.TopicPartition, Offset: a.Offset})
+			p.engine.note(note.Note{Kind: note.PassedOver, TopicPartition: p.TopicPartition, Offset: a.Offset})
 		}
-		p.skipTo(ledger.Position{Offset: a.Offset + 1, Epoch: a.Epoch})
-	case a.Due > now && e.fetches.Postpone(p.fetches, a.Offset, a.Due, now):
-	default:
-		history := p.histories[a.Offset]
-		if history == nil && a.Poison != nil {
-			history = history.Isolated(&failure.Outcome{Verdict: failure.Permanent, Err: a.Poison})
-		}
-		e.calls.Enqueue(p.reading, a.Message, a.OrderHash, a.Deliveries, history, now)
+		p.skipTo(a.After())
+		return false
 	}
+	history := p.histories[a.Offset]
+	if history == nil && a.Poison != nil {
+		history = history.Isolated(&failure.Outcome{Verdict: failure.Permanent, Err: a.Poison})
+	}
+	p.engine.calls.Enqueue(p.reading, a.Message, a.OrderHash, a.Deliveries, history, now)
+	return true
 }
 
 // followRewind deals with a client that has gone back to offset, because the
@@ -109,7 +98,8 @@ func (p *Partition) admit(a *Arrival, now clock.Time) {
 // goes on from there.
 func (p *Partition) followRewind(offset int64) bool {
 	e := p.engine
-	e.note(note.Note{Kind: note.Rewound, TopicPartition: p.TopicPartition, Offset: offset, Count: p.ledger.End().Offset - offset})
+	e.note(note.Note{Kind: note.Rewound, TopicPartition: p.TopicPartition, Offset: offset, Count: p.fetches.Next() - offset})
+	e.calls.EndRun()
 	if safe := p.ledger.Safe().Offset; safe < offset {
 		p.jump(safe) // the unfinished records before offset are still in the log
 		return false
@@ -145,5 +135,5 @@ func (e *Engine) Bounds(name listener.TopicPartition, first, end int64) {
 		from := max(safe, oldFirst)
 		e.note(note.Note{Kind: note.Deleted, TopicPartition: name, Offset: from, Count: first - from})
 	}
-	p.fetches.SetBounds(first, end)
+	e.fetches.SetBounds(p.fetches, first, end)
 }

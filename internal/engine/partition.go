@@ -106,7 +106,8 @@ func (e *Engine) Assign(names []listener.TopicPartition, now clock.Time) {
 		}
 		p := &Partition{TopicPartition: name, engine: e, ledger: new(ledger.Ledger), cancelHook: func() {}}
 		p.search = search{wanted: true, seek: driver.None}
-		p.calls, p.commits, p.fetches = e.calls.Add(name, link{p}), commit.NewPartition(name), e.fetches.Add(name, link{p})
+		p.calls, p.commits = e.calls.Add(name, link{p}), commit.NewPartition(name)
+		p.fetches = e.fetches.Add(name, link{p})
 		p.setWaiting(itsPosition|onAssigned, true)
 		p.setWaiting(aResume, e.pauses.has(name))
 		e.partitions, e.byName[name] = append(e.partitions, p), p

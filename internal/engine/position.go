@@ -177,6 +177,7 @@ func (e *Engine) Preparing(names []listener.TopicPartition) bool {
 
 // Seek moves partitions that the member [Engine.Owns] and commits the new positions.
 func (e *Engine) Seek(to []driver.Offset, now clock.Time) {
+	e.calls.EndRun()
 	for _, o := range to {
 		p := e.byName[o.TopicPartition]
 		sought := note.Note{Kind: note.Sought, TopicPartition: o.TopicPartition, Offset: o.Offset}

@@ -13,6 +13,7 @@ type Status struct {
 	listener.TopicPartition
 	Committed, Lag int64
 	InFlight       int
+	ReadAhead      int
 	Unacked        int
 	Oldest         int64 // the first unfinished offset
 	OldestAge      time.Duration
@@ -31,6 +32,7 @@ type Status struct {
 
 // Status describes the member's partitions.
 func (e *Engine) Status(now clock.Time) []Status {
+	e.calls.EndRun()
 	ss := make([]Status, len(e.partitions))
 	index := make(map[listener.TopicPartition]*Status, len(ss))
 	for i, p := range e.partitions {
@@ -61,11 +63,12 @@ func (p *Partition) status(now clock.Time) Status {
 		Committed:      p.commits.Committed(),
 		Lag:            p.lag(),
 		InFlight:       p.ledger.Open(),
+		ReadAhead:      p.fetches.ReadAhead(),
 		Unacked:        p.ledger.Unacked(),
 		Oldest:         driver.None,
 		CallOffset:     driver.None,
 		Paused:         p.waitsForAny(aResume),
-		Full:           p.fetches.PausedFull(),
+		Full:           p.engine.fetches.StaysFull(p.fetches, now),
 		NotDue:         p.fetches.NotDue(),
 		Preparing:      p.waitsForAny(itsPosition | onAssigned),
 		BehindOldCall:  p.calls.BehindOldCall(),

@@ -65,10 +65,17 @@ func (ws *workers) call(c *schedule.Call, records *call.Records) failure.Outcome
 	}
 	switch {
 	case c.Failure != nil:
-		return ws.caller.Recover(c.Context, record(c.Records[0]), c.Failure, c.Retryable)
+		return ws.caller.Recover(c.Context, record(c.First()), c.Failure, c.Retryable)
 	case ws.caller.BatchHandler == nil:
-		en := c.Records[0]
-		return ws.caller.Handle(records.ForHandler(c.Context, &en.Message, en.Attempt(), en.Reading.Source))
+		for en := c.First(); ; {
+			o := ws.caller.Handle(records.ForHandler(c.Context, &en.Message, en.Attempt(), en.Reading.Source))
+			if o.Verdict != failure.Success || ws.mon.stop.Err() != nil {
+				return o
+			}
+			if en = c.Continue(); en == nil {
+				return o
+			}
+		}
 	}
 	batch := make([]*listener.Record, len(c.Records))
 	for i, en := range c.Records {

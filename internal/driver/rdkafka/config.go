@@ -45,10 +45,15 @@ var consumerDefaults = properties{
 	"retry.backoff.ms":                        "1000",
 	"topic.metadata.refresh.fast.interval.ms": "100",
 	// These bound what is fetched ahead, which Go's memory limit cannot see
-	// and a pause throws away. The first also bounds one fetch.
-	"queued.max.messages.kbytes": "16384",
-	"queued.min.messages":        "50000",
+	// and a pause throws away. They count inflated bytes, but are looked at only
+	// between fetches, so see defaultFetchBytes too.
+	"queued.max.messages.kbytes": "4096",
+	"queued.min.messages":        "10000",
 }
+
+// defaultFetchBytes bounds one fetch from one broker. librdkafka counts it in
+// compressed bytes, and inflates the whole fetch at once.
+const defaultFetchBytes = 2 << 20
 
 // merged returns the user's properties over the defaults, without those in skip.
 func merged(s driver.Settings, defaults properties, skip []string) properties {
@@ -131,6 +136,11 @@ func ConsumerConfig(s driver.Settings, group string) kafka.ConfigMap {
 	// of range, where anything but the earliest would skip records.
 	if !strings.EqualFold(p["auto.offset.reset"], "error") {
 		p["auto.offset.reset"] = "earliest"
+	}
+	if p["fetch.max.bytes"] == "" {
+		// Whoever enlarges the queue or a partition's fetch wants larger fetches too.
+		queue := min(p.number("queued.max.messages.kbytes", 0), 100<<10) << 10
+		p["fetch.max.bytes"] = strconv.Itoa(max(min(queue, defaultFetchBytes), queue/2, 1000, p.number("max.partition.fetch.bytes", 0)))
 	}
 	// librdkafka refuses a fetch.max.bytes below message.max.bytes.
 	p["message.max.bytes"] = strconv.Itoa(max(1000, min(1_000_000, p.number("fetch.max.bytes", 1_000_000))))

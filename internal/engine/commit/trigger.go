@@ -99,6 +99,18 @@ func (t *Trigger) EndCycle() Due {
 // CallStarted notes that a call has started, whose end will ask again.
 func (t *Trigger) CallStarted() { t.commitWhenIdle = false }
 
+// Undisturbed returns how many records in a row can finish before one makes a commit
+// due or ends the cycle, unless a clock does so first.
+func (t *Trigger) Undisturbed() int {
+	switch {
+	case t.cfg.OnCall:
+		return 0
+	case t.cfg.OnCount:
+		return min(t.leftInCycle, t.cfg.AckCount-t.count) - 1
+	}
+	return t.leftInCycle - 1
+}
+
 // CallEnded notes the end of a call that left so many records in no need of
 // another call, and finished so many of them. urgent makes a commit due in any mode.
 func (t *Trigger) CallEnded(settled, finished int, urgent bool, now clock.Time) (due Due) {

@@ -1,12 +1,17 @@
-// Package fetch decides which partitions the client fetches, from where, and how
-// much of each one poll may take. It is what bounds a member's memory.
+// Package fetch decides which partitions the client fetches, from where, and when
+// it is polled. It is what bounds a member's memory.
 //
-// Each partition has an equal share of MaxInFlight and MaxInFlightBytes. One
-// that has used up its share is paused until half of it is free (limit.go).
+// Each partition has an equal share of MaxInFlight and MaxInFlightBytes, which no
+// other can take. A polled record is admitted to that share if there is room and it
+// is due. Otherwise it waits in the partition's read-ahead (admit.go), whose bytes
+// are borrowed from one pool (pool.go).
+//
+// A pause may throw away what the client has fetched. So the member first reads
+// ahead, then stops polling, and pauses a partition only when that would keep
+// records from a worker, or the member from its group (poll.go).
 package fetch
 
 import (
-	"slices"
 	"time"
 
 	"github.com/harken/harken/internal/driver"
@@ -31,10 +36,15 @@ type Controller struct {
 	partitions []*Partition
 	share      driver.Room
 	changed    []*Partition // to be looked at in the next Plan
+	pending    []*Partition // to be looked at in the next Wake
 	dueAt      clock.Time   // the earliest that a record falls due
+	noteAt     clock.Time   // when to look for full partitions again
+	total      tally
+	spare      spareNodes
 
-	fullNotPaused []*Partition // polling has stopped for their sake
-	fullSince     clock.Time
+	atLimit      []*Partition // polling waits for them to drain
+	waiting      bool         // the last Plan said not to poll
+	waitingSince clock.Time
 
 	waited time.Duration // in polls that emptied the client; see Starved
 }
@@ -67,8 +77,10 @@ type Partition struct {
 	first, end int64
 	progress   progress
 
-	fullness fullness
-	delay    delay
+	ahead     readAhead
+	admission admission
+	limit     limitState
+	counted   tally // its part of Controller.total
 }
 
 // Add returns a new partition, in mode NoPosition. Divide must follow.
@@ -80,12 +92,18 @@ func (c *Controller) Add(name listener.TopicPartition, load Load) *Partition {
 }
 
 // Remove forgets p. Divide must follow.
-func (c *Controller) Remove(p *Partition) { p.removed, p.mode = true, NoPosition }
+func (c *Controller) Remove(p *Partition) {
+	p.removed, p.mode = true, NoPosition
+	c.dropReadAhead(p)
+	c.recount(p)
+}
 
 // SetMode changes what is wanted of p.
 func (c *Controller) SetMode(p *Partition, m Mode) {
 	if p.mode != m {
-		p.mode = m
+		if p.mode = m; m == NoPosition {
+			c.dropReadAhead(p)
+		}
 		c.change(p)
 	}
 }
@@ -94,12 +112,10 @@ func (c *Controller) SetMode(p *Partition, m Mode) {
 // polled of it has been dropped.
 func (c *Controller) Seek(p *Partition, to ledger.Position, topic driver.TopicID) {
 	if topic.Differs(p.topicID) {
-		p.first, p.end, p.delay = driver.None, driver.None, delay{}
+		p.first, p.end, p.admission.seenBelow = driver.None, driver.None, 0
 	}
-	p.position, p.topicID, p.delay.waiting = to, topic, false
-	if p.fullness >= pausedFull {
-		p.fullness = hasRoom
-	}
+	p.position, p.topicID = to, topic
+	c.dropReadAhead(p)
 	c.SeekAgain(p)
 }
 
@@ -129,17 +145,23 @@ func (p *Partition) Accepts() bool { return p.mode != NoPosition && !p.seeking }
 func (p *Partition) Bounds() (first, end int64) { return p.first, p.end }
 
 // SetBounds replaces p's first and end offsets.
-func (p *Partition) SetBounds(first, end int64) { p.first, p.end = first, end }
+func (c *Controller) SetBounds(p *Partition, first, end int64) {
+	if first != p.first || end != p.end {
+		p.first, p.end = first, end
+		c.recount(p)
+	}
+}
 
 // EndIsStale reports whether no fetch keeps p's end offset up to date.
 func (c *Controller) EndIsStale(p *Partition) bool {
-	return p.paused || p.end < 0 || len(c.fullNotPaused) > 0 || p.progress.behind
+	return p.paused || p.end < 0 || c.waiting || !p.ahead.empty() || p.progress.behind
 }
 
-func (p *Partition) wantsPause() bool { return p.mode != Active || p.PausedFull() || p.NotDue() }
+func (p *Partition) wantsPause() bool { return p.mode != Active || p.limit == pausedAtLimit }
 
 func (c *Controller) change(p *Partition) {
 	c.Heard(p)
+	c.recount(p)
 	if !p.changed {
 		p.changed = true
 		c.changed = append(c.changed, p)
@@ -158,14 +180,16 @@ type Plan struct {
 
 // Plan returns the next orders for the client, and takes them as carried out.
 func (c *Controller) Plan(w Workers, now clock.Time) Plan {
-	plan := Plan{WaitUntil: c.waitForRoom(w, now)}
+	c.noteFull(now)
+	plan := Plan{WaitUntil: c.waitToPoll(w, now)}
 	for _, p := range c.changed {
-		if p.changed = false; p.removed {
+		if p.removed {
 			continue
 		}
-		if p.paused && !p.wantsPause() && c.Full(p) {
-			p.fullness = pausedFull // it filled while it was paused for another reason
+		if p.paused && !p.wantsPause() && c.atHighMark(p) {
+			c.pause(p) // it filled while it was paused for another reason
 		}
+		p.changed = false
 		pause := p.wantsPause()
 		if pause && !p.paused {
 			plan.Pause = append(plan.Pause, p.name)
@@ -185,8 +209,3 @@ func (c *Controller) Plan(w Workers, now clock.Time) Plan {
 
 // Changed reports whether the next Plan may have orders.
 func (c *Controller) Changed() bool { return len(c.changed) > 0 }
-
-// CanPoll reports whether the last Plan's wait has lost its reason.
-func (c *Controller) CanPoll(w Workers) bool {
-	return !slices.ContainsFunc(c.fullNotPaused, func(p *Partition) bool { return c.lacksRoom(p, w) })
-}

@@ -29,7 +29,7 @@ func (c *Controller) Quiet(p *Partition) time.Duration {
 // Compare reports whether p's bounds, which the broker has just confirmed, leave
 // records to be fetched.
 func (c *Controller) Compare(p *Partition) (behind bool) {
-	behind = c.Quiet(p) > 0 && p.end > max(p.load.Ledger().End().Offset, p.first, 0)
+	behind = c.Quiet(p) > 0 && p.end > max(p.Next(), p.first, 0)
 	if behind != p.progress.behind {
 		p.progress.behind, p.progress.behindAt = behind, c.waited
 	}

@@ -11,7 +11,8 @@ import (
 
 // A Call is one invocation of the handler, or of recovery. Inside the scheduler
 // it lives on through back-offs and splits, until each of its records is
-// settled. A worker may read the exported fields while the call runs.
+// settled. A worker may read the exported fields while the call runs, but Records
+// only through [Call.First] unless the call is a batch.
 //
 // Its way is Pick, Start, Returned and Release.
 type Call struct {
@@ -29,9 +30,15 @@ type Call struct {
 	readings     []*Reading // of Records, from Start to Release
 	batchContext *batchContext
 	index        int // in Scheduler.running
+	first        *Entry
+	run          run
+	earlier      Progress // of the records of its run before Records
 }
 
-// A step is a run of records to be delivered together.
+// First returns the record that the call started with. It needs no lock.
+func (c *Call) First() *Entry { return c.first }
+
+// A step is some records to be delivered together.
 type step struct {
 	records []*Entry
 	due     clock.Time
@@ -71,7 +78,7 @@ func (s *Scheduler) Start(c *Call, now clock.Time) bool {
 		c.Context = c.batchContext.ctx
 	}
 	c.Retryable, c.Failure = first.History.Recovery()
-	c.Started, c.index = now, len(s.running)
+	c.Started, c.index, c.first = now, len(s.running), first
 	s.running = append(s.running, c)
 	return true
 }
@@ -88,7 +95,7 @@ type Progress struct {
 // Returned applies c's outcome. With the verdicts Stop and NotOwner the records
 // that failed stay as they are. c keeps its queues until Release.
 func (s *Scheduler) Returned(c *Call, o failure.Outcome, now clock.Time) (p Progress) {
-	p.Late = s.stopRunning(c)
+	p = s.stopRunning(c)
 	if o.Verdict == failure.Success {
 		s.settle(c.Records, s.cfg.Manual && c.Failure == nil, &p)
 		c.Records = c.Records[:0]
@@ -118,9 +125,11 @@ func (s *Scheduler) Returned(c *Call, o failure.Outcome, now clock.Time) (p Prog
 
 // Interrupted is Returned for a call that failed because it was cut short,
 // which says nothing about its records.
-func (s *Scheduler) Interrupted(c *Call) Progress { return Progress{Late: s.stopRunning(c)} }
+func (s *Scheduler) Interrupted(c *Call) Progress { return s.stopRunning(c) }
 
-func (s *Scheduler) stopRunning(c *Call) (late bool) {
+func (s *Scheduler) stopRunning(c *Call) (progress Progress) {
+	s.EndRun()
+	progress, c.earlier, c.run.entries = c.earlier, Progress{}, c.run.entries[:0]
 	last := s.running[len(s.running)-1]
 	s.running[c.index], last.index = last, c.index
 	s.running = s.running[:len(s.running)-1]
@@ -134,10 +143,10 @@ func (s *Scheduler) stopRunning(c *Call) (late bool) {
 		}
 		if p := s.partitions[r.Name()]; p != nil {
 			s.checkOldCalls(p)
-			late = true
+			progress.Late = true
 		}
 	}
-	return late
+	return progress
 }
 
 // settle finishes records, or leaves them to their acks, and forgets them.

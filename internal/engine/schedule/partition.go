@@ -59,6 +59,7 @@ type Reading struct {
 	partition   *Partition
 	ledger      *ledger.Ledger
 	queues      map[uint64]*queue
+	lastQueue   *queue // that a record was added to, or nil; it saves most lookups
 	readyQueues int
 	running     int // calls
 	unreleased  int // the same, and those whose worker waits for a commit
@@ -106,8 +107,9 @@ func (s *Scheduler) Open(p *Partition, l *ledger.Ledger) *Reading {
 // Close drops the waiting records of p's reading, and makes the results of its
 // running calls void.
 func (s *Scheduler) Close(p *Partition) {
+	s.EndRun()
 	if r := p.reading; r != nil && !r.closed {
-		r.closed, r.queues, p.blockedQueues = true, nil, nil
+		r.closed, r.queues, r.lastQueue, p.blockedQueues = true, nil, nil, nil
 		s.checkOldCalls(p)
 		s.dropUnwanted()
 	}
@@ -122,10 +124,14 @@ func (s *Scheduler) Enqueue(r *Reading, m *driver.Message, key uint64, deliverie
 }
 
 // Suspend keeps p's calls from starting, or lets them start again.
-func (s *Scheduler) Suspend(p *Partition, suspended bool) { s.setBlock(p, &p.suspended, suspended) }
+func (s *Scheduler) Suspend(p *Partition, suspended bool) {
+	s.EndRun()
+	s.setBlock(p, &p.suspended, suspended)
+}
 
 // Drain starts no further call for ps. The results of running calls still count.
 func (s *Scheduler) Drain(ps ...*Partition) {
+	s.EndRun()
 	for _, p := range ps {
 		p.draining = true
 	}

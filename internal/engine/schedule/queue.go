@@ -110,11 +110,14 @@ func (qs *queues) add(r *Reading, by Ordering, key uint64) *Entry {
 		key = uint64(qs.seq)
 	case ByKey:
 	}
-	q := r.queues[key]
-	if q == nil {
-		q = qs.queuePool.get()
-		*q = queue{reading: r, key: key}
-		r.queues[key] = q
+	q := r.lastQueue
+	if q == nil || q.key != key {
+		if q = r.queues[key]; q == nil {
+			q = qs.queuePool.get()
+			*q = queue{reading: r, key: key}
+			r.queues[key] = q
+		}
+		r.lastQueue = q
 	}
 	en := qs.entryPool.get()
 	en.Reading, en.queue, en.seq = r, q, qs.seq
@@ -169,6 +172,7 @@ func (qs *queues) giveBack(q *queue) {
 		qs.makeReady(q)
 	default:
 		delete(q.reading.queues, q.key)
+		q.reading.lastQueue = nil
 		*q = queue{}
 		qs.queuePool.put(q)
 	}

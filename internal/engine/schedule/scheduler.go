@@ -5,7 +5,8 @@
 // is the one place where work is admitted: a limit on how fast calls may start
 // belongs there, with its wake time in [Scheduler.Deadline]. A call keeps its
 // queues until each of its records is settled, also while it waits to be tried
-// again (call.go), which is what keeps order across retries.
+// again (call.go), which is what keeps order across retries. A lone worker is
+// given a run of records at a time (run.go).
 package schedule
 
 import (
@@ -53,6 +54,9 @@ type Scheduler struct {
 	sleeping heap[*Call] // by the end of their back-off
 	blocked  []*Call     // one of their partitions is blocked
 	pool     pool[Call]
+
+	run       *Call // the one that has a run which has not ended, or nil
+	runEndsAt clock.Time
 
 	pickedRetry bool       // so the next pick is of new records, if there is a choice
 	batchAt     clock.Time // when the batch that the last pick left to fill is due
@@ -170,9 +174,12 @@ func (s *Scheduler) gather(first *queue, freeWorkers int) *Call {
 	return c
 }
 
-// Wake makes the calls whose back-off is over ready to be picked, and ends the
-// contexts of old calls that have had their time.
+// Wake makes the calls whose back-off is over ready to be picked, and ends a run,
+// and the contexts of old calls, that have had their time.
 func (s *Scheduler) Wake(now clock.Time) {
+	if now >= s.runEndsAt {
+		s.EndRun()
+	}
 	if len(s.behind) > 0 {
 		s.cancelOldCalls(now)
 	}
@@ -187,6 +194,9 @@ func (s *Scheduler) Deadline(freeWorker bool) clock.Time {
 	t := clock.Never
 	if len(s.sleeping) > 0 {
 		t = clock.Time(s.sleeping[0].key)
+	}
+	if s.run != nil {
+		t = min(t, s.runEndsAt)
 	}
 	for _, p := range s.behind {
 		t = min(t, p.cancelAt)

@@ -35,9 +35,8 @@ func (m *member) checkCall(c *call) {
 	}
 	m.checkUncommitted()
 	var inCall [3]set
-	for i, it := range c.items {
+	for _, it := range c.items {
 		lane, handled := w.lane(it.p, it.offset), it.pass.settled()|it.pass.unacked
-		attempt := c.c.Records[i].Attempt()
 		switch {
 		case it.h.leftAt >= 0:
 			w.failf("%v started during a handover", it)
@@ -51,8 +50,8 @@ func (m *member) checkCall(c *call) {
 			w.failf("%v is repeated though it was handled", it)
 		case lane&below(it.offset)&^handled&^inCall[it.p.name.Partition] != 0:
 			w.failf("%v is out of order", it)
-		case plot.Attempts > 0 && attempt > plot.Attempts:
-			w.failf("%v is on attempt %d", it, attempt)
+		case plot.Attempts > 0 && it.attempt > plot.Attempts:
+			w.failf("%v is on attempt %d", it, it.attempt)
 		case c.c.Failure != nil && (len(c.items) > 1 || !it.failed):
 			w.failf("%v is recovered, but has not failed on its own", it)
 		}
@@ -195,12 +194,23 @@ func (w *world) takeEffect(p *partition, offset int64) {
 	r.effects++
 }
 
+// checkMemory checks the bounds after a poll. Status would end a run, so it is
+// asked only now and then.
 func (m *member) checkMemory() {
 	plot := &m.w.plot
+	if !m.w.chance(50) {
+		return
+	}
+	inFlight, ahead := 0, 0
 	for _, s := range m.eng.Status(m.w.now) {
 		if s.InFlight > max(plot.MaxInFlight, plot.MaxPoll) || (s.InFlight-1)*len(payload) >= plot.MaxInFlightBytes {
-			m.w.failf("%v holds %d records of %v", m, s.InFlight, s.TopicPartition)
+			m.w.failf("%v has %d records of %v in flight", m, s.InFlight, s.TopicPartition)
 		}
+		inFlight += s.InFlight
+		ahead += max(s.ReadAhead-2, 0) // one over the bound, and one that is no record
+	}
+	if ahead > 0 && (inFlight+ahead)*len(payload) > plot.MaxInFlightBytes+len(payload) {
+		m.w.failf("%v has read %d records ahead, beside %d in flight", m, ahead, inFlight)
 	}
 }
 

@@ -124,7 +124,7 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 	return arrived
 }
 
-var payload = []byte("0123456789")
+var payload = make([]byte, 1000)
 
 // serve is the rebalance callback. The client rejoins only once it has
 // returned and no plain commit is outstanding.

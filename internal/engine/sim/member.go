@@ -78,7 +78,7 @@ func (m *member) pump() {
 	}
 	w := m.w
 	for c := m.eng.Next(w.now); c != nil; c = m.eng.Next(w.now) {
-		m.start(c)
+		m.start(c, c.Records...)
 	}
 	for _, f := range m.eng.Effects() {
 		m.carryOut(f)

@@ -31,6 +31,7 @@ type item struct {
 	h       *holding
 	pass    *pass
 	reading *schedule.Reading
+	attempt int
 }
 
 func (it item) String() string { return fmt.Sprintf("%d@%d", it.p.name.Partition, it.offset) }
@@ -47,19 +48,20 @@ func (it item) finish() {
 
 var errHandler = errors.New("handler failed")
 
-func (m *member) start(ec *schedule.Call) {
+// start calls the handler for records, which are ec's own or the next of its run.
+func (m *member) start(ec *schedule.Call, records ...*schedule.Entry) {
 	w := m.w
 	c := &call{c: ec, ctx: ec.Context}
-	for _, en := range ec.Records {
+	for _, en := range records {
 		h := m.held[en.Partition]
 		if h == nil || h.pass == nil || h.ended {
 			w.failf("%v was given %v@%d, which it does not have", m, en.TopicPartition, en.Offset)
 		}
 		p := h.log
-		c.items = append(c.items, item{p.records[en.Offset], p, en.Offset, h, h.pass, en.Reading})
+		c.items = append(c.items, item{p.records[en.Offset], p, en.Offset, h, h.pass, en.Reading, en.Attempt()})
 	}
 	if w.trace != nil {
-		w.logf("%v calls %v, attempt %d, recovering: %v", m, c.items, ec.Records[0].Attempt(), ec.Failure)
+		w.logf("%v calls %v, attempt %d, recovering: %v", m, c.items, c.items[0].attempt, ec.Failure)
 	}
 	c.claim = c.items[0].h.claim
 	m.checkCall(c)
@@ -203,6 +205,12 @@ func (m *member) end(c *call, o failure.Outcome) {
 		}{o.Verdict, o.Index, o.Indexed, o.PrefixPending})
 	}
 	m.calls = slices.DeleteFunc(m.calls, func(v *call) bool { return v == c })
+	if o.Verdict == failure.Success {
+		if next := c.c.Continue(); next != nil {
+			m.start(c.c, next)
+			return
+		}
+	}
 	notes, heeded := m.notes, !cut && c.items[0].counts()
 	m.eng.Done(c.c, o, w.now)
 	m.pump()

@@ -5,12 +5,13 @@
 package sim
 
 import (
-	"container/heap"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
 	"strings"
 	"time"
+
+	"github.com/harken/harken/internal/testing/agenda"
 )
 
 const (
@@ -23,33 +24,13 @@ const (
 	maxSteps = 200_000
 )
 
-type event struct {
-	at  time.Duration
-	seq int
-	run func()
-}
-
-type agenda []*event
-
-func (a agenda) Len() int      { return len(a) }
-func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
-func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].seq < a[j].seq
-}
-func (a *agenda) Push(x any) { *a = append(*a, x.(*event)) }
-func (a *agenda) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
-}
-
 // A world is one history.
 type world struct {
 	rng     *rand.Rand
 	plot    plot
 	now     time.Duration
-	agenda  agenda
-	seq     int
+	agenda  agenda.Agenda
+	seq     int // numbers the claims in the offset store
 	parts   []*partition
 	logs    []*partition // the same, and those of deleted topics
 	members []*member    // the live ones
@@ -104,22 +85,19 @@ func play(seed uint64, trace *[]string) (what string) {
 
 func (w *world) runUntil(what string, done func() bool) {
 	for steps, limit := 0, w.now+patience; !done(); steps++ {
-		if len(w.agenda) == 0 || w.now > limit || steps > maxSteps {
+		if w.agenda.Empty() || w.now > limit || steps > maxSteps {
 			for _, m := range w.members {
 				w.logf("%v: %+v", m, m.eng.Status(w.now))
 			}
 			w.failf("stalled before %s", what)
 		}
-		e := heap.Pop(&w.agenda).(*event)
-		w.now = e.at
-		e.run()
+		at, run := w.agenda.Next()
+		w.now = at
+		run()
 	}
 }
 
-func (w *world) after(d time.Duration, run func()) {
-	w.seq++
-	heap.Push(&w.agenda, &event{w.now + d, w.seq, run})
-}
+func (w *world) after(d time.Duration, run func()) { w.agenda.Add(w.now+d, run) }
 
 func (w *world) failf(format string, args ...any) { panic(violation(fmt.Sprintf(format, args...))) }
 

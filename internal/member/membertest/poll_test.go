@@ -8,6 +8,7 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/engine/fetch"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/fakedriver"
 	"github.com/harken/harken/listener"
@@ -17,7 +18,7 @@ func TestAPollThatRebalancesKeepsItsRecords(t *testing.T) {
 	script(t, func(t *testing.T, s *scene) {
 		cfg := s.config(func(context.Context, *listener.Record) error { time.Sleep(time.Millisecond); return nil }, "a")
 		cfg.Properties["partition.assignment.strategy"] = "cooperative-sticky"
-		cfg.MaxPollRecords, cfg.MaxInFlight = 5, 10
+		cfg.MaxPollRecords, cfg.MaxInFlight, cfg.MaxInFlightBytes = 5, 10, 4000 // the backlog stays on the broker
 		want := s.fill(a0, "", 1000)
 		first := s.start(cfg)
 		first.waitAssigned(2)
@@ -38,19 +39,20 @@ func TestAPollThatRebalancesKeepsItsRecords(t *testing.T) {
 
 // A record that has been polled is delivered without a broker, so the deliveries
 // during an outage show how many the member held.
-func TestABacklogIsPolledNoFurtherThanMaxInFlight(t *testing.T) {
+func TestABacklogIsPolledNoFurtherThanMaxInFlightBytes(t *testing.T) {
 	script(t, func(t *testing.T, s *scene) {
 		release := make(chan struct{})
 		cfg := s.config(func(context.Context, *listener.Record) error { <-release; return nil }, "b")
-		cfg.MaxPollRecords, cfg.MaxInFlight, cfg.AsyncCommits = 10, 40, true
+		const most = 40
+		cfg.MaxPollRecords, cfg.MaxInFlight, cfg.MaxInFlightBytes, cfg.AsyncCommits = 10, 10, most*fetch.Overhead, true
 		want := s.fill(b0, "", 500)
 		r := s.start(cfg)
 		time.Sleep(10 * time.Second)
 		r.Disconnect()
 		close(release)
 		time.Sleep(time.Second)
-		if n := len(s.values(b0)); n < cfg.MaxPollRecords || n > cfg.MaxInFlight {
-			t.Errorf("the member held %d records, want %d to %d", n, cfg.MaxPollRecords, cfg.MaxInFlight)
+		if n := len(s.values(b0)); n < cfg.MaxPollRecords || n > most {
+			t.Errorf("the member held %d records, want %d to %d", n, cfg.MaxPollRecords, most)
 		}
 		r.Reconnect()
 		s.caughtUp(patience, b0)

@@ -1,0 +1,104 @@
+package fetch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/harken/harken/internal/engine/clock"
+)
+
+// A partition at its high mark stops the polling for shortWait if a worker lacks
+// the records of other partitions. Polling never stops for more than longWait,
+// since rebalances are served in a poll.
+const (
+	shortWait = 10 * time.Millisecond
+	longWait  = 100 * time.Millisecond
+)
+
+// Workers is how many of a member's workers have no call.
+type Workers struct {
+	Free           int
+	AwaitingCommit int
+}
+
+type limitState uint8
+
+const (
+	belowLimit limitState = iota
+	atLimit               // it is in Controller.atLimit
+	pausedAtLimit
+)
+
+// wantsRecords reports whether a poll is worth the memory that it may take. A client
+// may have one queue for all partitions, so the records of one that has no read-ahead
+// can be behind those of others. Half of MaxInFlightBytes is kept for when a worker
+// has nothing to do.
+func (c *Controller) wantsRecords(w Workers) bool {
+	t := &c.total
+	switch {
+	case t.unsupplied == 0:
+		return t.supplied == 0 // then no record can come, and a poll only waits
+	case w.Free > 0:
+		return true
+	}
+	return (t.supplied == 0 || t.behind > 0) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
+}
+
+// CanPoll reports whether the last Plan's wait has lost its reason.
+func (c *Controller) CanPoll(w Workers) bool {
+	return c.wantsRecords(w) && !slices.ContainsFunc(c.atLimit, c.stopsPolling)
+}
+
+func (c *Controller) stopsPolling(p *Partition) bool {
+	return p.limit == atLimit && p.mode == Active && !c.atLowMark(p)
+}
+
+// checkLimit stops the polling if p has reached its high mark.
+func (c *Controller) checkLimit(p *Partition) {
+	if p.limit == belowLimit && c.atHighMark(p) {
+		p.limit = atLimit
+		c.atLimit = append(c.atLimit, p)
+		c.recount(p)
+	}
+}
+
+func (c *Controller) pause(p *Partition) {
+	p.limit = pausedAtLimit
+	c.change(p)
+}
+
+func (c *Controller) resumeIfDrained(p *Partition) {
+	if p.limit == pausedAtLimit && c.atLowMark(p) {
+		p.limit = belowLimit
+		c.change(p)
+	}
+}
+
+// waitToPoll returns until when not to poll, or 0, and pauses the partitions that
+// have had their time to drain.
+func (c *Controller) waitToPoll(w Workers, now clock.Time) clock.Time {
+	if !c.waiting {
+		c.waitingSince = now
+	}
+	waited := now - c.waitingSince
+	starved := waited >= shortWait && c.total.unsupplied > 0 && w.Free > 0 && w.AwaitingCommit == 0
+	c.atLimit = slices.DeleteFunc(c.atLimit, func(p *Partition) bool {
+		switch stops := c.stopsPolling(p); {
+		case stops && (starved || waited >= longWait && c.atHighMark(p)):
+			c.pause(p)
+		case stops && waited < longWait:
+			return false
+		case p.limit == atLimit:
+			p.limit = belowLimit
+			c.recount(p)
+		}
+		return true
+	})
+	switch c.waiting = waited < longWait && !c.CanPoll(w); {
+	case !c.waiting:
+		return 0
+	case len(c.atLimit) > 0:
+		return now + shortWait
+	}
+	return c.waitingSince + longWait
+}
