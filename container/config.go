@@ -102,12 +102,13 @@ type Config struct {
 	// It runs before delivery and must be quick. A record that makes it panic
 	// is recovered.
 	OrderKey func(*listener.Record) []byte
-	// MaxInFlight bounds the records that a member has polled and not finished,
-	// with the sends that it holds for a transaction. Its partitions share it
-	// equally, but each has at least MaxPollRecords. Zero means 10,000.
+	// MaxInFlight bounds the records that a member has given to its workers and
+	// not finished, with the sends that it holds for a transaction. Its partitions
+	// share it equally, but each has at least MaxPollRecords. Zero means 10,000.
 	MaxInFlight int
 	// MaxInFlightBytes bounds the keys, values and headers of the same. Each
-	// partition may go over its share by one record. Zero means 64 MiB.
+	// partition may go over its share by one record. What they leave holds records
+	// that are read ahead. Zero means 64 MiB.
 	MaxInFlightBytes int
 
 	// HandlerTimeout is a deadline on the context of each handler call. Zero means none.

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
-	"os"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -146,8 +145,9 @@ var staticContainers atomic.Int64
 
 // nameStaticClients gives static members a client.id, unless they have one, by
 // which a member that is fenced can tell a second process from a session of its own.
+// A process that restarts on the same host gets the same names again.
 func (s *settings) nameStaticClients() {
 	if s.Properties["group.instance.id"] != "" && s.Properties["client.id"] == "" {
-		s.Properties["client.id"] = fmt.Sprintf("%s-%d.%d", shared.DefaultClientID(), os.Getpid(), staticContainers.Add(1))
+		s.Properties["client.id"] = fmt.Sprintf("%s.%d", shared.DefaultClientID(), staticContainers.Add(1))
 	}
 }

@@ -58,7 +58,7 @@ type PartitionStatus struct {
 	TopicPartition
 	Committed int64 // -1 if there is none, or it is not known yet
 	Lag       int64 // offsets from Committed, or the start, to the end; -1 if not known yet
-	InFlight  int   // records polled and not finished
+	InFlight  int   // records given to the workers and not finished
 	Unacked   int   // those of them that only lack an ack
 	Paused    bool  // by Pause or PausePartitions
 

@@ -32,7 +32,7 @@ const (
 	// client cures the timeout, but would fight a second process for the id.
 	Fenced
 	// Unreadable means that records cannot be decoded, and going on would lose
-	// them. A new client would meet them again. Commits still work.
+	// them. A new client cures only damage on the way. Commits still work.
 	Unreadable
 	// Misconfigured means that a person must change a setting, a credential or
 	// a right: a refused login, a forbidden group, no offset to read from.

@@ -20,6 +20,9 @@ const (
 	mostStarvation  = 10 * time.Minute
 )
 
+// damageRemembered is how long after unreadable records further ones end Run.
+const damageRemembered = 10 * time.Minute
+
 // lasting is what outlives a member, and passes to its replacement. Any goroutine
 // may use it, also under a monitor's lock.
 type lasting struct {
@@ -30,9 +33,11 @@ type lasting struct {
 
 	mu         sync.Mutex
 	firstIDs   map[string]driver.TopicID // each topic's id when it was first seen
-	memberID   string                    // of a static member, as the broker last gave it
+	session    driver.Member             // of a static member, as the broker last described it
+	sessionAt  time.Time
 	starvation time.Duration
 	starvedAt  time.Time
+	damagedAt  time.Time // when a client last met records that it could not read
 }
 
 // ofGroup returns words to follow a noun that name the member's group, if it has one.
@@ -66,6 +71,16 @@ func (l *lasting) starvedTooLong(d time.Duration) bool {
 	return true
 }
 
+// firstDamage reports whether unreadable records are worth a new client. They may have
+// been damaged on the way; if they are damaged on the broker, it soon meets them too.
+func (l *lasting) firstDamage() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := l.damagedAt
+	l.damagedAt = time.Now()
+	return last.IsZero() || time.Since(last) > damageRemembered
+}
+
 // holder returns the group's member that has our group.instance.id. Its ID is ""
 // if there is none.
 func (l *lasting) holder(ctx context.Context, admin driver.GroupAdmin) (driver.Member, error) {
@@ -85,8 +100,18 @@ func (l *lasting) learnMemberID(ctx context.Context, admin driver.GroupAdmin) bo
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.memberID = m.ID
+	l.session, l.sessionAt = m, time.Now()
 	return true
+}
+
+// fenced forgets a member id that was learnt too lately to be trusted. A second
+// process may have had the place by then, since being fenced takes time to show.
+func (l *lasting) fenced() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.sessionAt) < l.cfg.SessionTimeout {
+		l.session.ID = ""
+	}
 }
 
 // identityPoll is the time between looks at who has our group.instance.id.
@@ -100,7 +125,7 @@ const identityPoll = time.Second
 // with the same client.id, except that it times out.
 func (l *lasting) awaitIdentity(ctx context.Context, admin driver.GroupAdmin) error {
 	l.mu.Lock()
-	ours := l.memberID
+	ours := l.session
 	l.mu.Unlock()
 	var first driver.Member
 	var watched time.Duration // while the coordinator answered, and so was timing sessions out
@@ -113,9 +138,10 @@ func (l *lasting) awaitIdentity(ctx context.Context, admin driver.GroupAdmin) er
 			watched = 0
 		case err != nil:
 			return err
-		case m.ID == "" || m.ID == ours:
+		case m.ID == "" || m.ID == ours.ID:
 			return nil
-		case m.ClientID != l.cfg.ClientID, first.ID != "" && m.ID != first.ID, watched > 2*l.cfg.SessionTimeout:
+		// Under the classic protocols a broker goes on showing the client.id of the id's first holder.
+		case m.ClientID != l.cfg.ClientID && m.ClientID != ours.ClientID, first.ID != "" && m.ID != first.ID, watched > 2*l.cfg.SessionTimeout:
 			return &rivalError{l.cfg.InstanceID, m}
 		default:
 			first, watched = m, watched+identityPoll
@@ -133,5 +159,5 @@ type rivalError struct {
 }
 
 func (e *rivalError) Error() string {
-	return fmt.Sprintf("group.instance.id %q is in use by client %q at %q; give each process its own", e.instanceID, e.rival.ClientID, e.rival.Host)
+	return fmt.Sprintf("group.instance.id %q is in use by another process (the broker shows client %q at %q); give each process its own", e.instanceID, e.rival.ClientID, e.rival.Host)
 }

@@ -45,6 +45,7 @@ type poller struct {
 	arrivals    []engine.Arrival
 	records     call.Records // for OrderKey
 	failedSeeks int
+	rereading   bool // a new client is to try the records that this one could not read
 
 	// Guarded by the monitor.
 	newTopics  []string                  // a subscription that is yet to be made
@@ -159,7 +160,15 @@ func (p *poller) seek(to driver.Offset) error {
 }
 
 func (p *poller) fail(err error) {
-	p.mon.do(func(e *engine.Engine, now clock.Time) { e.ClientEnded(err, now) })
+	unreadable := driver.ClassOf(err) == driver.Unreadable
+	p.mon.do(func(e *engine.Engine, now clock.Time) {
+		// A client that has ended gives the same error at every poll.
+		if p.rereading = p.rereading || unreadable && p.firstDamage(); unreadable && p.rereading {
+			e.Replace(err, now)
+		} else {
+			e.ClientEnded(err, now)
+		}
+	})
 }
 
 // poll gives the engine one batch. It gives up waiting for it after timeout, or

@@ -117,6 +117,9 @@ func (s *Supervisor) beginReplacing(cause error) {
 	first := s.cause == nil
 	s.cause = cause
 	s.mu.Unlock()
+	if first && driver.ClassOf(cause) == driver.Fenced {
+		s.fenced()
+	}
 	if first {
 		s.log.Always(slog.LevelWarn, "replacing the Kafka client", cause)
 	}

@@ -165,8 +165,7 @@ func advice(e kafka.Error) string {
 		return "these records cannot be read, and going on would lose them: if the batch is over 30 MB uncompressed, " +
 			"raise receive.message.max.bytes to three times its size; if not, it is corrupt: move the group's offset past it"
 	case mentions(e, "failed CRC"):
-		return "these records were damaged, and going on would lose them: if that happened on the way, a restart cures it; " +
-			"if not, repair them, or move the group's offset past them"
+		return "these records were damaged, and going on would lose them: repair them, or move the group's offset past them"
 	case skipsRecords(e):
 		return "these records cannot be read, and going on would lose them: repair them, or move the group's offset past them"
 	case e.Code() == kafka.ErrUnknownPartition:

@@ -2,6 +2,7 @@ package membertest
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -178,5 +179,19 @@ func TestAStopIsCleanWhileATransactionOfALostPartitionIsUnanswered(t *testing.T)
 		time.Sleep(20 * time.Second)
 		other.stop()
 		expect.List(t, "output", s.written(outputTopic), want...)
+	})
+}
+
+func TestUnreadableRecordsEndRunOnlyIfANewClientMeetsThemToo(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		damaged := &driver.Error{Class: driver.Unreadable, Err: errors.New("wrong checksum")}
+		r := s.start(s.config(nil, "a"))
+		r.waitAssigned(2)
+		r.Fail(damaged)
+		want := s.fill(a0, "", 3)
+		s.caughtUp(patience, a0)
+		expect.List(t, "deliveries", s.values(a0), want...)
+		r.Fail(damaged)
+		expect.Is(t, r.wait(), damaged)
 	})
 }
