@@ -24,12 +24,14 @@ type fetcher struct {
 	missing func() // called when a topic turns out to be deleted or forbidden
 	replan  signal
 	jobs    sync.WaitGroup
+	decoder decoder // the poller's
 
 	mu           sync.Mutex
 	partitions   map[listener.TopicPartition]*partition
 	ready        []*partition   // unpaused, with something to deliver, in the order of their turns
 	fetching     map[int32]bool // by broker
 	answers      int            // fetches so far
+	changedAt    time.Time      // when a partition was last added, sought or left out of fetches
 	largestBatch int            // in the last fetch that had any
 }
 
@@ -59,6 +61,7 @@ func newFetcher(life context.Context, c *client, p properties, n *news, missing 
 		fetchConfig: fetchConfigOf(p), client: c, news: n, missing: missing, replan: newSignal(),
 		partitions: map[listener.TopicPartition]*partition{}, fetching: map[int32]bool{},
 	}
+	f.decoder.checkCRCs = p.flag(true, "check.crcs")
 	f.jobs.Go(func() { f.run(life) })
 	return f
 }
@@ -122,6 +125,7 @@ func (f *fetcher) seek(to driver.Offset) error {
 // restart throws away what p has fetched, and reads it from to.
 func (f *fetcher) restart(p *partition, to driver.Offset) {
 	fresh := newPartition(to)
+	f.changedAt = time.Now()
 	fresh.paused, fresh.served = p.paused, p.served
 	if to.TopicID == (driver.TopicID{}) || to.TopicID == p.pinned {
 		fresh.pinned, fresh.route, fresh.first, fresh.end = p.pinned, p.route, p.first, p.end
@@ -210,9 +214,9 @@ func (f *fetcher) drain(into *driver.Batch) error {
 		m := driver.Message{TopicPartition: p.TopicPartition}
 		for more && (len(c.records) > 0 || len(c.data) > 0 && !p.yielded) {
 			if len(c.records) > 0 {
-				c.take(&m)
+				c.take(&m, &f.decoder)
 				more = into.Add(&m)
-			} else if err := c.decode(f.checkCRCs); err != nil {
+			} else if err := c.decode(&f.decoder); err != nil {
 				return unreadable(p.TopicPartition, c.at.offset, err)
 			}
 		}

@@ -136,15 +136,16 @@ func TestAFetchIsDecompressedABatchAtATime(t *testing.T) {
 	}
 }
 
+// Only records of up to 256 bytes share an allocation.
 func TestAKeptRecordKeepsNoOther(t *testing.T) {
 	f := drivertest.NewFixture(t, franz.Driver{}, 1)
-	f.Produce(f.Topic, kafkatest.Record{Value: make([]byte, 100)}, kafkatest.Record{Value: make([]byte, 100)})
+	f.Produce(f.Topic, kafkatest.Record{Value: make([]byte, 300)}, kafkatest.Record{Value: make([]byte, 300)})
 	m := f.Join(kafkatest.Eager, nil)
 	m.Read(1)
 	first := weak.Make(&m.Last.Value[0])
 	m.Read(1)
 	testbed.Eventually(t, "the first record to be freed", func() bool { runtime.GC(); return first.Value() == nil })
-	expect.Equal(t, "the kept record's capacity", cap(m.Last.Value), 100)
+	expect.Equal(t, "the kept record's capacity", cap(m.Last.Value), 300)
 }
 
 func TestALogThatWasCutIsReadFromTheCut(t *testing.T) {

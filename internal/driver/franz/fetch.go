@@ -15,21 +15,21 @@ import (
 )
 
 type fetchConfig struct {
-	readCommitted, checkCRCs bool
-	mayReset                 bool // read from elsewhere if the log no longer reaches a position
-	rack                     string
-	minBytes, maxBytes       int32
-	partitionBytes           int
-	bufferBytes              int // for unpaused partitions, and as much again for paused ones
-	wait, errorBackOff       time.Duration
-	followerFor              time.Duration // before the leader is asked again which replica to read
+	readCommitted      bool
+	mayReset           bool // read from elsewhere if the log no longer reaches a position
+	rack               string
+	minBytes, maxBytes int32
+	partitionBytes     int
+	bufferBytes        int           // for unpaused partitions, and as much again for paused ones
+	idleWait           time.Duration // takes the place of wait while nothing is likely to change
+	wait, errorBackOff time.Duration
+	followerFor        time.Duration // before the leader is asked again which replica to read
 }
 
 func fetchConfigOf(p properties) fetchConfig {
 	buffer := min(int(p.number(16384, "queued.max.messages.kbytes")), 1<<20) << 10
-	return fetchConfig{
+	c := fetchConfig{
 		readCommitted:  p.word("read_committed", "isolation.level") == "read_committed",
-		checkCRCs:      p.flag(true, "check.crcs"),
 		mayReset:       p.word("", "auto.offset.reset") != "error",
 		rack:           p.text("client.rack"),
 		minBytes:       p.number(1, "fetch.min.bytes"),
@@ -40,6 +40,11 @@ func fetchConfigOf(p properties) fetchConfig {
 		errorBackOff:   max(p.millis(500, "fetch.error.backoff.ms"), time.Millisecond),
 		followerFor:    metadataAge(p),
 	}
+	// A broker answers as soon as it has a record, so a longer wait delays none.
+	if c.idleWait = c.wait; c.minBytes <= 1 {
+		c.idleWait = p.millis(1000, "fetch.wait.max.ms")
+	}
+	return c
 }
 
 func (c fetchConfig) isolationLevel() int8 {
@@ -52,6 +57,10 @@ func (c fetchConfig) isolationLevel() int8 {
 // shortWait limits a fetch that leaves out a partition whose buffer is full,
 // since that partition cannot be fetched again until the broker has answered.
 const shortWait = 20 * time.Millisecond
+
+// idleAfter is how long after a seek, a pause or an assignment another is expected.
+// It would have to wait for the fetch under way.
+const idleAfter = 2 * time.Second
 
 // run starts the requests that the partitions need, until life ends.
 func (f *fetcher) run(life context.Context) {
@@ -82,6 +91,9 @@ func (f *fetcher) plan(life context.Context) time.Duration {
 		leavesOut    = map[int32]bool{}
 	)
 	for _, p := range f.partitions {
+		if p.paused || !p.route.known || p.retryAt.After(now) {
+			f.changedAt = now
+		}
 		if p.paused {
 			continue
 		}
@@ -159,6 +171,8 @@ func (f *fetcher) fetchRequest(ps []*partition, share int, hurry bool) kmsg.Requ
 	req, wait := kmsg.NewPtrFetchRequest(), f.wait
 	if hurry {
 		wait = min(wait, shortWait)
+	} else if time.Since(f.changedAt) >= idleAfter {
+		wait = f.idleWait
 	}
 	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = millis(wait), f.minBytes, f.maxBytes
 	req.IsolationLevel, req.Rack = f.isolationLevel(), f.rack

@@ -60,6 +60,7 @@ type chunk struct {
 	inAbort map[int64]bool // the producers whose current transaction was aborted
 
 	records []*kgo.Record // what is left of the decoded batch
+	lent    []kgo.Record  // what they point into
 	decoded int           // that batch's size
 	after   position      // that batch's end
 }
@@ -93,14 +94,48 @@ func newChunk(answer *kmsg.FetchResponseTopicPartition, from position, readCommi
 
 var decompressor = kgo.DefaultDecompressor()
 
+// A decoder is the memory that decoding uses again from batch to batch. One goroutine
+// at a time may use it.
+type decoder struct {
+	checkCRCs bool
+	spare     []kgo.Record // zeroed
+	lent      []kgo.Record // by the last GetRecords
+	unused    []byte       // the rest of the allocation that small records share
+}
+
+// GetRecords implements [kgo.PoolRecords].
+func (d *decoder) GetRecords(n int) []kgo.Record {
+	d.lent, d.spare = slices.Grow(d.spare[:0], n)[:n], nil
+	return d.lent
+}
+
+// PutRecords implements [kgo.PoolRecords]. A chunk gives its records back itself.
+func (*decoder) PutRecords([]kgo.Record) {}
+
+// Records of up to smallRecord bytes share allocations of sharedBytes. A handler that
+// keeps one keeps no more than that.
+const smallRecord, sharedBytes = 256, 1024
+
+func (d *decoder) allocate(size int) (b []byte) {
+	if size > smallRecord || size == 0 {
+		return make([]byte, size)
+	}
+	if size > len(d.unused) {
+		d.unused = make([]byte, sharedBytes)
+	}
+	b, d.unused = d.unused[:size], d.unused[size:]
+	return b
+}
+
 // decode makes the next batch the decoded one. The last must be used up, and
 // data must not be empty.
-func (c *chunk) decode(checkCRCs bool) error {
+func (c *chunk) decode(d *decoder) error {
 	size, after := firstBatch(c.data)
 	batch, next := kgo.ProcessFetchPartition(
-		kgo.ProcessFetchPartitionOpts{Offset: c.at.offset, KeepControlRecords: true, DisableCRCValidation: !checkCRCs},
+		kgo.ProcessFetchPartitionOpts{Offset: c.at.offset, KeepControlRecords: true, DisableCRCValidation: !d.checkCRCs, Pools: []kgo.Pool{d}},
 		&kmsg.FetchResponseTopicPartition{RecordBatches: c.data[:size]},
 		decompressor, func(m kgo.FetchBatchMetrics) { c.decoded = m.UncompressedBytes })
+	c.lent, d.lent = d.lent, nil
 	switch {
 	case batch.Err != nil:
 		return batch.Err
@@ -113,9 +148,17 @@ func (c *chunk) decode(checkCRCs bool) error {
 	if len(batch.Records) > 0 && c.deliverable(batch.Records[0]) {
 		c.records = batch.Records
 	} else {
-		c.at, c.decoded = c.after, 0
+		c.endBatch(d)
 	}
 	return nil
+}
+
+// endBatch lets go of the decoded batch.
+func (c *chunk) endBatch(d *decoder) {
+	if clear(c.lent); cap(c.lent) > cap(d.spare) {
+		d.spare = c.lent
+	}
+	c.records, c.lent, c.decoded, c.at = nil, nil, 0, c.after
 }
 
 // deliverable reports whether the batch of r is neither a transaction's marker
@@ -137,17 +180,14 @@ func (c *chunk) deliverable(r *kgo.Record) bool {
 
 // take moves the next decoded record into m. Its bytes are copied, so that a
 // record that is kept does not keep its batch.
-func (c *chunk) take(m *driver.Message) {
+func (c *chunk) take(m *driver.Message, d *decoder) {
 	r := c.records[0]
 	c.records, c.at = c.records[1:], position{r.Offset + 1, r.LeaderEpoch}
-	if len(c.records) == 0 {
-		c.records, c.decoded, c.at = nil, 0, c.after
-	}
 	size := len(r.Key) + len(r.Value)
 	for _, h := range r.Headers {
 		size += len(h.Value)
 	}
-	own := make([]byte, size)
+	own := d.allocate(size)
 	keep := func(b []byte) []byte {
 		if b == nil {
 			return nil
@@ -166,5 +206,8 @@ func (c *chunk) take(m *driver.Message) {
 		for i, h := range r.Headers {
 			m.Headers[i] = listener.Header{Key: h.Key, Value: keep(h.Value)}
 		}
+	}
+	if len(c.records) == 0 {
+		c.endBatch(d)
 	}
 }

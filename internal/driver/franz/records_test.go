@@ -37,14 +37,15 @@ var interleaved = slices.Concat(
 
 // readAll returns the offsets that data delivers, where it was read to, and where the next fetch starts.
 func readAll(data []byte, checkCRCs bool) (offsets []int64, reached, next int64, err error) {
+	d := &decoder{checkCRCs: checkCRCs}
 	c, after, _ := newChunk(&kmsg.FetchResponseTopicPartition{
 		RecordBatches:       data,
 		AbortedTransactions: []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 1, FirstOffset: 6}, {ProducerID: 1}},
 	}, position{}, true)
 	for err == nil && len(c.data) > 0 {
-		for err = c.decode(checkCRCs); len(c.records) > 0; {
+		for err = c.decode(d); len(c.records) > 0; {
 			var m driver.Message
-			c.take(&m)
+			c.take(&m, d)
 			offsets = append(offsets, m.Offset)
 		}
 	}

@@ -57,7 +57,7 @@ func (c *consumer) fill(ctx context.Context) error {
 // interrupted, before looking at the context again. The step is short soon
 // after a pause or a seek, when the caller is likely to make another.
 func (c *consumer) pollStep() time.Duration {
-	return min(max(time.Since(c.lastChange)/20, 5*time.Millisecond), 50*time.Millisecond)
+	return min(max(time.Since(c.lastChange)/20, 5*time.Millisecond), 250*time.Millisecond)
 }
 
 // pollOne waits for one event, and reports whether it filled in m.
