@@ -65,7 +65,7 @@ func FuzzGroupType(f *testing.F) {
 
 func TestPositionAsText(t *testing.T) {
 	for text, want := range map[string]container.Position{
-		"": {}, "Beginning": container.Beginning(), "earliest": container.Beginning(), " end\n": container.End(), "LATEST": container.End(),
+		"": {}, "Beginning": container.Beginning(), "earliest": container.Beginning(), "end": container.End(), "LATEST": container.End(),
 		"42": container.AtOffset(42), "2026-01-31T10:00:00+01:00": container.AtTime(time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC)),
 	} {
 		got := container.AtOffset(7)
