@@ -52,21 +52,20 @@ func TestACacheIsWholeWhenTheNextListenerStarts(t *testing.T) {
 		}
 		return nil
 	})
-	if keys < 100_000 { // else so few records would all be fetched before the outage
-		prices.MaxInFlight, prices.MaxPollRecords = 100, 25
-		prices.Properties["queued.min.messages"], prices.Properties["max.partition.fetch.bytes"] = "1", "1024"
-	}
 	sizeAtStart := make(chan int64, 1)
 	billing := r.Config()
 	billing.Topics = []string{orders}
 	billing.Handler = listener.HandlerFunc(func(context.Context, *listener.Record) error { sizeAtStart <- size.Load(); return nil })
 	svc, err := service.New(service.Listener{Config: prices}, service.Listener{Config: billing, After: []string{"prices"}})
 	expect.NoError(t, err)
+	// However far the client reads ahead, this partition is still to be fetched in the outage.
+	svc.Container("prices").PausePartitions(r.Partition(0))
 	began := time.Now()
 	stop := r.Run(svc.Run)
 
 	testbed.Eventually(t, "a tenth of the keys", func() bool { return size.Load() == int64(keys/10) })
 	restore := r.Outage()
+	svc.Container("prices").ResumePartitions(r.Partition(0))
 	down.Open()
 	testbed.Eventually(t, "the outage to show", func() bool {
 		err := svc.Container("prices").Ready()

@@ -2,6 +2,7 @@ package nogroup
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -145,6 +146,23 @@ func TestPartitionsWithAGroupCommitWithoutJoining(t *testing.T) {
 		expect.List(t, "partition 0", r.Offsets(0), 0, 1, 2)
 		expect.List(t, "partition 1", r.Offsets(1))
 	})
+}
+
+func TestPartitionsWithAGroupHaveRetryTopics(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 2)
+	r.Fill(r.Source, 1, 1)
+	cfg := r.Config()
+	cfg.Topics, cfg.Partitions, cfg.CreateTopics = nil, []container.TopicPartition{r.Partition(1)}, true
+	cfg.ErrorHandler.RetryTopics.Delays = []time.Duration{time.Millisecond}
+	cfg.Handler = r.Handler(func(_ context.Context, rec *listener.Record) error {
+		if rec.Attempt == 1 {
+			return errors.New("not yet")
+		}
+		return nil
+	})
+	catchUp(t, r.Start(cfg))
+	expect.Equal(t, "the retry's topic", r.WaitDelivered(2)[1].Topic, r.Source+"-retry")
 }
 
 func TestAMissingPartitionEndsTheStart(t *testing.T) {

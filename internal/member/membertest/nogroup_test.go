@@ -192,6 +192,18 @@ func TestASeekInOnAssignedComesBeforeCatchingUp(t *testing.T) {
 	})
 }
 
+func TestWithTransactionsCatchingUpWaitsForTheCommit(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		want := s.fill(b0, "", 3)
+		cfg := s.config(sendTo(outputTopic), "b")
+		cfg.TransactionalID, cfg.AckMode = "tx", ackmode.Time
+		r := s.start(cfg)
+		expect.NoError(t, r.waitCaughtUp(patience))
+		expect.List(t, "the output", s.written(outputTopic), want...)
+		r.stop()
+	})
+}
+
 func TestAChainOfStuckListenersStopsWithinOneLimit(t *testing.T) {
 	for _, cause := range []string{"a stop", "a failure"} {
 		t.Run(cause, func(t *testing.T) {
