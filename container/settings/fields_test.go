@@ -212,14 +212,16 @@ type store struct{ container.OffsetStore }
 // Whatever is shared, each kind of listener gets a Config that New takes.
 func TestSharedSettingsFitEveryKindOfListener(t *testing.T) {
 	t.Parallel()
-	topics := []string{"t"}
+	topics, partitions := []string{"t"}, []container.TopicPartition{{Topic: "t"}}
 	kinds := map[string]config{
-		"records": {Topics: topics, Handler: handler{}},
-		"batches": {Topics: topics, BatchHandler: handler{}},
-		"a start": {Topics: topics, Handler: handler{}, StartAt: container.Beginning()},
-		"a store": {Topics: topics, Handler: handler{}, OffsetStore: store{}},
-		"forever": {Topics: topics, Handler: handler{}, ErrorHandler: errorhandler.Policy{Attempts: errorhandler.Forever}},
-		"a mode":  {Topics: topics, Handler: handler{}, AckMode: ackmode.Time},
+		"records":    {Topics: topics, Handler: handler{}},
+		"batches":    {Topics: topics, BatchHandler: handler{}},
+		"no group":   {Topics: topics, Handler: handler{}, GroupType: container.NoGroup},
+		"partitions": {Partitions: partitions, Handler: handler{}},
+		"a start":    {Topics: topics, Handler: handler{}, StartAt: container.Beginning()},
+		"a store":    {Topics: topics, Handler: handler{}, OffsetStore: store{}},
+		"forever":    {Topics: topics, Handler: handler{}, ErrorHandler: errorhandler.Policy{Attempts: errorhandler.Forever}},
+		"a mode":     {Topics: topics, Handler: handler{}, AckMode: ackmode.Time},
 	}
 	for _, shared := range []string{
 		"ack-mode=record", "ack-mode=manual", "ack-mode=count_time", "batch-wait=1s", "ordering=by-key", "transactional-id=tx",

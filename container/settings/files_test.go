@@ -66,6 +66,7 @@ func TestYAML(t *testing.T) {
 			want: config{Workers: 2, Group: "a", Concurrency: 3},
 		},
 		{name: "nested properties", in: yaml("harken.properties:", "  sasl:", "    password: no"), want: with("sasl.password=no")},
+		{name: "values for Maven", in: yaml("info:", "  version: @project.version@ # filled in", "harken.workers: 2"), want: config{Workers: 2}},
 		{name: "other keys", in: yaml("harkening: 1", "spring.kafkaesque.x: ${UNSET}", "routes: [{id: a, uris: [b]}]")},
 	})
 }

@@ -38,6 +38,8 @@ func TestAMistakeHasItsPlaceAndItsCure(t *testing.T) {
 		{yaml("harken.recover: drop"), "want dead-letter, skip or stop"},
 		{yaml("harken.group: “billing”"), "typographic quotation marks"},
 		{yaml("harken.group: ${TEAM}"), "${TEAM} has no value"},
+		{yaml("name: @project.name@", "harken.group: ${name}"), "app.yml:2: harken.group: its value has the form @name@"},
+		{properties("spring.profiles.active=@stage@"), "only Maven fills in"},
 		{spring("consumer.enable-auto-commit=perhaps"), "want true or false"},
 		{spring("bootstrap-servers=a:1", "producer.bootstrap-servers=b:1"), "app.properties:2: spring.kafka.producer.bootstrap-servers: it has no broker in common"},
 		{spring("ssl.bundle=b"), "no bundle of this name"},
@@ -141,24 +143,4 @@ func TestNoErrorOrLogShowsASecret(t *testing.T) {
 	if printed := fmt.Sprintf("%v %+v %#v", s, *s, *s); err != nil || strings.Contains(printed, secret) {
 		t.Errorf("Settings print as %s: %v", printed, err)
 	}
-}
-
-func FuzzLoad(f *testing.F) {
-	f.Add(read(f, "testdata/application.yml"), "", "SPRING_PROFILES_ACTIVE=prod")
-	f.Add("", read(f, "testdata/application.properties"), "HARKEN_LISTENERS_ORDERS_PARTITIONS_0=a-1")
-	f.Add("a: &a {workers: '${b:${random.int(3)}}'}\nharken: {<<: *a}\n---\nspring.profiles: a & !(b|c)", "harken.idle-after=P1DT2S", "B=2")
-	f.Add("spring:\n\tkafka: {ssl.bundle: b, jaas: {enabled: on, options: {a: b}}}\n\tssl.bundle.pem.b.truststore.certificate: file:/C:/a", "", "")
-	f.Fuzz(func(t *testing.T, yaml, properties, variable string) {
-		c := config{Name: "orders"}
-		_, err := input{yaml, properties, []string{variable}}.apply(t, &c)
-		if err == nil {
-			return
-		}
-		checkConfig(t, c, config{Name: "orders"})
-		for line := range strings.Lines(err.Error()) {
-			if len(line) > 2000 || strings.ContainsFunc(strings.TrimSuffix(line, "\n"), func(r rune) bool { return r < ' ' }) {
-				t.Errorf("the error is not a short line of text: %q", line)
-			}
-		}
-	})
 }

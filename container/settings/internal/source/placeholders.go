@@ -26,6 +26,11 @@ func (s *Set) Expander() *Expander { return &Expander{set: s} }
 var ErrUnbounded = fmt.Errorf("placeholders expand past the limit of %d levels, %d values or %d MiB; look for one that refers to itself",
 	maxDepth, maxNodes, maxExpanded>>20)
 
+// buildToken matches a value such as @project.version@.
+const buildToken = `@[\w.-]+@`
+
+var wholeBuildToken = regexp.MustCompile(`^` + buildToken + `$`)
+
 // Expand returns the value of e without placeholders.
 func (x *Expander) Expand(e Entry) (string, error) { return x.expand(e.Value, e.FromEnvironment(), 0) }
 
@@ -34,6 +39,9 @@ func (x *Expander) Expand(e Entry) (string, error) { return x.expand(e.Value, e.
 func (x *Expander) expand(text string, variable bool, depth int) (string, error) {
 	if x.bytes += len(text); depth > maxDepth || x.placeholders > maxNodes || x.bytes > maxExpanded {
 		return "", ErrUnbounded
+	}
+	if !variable && wholeBuildToken.MatchString(text) {
+		return "", errors.New("its value has the form @name@, which only Maven fills in; write the value, or take it from a variable with ${NAME}")
 	}
 	var b strings.Builder
 	for {

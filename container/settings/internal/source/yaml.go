@@ -20,7 +20,7 @@ const (
 )
 
 func parseYAML(file, text string) ([]document, error) {
-	loader, err := yaml.NewLoader(strings.NewReader(plainSpaces(text)), yaml.WithPlugin(tabindent.New()))
+	loader, err := yaml.NewLoader(strings.NewReader(quoteBuildTokens(plainSpaces(text))), yaml.WithPlugin(tabindent.New()))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
@@ -57,6 +57,16 @@ func plainSpaces(text string) string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+var bareBuildToken = regexp.MustCompile(`(?m)^([ \t]*[\w.-]+:[ \t]+)(` + buildToken + `)([ \t]+#.*)?$`)
+
+// quoteBuildTokens makes YAML of a file that Maven has not yet filled in.
+func quoteBuildTokens(text string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	return bareBuildToken.ReplaceAllString(text, "$1'$2'")
 }
 
 // syntaxError rewrites the library's error, leaving out any text of the file.
