@@ -21,6 +21,7 @@ func TestAMistakeHasItsPlaceAndItsCure(t *testing.T) {
 		{spring("group-id=g"), "did you mean spring.kafka.consumer.group-id?"},
 		{spring("consumer.ack-mode=manual"), "did you mean spring.kafka.listener.ack-mode?"},
 		{spring("bootstrap.servers=a"), "did you mean spring.kafka.bootstrap-servers?"},
+		{spring("topic.name=orders"), "move it elsewhere if it is your own"},
 		{spring("admin.fail-fats=true"), "did you mean spring.kafka.admin.fail-fast?"},
 		{spring("properties.sasl.mechansim=PLAIN"), "app.properties:1: spring.kafka.properties.sasl.mechansim: there is no such property; did you mean sasl.mechanism?"},
 		{yaml("harken.listener.orders.workers: 2"), "did you mean harken.listeners.orders.workers?"},
