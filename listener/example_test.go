@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 	"strconv"
 	"time"
 
@@ -116,6 +118,43 @@ func ExampleRouteByHeader() {
 	fmt.Println(h.Handle(context.Background(), r))
 	// Output:
 	// refunding
+	// <nil>
+}
+
+func ExampleFallback() {
+	router := listener.RouteByHeader("type", map[string]listener.Handler{})
+	ignore := listener.HandlerFunc(func(_ context.Context, r *listener.Record) error {
+		fmt.Println("ignoring offset", r.Offset)
+		return nil
+	})
+	handler := listener.Fallback(ignore)(router)
+
+	r := &listener.Record{Offset: 7}
+	fmt.Println(router.Handle(context.Background(), r))
+	fmt.Println(handler.Handle(context.Background(), r))
+	// Output:
+	// listener: no route for a record without header "type"
+	// ignoring offset 7
+	// <nil>
+}
+
+func ExampleLogger() {
+	h := listener.JSON(func(ctx context.Context, o Order, _ *listener.Record) error {
+		listener.Logger(ctx).Info("charged", "order", o.ID)
+		return nil
+	})
+
+	noTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	rec := listenertest.Recorder{Logger: slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: noTime}))}
+	r := rec.Record(listener.Record{Topic: "orders", Offset: 7, Value: []byte(`{"id":"A7"}`)})
+	fmt.Println(h.Handle(rec.ContextFor(context.Background(), r), r))
+	// Output:
+	// level=INFO msg=charged topic=orders partition=0 offset=7 attempt=1 order=A7
 	// <nil>
 }
 
