@@ -16,6 +16,9 @@ import (
 	"github.com/harken/harken/listener"
 )
 
+// drivers are those that this build has.
+var drivers = map[string]container.Driver{"franz-go": franz.Driver(), "librdkafka": testdriver.Librdkafka()}
+
 // A groupMember can be started and stopped any number of times.
 type groupMember struct {
 	name        string

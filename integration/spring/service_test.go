@@ -21,6 +21,29 @@ type command struct {
 	Delays     []int64           `json:"delays"`
 	Read       []string          `json:"read"`
 	Properties map[string]string `json:"properties"`
+	Naming     naming            `json:"naming"`
+	Answer     bool              `json:"answer"`
+	Requests   *requests         `json:"requests"`
+}
+
+// A naming is how Spring names retry topics.
+type naming struct {
+	Suffix   string `json:"suffix"`
+	ByIndex  bool   `json:"byIndex"`
+	Unshared bool   `json:"unshared"`
+}
+
+// requests are sent by a ReplyingKafkaTemplate. See Requester.java.
+type requests struct {
+	ReplyTopic     string   `json:"replyTopic"`
+	ReplyPartition *int32   `json:"replyPartition"`
+	TextIDs        bool     `json:"textIds"`
+	Values         []string `json:"values"`
+}
+
+type reply struct {
+	Key, Value string
+	Partition  int32
 }
 
 type delivery struct {
@@ -42,6 +65,8 @@ type service struct {
 	done       chan struct{} // a value for each command, and closed when the JVM ends
 	deliveries testbed.List[delivery]
 	letters    testbed.List[deadLetter]
+	replies    testbed.List[reply]
+	listeners  testbed.List[[]string] // of each application with retry topics, as "topic group"
 }
 
 func startService(t *testing.T, brokers string) *service {
@@ -79,6 +104,8 @@ func (s *service) listen(out io.Reader) {
 		var report struct {
 			Delivery   *delivery
 			DeadLetter *deadLetter
+			Reply      *reply
+			Listeners  []string
 		}
 		switch err := dec.Decode(&report); {
 		case err != nil:
@@ -87,6 +114,10 @@ func (s *service) listen(out io.Reader) {
 			s.deliveries.Add(*report.Delivery)
 		case report.DeadLetter != nil:
 			s.letters.Add(*report.DeadLetter)
+		case report.Reply != nil:
+			s.replies.Add(*report.Reply)
+		case report.Listeners != nil:
+			s.listeners.Add(report.Listeners)
 		default:
 			s.done <- struct{}{}
 		}

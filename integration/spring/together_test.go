@@ -54,6 +54,13 @@ func TestLivingWithSpring(t *testing.T) {
 	run("Harken takes up what Spring forwarded", (*pair).springForwards)
 	run("Spring takes up what Harken forwarded", (*pair).harkenForwards)
 	run("Spring resumes from a commit with marks", (*pair).marks)
+	run("every strategy gives the same names", (*pair).sameNames)
+	for name, d := range drivers {
+		on := func(test func(*pair)) func(*pair) { return func(p *pair) { p.driver = d; test(p) } }
+		run("retry topics by index/"+name, on((*pair).shareNumberedTopics))
+		run("Spring asks and Harken replies/"+name, on((*pair).springAsks))
+		run("Harken asks and Spring replies/"+name, on((*pair).harkenAsks))
+	}
 }
 
 // A pair is one service, written once for Spring and once for Harken. In both,
@@ -63,6 +70,7 @@ type pair struct {
 	bed          *testbed.Bed
 	spring       *service
 	topic, group string
+	driver       container.Driver
 	deliveries   testbed.List[delivery] // Harken's
 }
 
@@ -77,7 +85,7 @@ func (p *pair) startSpring(properties map[string]string, suffixes ...string) {
 
 func (p *pair) config() container.Config {
 	cfg := baseConfig(p.t, p.bed, p.topic, p.group)
-	cfg.Handler = listener.HandlerFunc(p.handle)
+	cfg.Driver, cfg.Handler = p.driver, listener.HandlerFunc(p.handle)
 	return cfg
 }
 

@@ -1,7 +1,6 @@
 package twin;
 
 import java.io.BufferedReader;
-import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
@@ -14,16 +13,20 @@ import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
  * out. A command with a topic starts the service, and one without stops it.
  */
 final class Member {
-  /** Of the source, retry and dead-letter topics, only those in {@code read} are consumed. */
+  /**
+   * Of the source, retry and dead-letter topics, only those in {@code read} are consumed. With
+   * {@code answer} the service replies to requests instead, and with {@code requests} it sends those and ends.
+   */
   private record Command(
-      String topic, String group, int partitions, List<Long> delays, List<String> read, Map<String, String> properties) {}
+      String topic, String group, int partitions, List<Long> delays, List<String> read, Map<String, String> properties,
+      RetryApp.Naming naming, boolean answer, Requester.Requests requests) {}
 
   private record Delivery(String value, String topic, int attempt) {}
 
-  static void serve(String brokers) throws IOException {
+  static void serve(String brokers) throws Exception {
     var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     try (Cluster cluster = new Cluster(brokers)) {
-      RetryApp app = null;
+      AutoCloseable app = null;
       for (String line; (line = in.readLine()) != null; ) {
         Command command = Main.JSON.fromJson(line, Command.class);
         if (app != null) {
@@ -38,7 +41,17 @@ final class Member {
     }
   }
 
-  private static RetryApp start(Cluster cluster, Command command) {
+  private static AutoCloseable start(Cluster cluster, Command command) {
+    if (command.requests() != null) {
+      Requester.ask(cluster, command.topic(), command.group(), command.requests()).forEach(r -> report("reply", r));
+      return null;
+    }
+    return command.answer()
+        ? new ReplyApp(cluster, new ReplyApp.Listener(command.topic(), command.group()))
+        : startWithRetries(cluster, command);
+  }
+
+  private static RetryApp startWithRetries(Cluster cluster, Command command) {
     Map<String, Object> config = cluster.consumerConfig();
     if (command.properties() != null) {
       config.putAll(command.properties());
@@ -48,8 +61,10 @@ final class Member {
       config.remove("heartbeat.interval.ms");
     }
     var listener = new RetryApp.Listener(command.topic(), command.group(), Member::handle, d -> report("deadLetter", d));
-    var app = new RetryApp(cluster, new DefaultKafkaConsumerFactory<>(config), listener, command.delays(), command.partitions());
-    app.containers().stream().filter(c -> command.read().contains(RetryApp.topic(c))).forEach(c -> c.start());
+    var app = new RetryApp(
+        cluster, new DefaultKafkaConsumerFactory<>(config), listener, command.delays(), command.naming(), command.partitions());
+    report("listeners", app.containers().stream().map(c -> RetryApp.topic(c) + " " + c.getGroupId()).toList());
+    app.containers().stream().filter(c -> command.read() != null && command.read().contains(RetryApp.topic(c))).forEach(c -> c.start());
     return app;
   }
 

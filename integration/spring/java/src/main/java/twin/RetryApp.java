@@ -20,6 +20,8 @@ import org.springframework.kafka.core.KafkaTemplate;
 import org.springframework.kafka.listener.MessageListenerContainer;
 import org.springframework.kafka.retrytopic.RetryTopicConfiguration;
 import org.springframework.kafka.retrytopic.RetryTopicConfigurationBuilder;
+import org.springframework.kafka.retrytopic.SameIntervalTopicReuseStrategy;
+import org.springframework.kafka.retrytopic.TopicSuffixingStrategy;
 import org.springframework.kafka.support.KafkaHeaders;
 import org.springframework.messaging.handler.annotation.Header;
 import org.springframework.scheduling.concurrent.ThreadPoolTaskScheduler;
@@ -29,6 +31,11 @@ import org.springframework.util.backoff.BackOffExecution;
 final class RetryApp implements AutoCloseable {
   /** A dead letter's headers, as Spring's own conversions give them to a listener. */
   record DeadLetter(String value, String topic, int partition, long offset, String group, String message, int attempt) {}
+
+  /** An empty suffix is Spring's own. */
+  record Naming(String suffix, boolean byIndex, boolean unshared) {
+    static final Naming DEFAULT = new Naming("", false, false);
+  }
 
   @Configuration(proxyBeanMethods = false)
   @EnableKafka
@@ -57,7 +64,9 @@ final class RetryApp implements AutoCloseable {
   private final AnnotationConfigApplicationContext context = new AnnotationConfigApplicationContext();
   private final DefaultKafkaProducerFactory<String, String> producers;
 
-  RetryApp(Cluster cluster, ConsumerFactory<String, String> consumers, Listener listener, List<Long> delays, int partitions) {
+  /** With no partitions it creates no topic. */
+  RetryApp(
+      Cluster cluster, ConsumerFactory<String, String> consumers, Listener listener, List<Long> delays, Naming naming, int partitions) {
     producers = new DefaultKafkaProducerFactory<>(cluster.producerConfig());
     var factory = new ConcurrentKafkaListenerContainerFactory<String, String>();
     factory.setConsumerFactory(consumers);
@@ -69,7 +78,12 @@ final class RetryApp implements AutoCloseable {
           Iterator<Long> next = delays.iterator();
           return () -> next.hasNext() ? next.next() : BackOffExecution.STOP;
         })
-        .autoCreateTopicsWith(partitions, (short) 1)
+        .retryTopicSuffix(naming.suffix())
+        .setTopicSuffixingStrategy(naming.byIndex()
+            ? TopicSuffixingStrategy.SUFFIX_WITH_INDEX_VALUE : TopicSuffixingStrategy.SUFFIX_WITH_DELAY_VALUE)
+        .sameIntervalTopicReuseStrategy(naming.unshared()
+            ? SameIntervalTopicReuseStrategy.MULTIPLE_TOPICS : SameIntervalTopicReuseStrategy.SINGLE_TOPIC)
+        .autoCreateTopics(partitions > 0, partitions, (short) 1)
         .dltHandlerMethod("listener", "dead")
         .doNotRetryOnDltFailure()
         .create(new KafkaTemplate<>(producers));

@@ -148,7 +148,7 @@ final class Run {
 
   private void playWithRetryTopics(DefaultKafkaConsumerFactory<String, String> consumers) throws Exception {
     var listener = new RetryApp.Listener(topic, group, r -> script.onRecord(r, null), letter -> { });
-    try (var app = new RetryApp(cluster, consumers, listener, s.retryDelays, s.records.size())) {
+    try (var app = new RetryApp(cluster, consumers, listener, s.retryDelays, RetryApp.Naming.DEFAULT, s.records.size())) {
       var containers = app.containers().stream().filter(c -> !RetryApp.topic(c).endsWith("-dlt")).toList();
       containers.forEach(c -> groups.put(anonymous(RetryApp.topic(c)), anonymous(c.getGroupId())));
       start(containers);
