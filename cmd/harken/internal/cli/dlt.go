@@ -80,7 +80,7 @@ func (a *app) each(ctx context.Context, c *cluster.Cluster, s selection, f func(
 		})
 	}
 	if err == nil && seen.ordinary() {
-		a.note("warning: %v", seen.wrongTopic(s.topic))
+		a.note("warning: %v", seen.wrongTopic(ctx, c, s.topic))
 	}
 	return err
 }
@@ -98,9 +98,10 @@ func (c *census) add(l deadletter.Letter) {
 
 func (c census) ordinary() bool { return c.letters == 0 && c.others > 0 }
 
-func (c census) wrongTopic(topic string) error {
+func (c census) wrongTopic(ctx context.Context, in *cluster.Cluster, topic string) error {
+	existing, _ := in.Topics(ctx) // without an answer, the advice is the usual name
 	return fmt.Errorf("%q does not look like a dead-letter topic: %s read, and none has Harken's or Spring's failure headers; its dead letters may be in %q",
-		topic, count(c.others, "record"), topic+"-dlt")
+		topic, count(c.others, "record"), deadletter.LikelyTopic(topic, existing))
 }
 
 func (c census) String() string {

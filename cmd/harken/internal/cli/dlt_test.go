@@ -181,6 +181,20 @@ func TestAnInterruptedReplayGoesOn(t *testing.T) {
 	wantReplayed(t, b, keys...)
 }
 
+func TestNoBatchIsSentBeforeTheLastIsRecorded(t *testing.T) {
+	t.Parallel()
+	letters, keys := manyLetters(350)
+	b := withLetters(t, letters...)
+	b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Delay: time.Millisecond, Times: 2}) // the trial, and the first batch's
+	refused := b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Delay: 200 * time.Millisecond, Code: kafkatest.GroupAuthorizationFailed})
+	start(t, b, replay+"--execute").exits(1, "replayed 100 dead letters", "offsets 100 to 199, which the next run may repeat")
+	refused.Clear()
+	wantReplayed(t, b, keys[:200]...)
+
+	start(t, b, replay+"--execute").exits(0, "replayed 250 dead letters")
+	wantReplayed(t, b, slices.Concat(keys[:200], keys[100:])...)
+}
+
 func TestReplayDoesNotWaitForEachLetter(t *testing.T) {
 	t.Parallel()
 	letters, keys := manyLetters(300)
@@ -257,6 +271,19 @@ func TestAnOrdinaryTopicHasNoDeadLetters(t *testing.T) {
 		}
 	}
 	start(t, b, "dlt list --topic orders-dlt").exits(0, "3 dead letters, and 1 record without failure headers")
+}
+
+func TestADeadLetterTopicMayHaveAnySuffix(t *testing.T) {
+	t.Parallel()
+	b := withLetters(t)
+	b.DeleteTopic("orders-dlt")
+	b.CreateTopic("orders-eu-dlt", 1)
+	b.CreateTopic("orders.DLT", 3)
+	b.Produce("orders.DLT", threeLetters()...)
+	start(t, b, "dlt replay --topic orders.DLT --execute").exits(0, "replayed 3")
+	start(t, b, "dlt replay --topic orders.DLT --execute").exits(0, "left out: 3")
+	wantReplayed(t, b, "a", "b", "c")
+	start(t, b, "dlt list --topic orders").exits(0, `may be in "orders.DLT"`)
 }
 
 // unfiltered is the group that keeps the progress of a replay without filters.

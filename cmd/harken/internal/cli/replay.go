@@ -57,14 +57,17 @@ interruption just run it again.`,
 type replay struct {
 	*app
 	replayOptions
-	cluster *cluster.Cluster
-	list    letterList
+	cluster   *cluster.Cluster
+	list      letterList
+	committer *cluster.Committer // nil without --execute
 
 	history         deadletter.History
 	group, metadata string         // under which progress is committed
 	partitions      map[string]int // of each source topic met
 	batch           []deadletter.Letter
-	bytes           int // in batch
+	bytes           int           // in batch
+	sending         *startedBatch // the batch before it, or nil
+	span            cluster.Span  // that is being read
 
 	seen                    census
 	sent, already, unusable int
@@ -82,6 +85,12 @@ func (r *replay) run(ctx context.Context) (err error) {
 	}
 	if err := r.openJournal(ctx); err != nil {
 		return err
+	}
+	if r.execute {
+		if r.committer, err = r.cluster.Committer(ctx, r.group); err != nil {
+			return err
+		}
+		defer r.committer.Close()
 	}
 	r.note("warning: consumers of the source topic that are not Harken containers will see replayed records again")
 	for i := 0; err == nil && i < len(spans); i++ {
@@ -101,7 +110,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	case err != nil && r.execute:
 		r.note("the replay is not complete; run the command again to go on")
 	case err == nil && r.unusable > 0 && r.seen.ordinary():
-		return r.seen.wrongTopic(r.topic)
+		return r.seen.wrongTopic(ctx, r.cluster, r.topic)
 	case err == nil && r.unusable > 0:
 		return fmt.Errorf("%s cannot be replayed, for the reasons above", count(r.unusable, "dead letter"))
 	}
@@ -139,9 +148,10 @@ func (r *replay) openJournal(ctx context.Context) (err error) {
 }
 
 func (r *replay) partition(ctx context.Context, s cluster.Span) error {
+	r.span = s
 	begun := false
 	err := r.cluster.Read(ctx, s, func(m driver.Message) error {
-		r.showProgress(s, m.Offset)
+		r.showProgress(m.Offset)
 		l := deadletter.Read(m)
 		if r.seen.add(l); !r.due(l) {
 			return nil
@@ -162,10 +172,11 @@ func (r *replay) partition(ctx context.Context, s cluster.Span) error {
 		}
 		return r.flush(ctx)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		err = r.flush(ctx)
 	}
-	return r.flush(ctx)
+	sent, sendErr := r.await()
+	return errors.Join(err, sendErr, r.report(sent))
 }
 
 // due reports whether l is to be sent, and counts a selected letter that is not.
@@ -205,49 +216,83 @@ func (r *replay) checkSource(ctx context.Context, l deadletter.Letter) error {
 	return nil
 }
 
-// flush sends the batch and records that. An interruption waits for both, so
-// that it causes no repeats.
-func (r *replay) flush(ctx context.Context) error {
-	batch := r.batch
-	r.batch, r.bytes = nil, 0
-	if err := ctx.Err(); err != nil || len(batch) == 0 {
-		return err
-	}
-	if r.execute {
-		if err := r.send(context.WithoutCancel(ctx), batch); err != nil {
-			first, last := batch[0], batch[len(batch)-1]
-			return fmt.Errorf("partition %d offsets %d to %d, which the next run may repeat: %w", first.Partition, first.Offset, last.Offset, err)
-		}
-	}
-	r.sent += len(batch)
-	for _, l := range batch {
-		if err := r.list.add(l); err != nil {
-			return err
-		}
-	}
-	return nil
+// A startedBatch is a batch whose sending has begun.
+type startedBatch struct {
+	letters []deadletter.Letter
+	result  chan error // gets one value, once the letters are sent and that is recorded
 }
 
-func (r *replay) send(ctx context.Context, batch []deadletter.Letter) error {
+// flush starts to send the batch, so that the next can be read meanwhile. It first
+// waits until the batch before is recorded: no more than one may ever be repeated.
+func (r *replay) flush(ctx context.Context) error {
+	batch := r.batch
+	r.batch, r.bytes = make([]deadletter.Letter, 0, batchLetters), 0
+	sent, err := r.await()
+	if err = cmp.Or(err, ctx.Err()); err == nil && len(batch) > 0 {
+		r.sending = r.start(ctx, batch)
+	}
+	return errors.Join(err, r.report(sent))
+}
+
+// start sends a batch in the background. An interruption does not end that, and so
+// causes no repeats.
+func (r *replay) start(ctx context.Context, batch []deadletter.Letter) *startedBatch {
+	f := &startedBatch{letters: batch, result: make(chan error, 1)}
+	if !r.execute {
+		f.result <- nil
+		return f
+	}
 	records := make([]delivery.Outgoing, len(batch))
 	for i, l := range batch {
 		records[i] = l.Replay(cmp.Or(l.Group, r.asGroup), r.partitions[l.Origin.Topic])
 	}
-	if err := r.cluster.Send(ctx, records); err != nil {
-		return err
+	go func() {
+		ctx, last := context.WithoutCancel(ctx), batch[len(batch)-1]
+		err := r.cluster.Send(ctx, records)
+		if err == nil {
+			err = r.commit(ctx, last, last.Offset+1)
+		}
+		f.result <- err
+	}()
+	return f
+}
+
+// await waits for the batch that is being sent, if there is one, and returns its letters.
+func (r *replay) await() ([]deadletter.Letter, error) {
+	f := r.sending
+	if f == nil {
+		return nil, nil
 	}
-	last := batch[len(batch)-1]
-	return r.commit(ctx, last, last.Offset+1)
+	r.sending = nil
+	if err := <-f.result; err != nil {
+		first, last := f.letters[0], f.letters[len(f.letters)-1]
+		return nil, fmt.Errorf("partition %d offsets %d to %d, which the next run may repeat: %w", first.Partition, first.Offset, last.Offset, err)
+	}
+	return f.letters, nil
+}
+
+// report counts and lists letters that have been sent.
+func (r *replay) report(sent []deadletter.Letter) error {
+	r.sent += len(sent)
+	for _, l := range sent {
+		if err := r.list.add(l); err != nil {
+			return err
+		}
+	}
+	if len(sent) > 0 {
+		r.showProgress(sent[len(sent)-1].Offset + 1)
+	}
+	return nil
 }
 
 // commit records that l's partition has been dealt with up to next.
 func (r *replay) commit(ctx context.Context, l deadletter.Letter, next int64) error {
-	return r.cluster.Commit(ctx, r.group, driver.Offset{TopicPartition: l.TopicPartition, Offset: next, Metadata: r.metadata})
+	return r.committer.Commit(ctx, driver.Offset{TopicPartition: l.TopicPartition, Offset: next, Metadata: r.metadata})
 }
 
-func (r *replay) showProgress(s cluster.Span, offset int64) {
+func (r *replay) showProgress(offset int64) {
 	if r.execute && time.Since(r.reported) >= time.Second {
 		r.reported = time.Now()
-		r.note("replayed %d so far; partition %d is at offset %d of %d", r.sent, s.Partition, offset, s.End)
+		r.note("replayed %d so far; partition %d is at offset %d of %d", r.sent, r.span.Partition, offset, r.span.End)
 	}
 }

@@ -36,7 +36,8 @@ var serviceOnly = []string{
 	"max.poll.records", "partition.assignment.strategy", "retries", "session.timeout.ms", "transactional.id",
 }
 
-// A Cluster is a connection. One goroutine at a time may use it.
+// A Cluster is a connection. One goroutine at a time may use it, but another may
+// call Send, and use a Committer, meanwhile.
 type Cluster struct {
 	settings driver.Settings
 	timeout  time.Duration
@@ -63,15 +64,19 @@ func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	}
 	c := &Cluster{settings: s, timeout: o.Timeout}
 	var err error
-	if c.client, err = c.connect(ctx); err != nil {
+	if c.client, err = c.connect(ctx, "", nil); err != nil {
 		return nil, err
 	}
 	c.sender = builtin.Driver().NewSender(s)
 	return c, nil
 }
 
-func (c *Cluster) connect(ctx context.Context) (driver.Consumer, error) {
-	consumer, err := builtin.Driver().NewConsumer(c.settings, "")
+// connect returns a new client, which has properties besides the user's. group may be empty.
+func (c *Cluster) connect(ctx context.Context, group string, properties map[string]string) (driver.Consumer, error) {
+	s := c.settings
+	s.Properties = maps.Clone(s.Properties)
+	maps.Copy(s.Properties, properties)
+	consumer, err := builtin.Driver().NewConsumer(s, group)
 	if err != nil {
 		return nil, err
 	}

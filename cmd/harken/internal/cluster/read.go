@@ -23,6 +23,10 @@ func (c *Cluster) Read(ctx context.Context, s Span, each func(driver.Message) er
 	if s.First >= s.End {
 		return nil
 	}
+	// A fetch that waits at the end of one partition holds up the first fetch of the next.
+	if err := c.openReader(ctx, map[string]string{"fetch.wait.max.ms": "20"}); err != nil {
+		return err
+	}
 	return c.read(ctx, map[listener.TopicPartition]int64{s.TopicPartition: s.First}, c.timeout,
 		func(m driver.Message) (done bool, err error) {
 			// The last offsets may be transaction markers, or compacted away.
@@ -43,6 +47,9 @@ func (c *Cluster) Read(ctx context.Context, s Span, each func(driver.Message) er
 // Follow calls each with the committed records from the given offsets on, until
 // ctx ends or no broker answers.
 func (c *Cluster) Follow(ctx context.Context, from map[listener.TopicPartition]int64, each func(driver.Message) error) error {
+	if err := c.openReader(ctx, nil); err != nil {
+		return err
+	}
 	return c.read(ctx, from, c.timeout/2,
 		func(m driver.Message) (done bool, err error) {
 			if m.End {
@@ -57,17 +64,20 @@ func (c *Cluster) Follow(ctx context.Context, from map[listener.TopicPartition]i
 		})
 }
 
+// openReader connects the reader, unless an earlier read has.
+func (c *Cluster) openReader(ctx context.Context, properties map[string]string) (err error) {
+	if c.reader == nil {
+		c.reader, err = c.connect(ctx, "", properties)
+	}
+	return err
+}
+
 // read passes messages to each until it is done or fails. Whenever none has come
 // for idleAfter, read calls idle with the last error that the driver is getting
 // over by itself, if any, and ends if idle fails.
 func (c *Cluster) read(ctx context.Context, from map[listener.TopicPartition]int64, idleAfter time.Duration,
 	each func(driver.Message) (done bool, err error), idle func(last error) error,
 ) (err error) {
-	if c.reader == nil {
-		if c.reader, err = c.connect(ctx); err != nil {
-			return err
-		}
-	}
 	var starts []driver.Offset
 	for p, offset := range from {
 		starts = append(starts, driver.Offset{TopicPartition: p, Offset: offset, Epoch: driver.None})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/harken/harken/internal/driver"
@@ -25,6 +26,14 @@ func (c *Cluster) describe(ctx context.Context, names ...string) (map[string]dri
 		err = cmp.Or(err, t.Err)
 	}
 	return described, err
+}
+
+// Topics returns the names of all topics, sorted.
+func (c *Cluster) Topics(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	counts, err := c.client.Topics(ctx)
+	return slices.Sorted(maps.Keys(counts)), err
 }
 
 // Partitions returns the partitions of a topic, in order. It fails if there is

@@ -3,6 +3,7 @@
 package display
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,6 +18,9 @@ import (
 // that reverse the direction of text, and bytes that are not UTF-8 are written
 // as Go's escapes.
 func Text(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var b strings.Builder
 	for s != "" {
 		r, n := utf8.DecodeRuneInString(s)
@@ -56,7 +60,8 @@ func Shorten(s string, n int) string {
 
 // Table writes rows in aligned columns. An empty cell is a dash.
 func Table(w io.Writer, rows [][]string) error {
-	tw := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	buffered := bufio.NewWriter(w) // a tabwriter writes each cell and each gap by itself
+	tw := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
@@ -68,7 +73,10 @@ func Table(w io.Writer, rows [][]string) error {
 			return err
 		}
 	}
-	return tw.Flush()
+	if err := tw.Flush(); err != nil {
+		return err
+	}
+	return buffered.Flush()
 }
 
 // JSON writes v on one line. It also escapes the control characters that JSON
