@@ -15,7 +15,11 @@ const replacing = "replacing the Kafka client"
 // broker has aborted the transaction.
 func TestATransactionThatTimesOutInAnOutageIsWrittenOnce(t *testing.T) {
 	t.Parallel()
-	for what, on := range map[string]kafkatest.Request{"offsets": kafkatest.OnCommit, "end": kafkatest.OnEndTransaction} {
+	for what, fault := range map[string]kafkatest.Fault{
+		// Holding the offsets could hold the records too, since they are added to the transaction on the same connection.
+		"offsets": {On: kafkatest.OnCommit, Code: kafkatest.CoordinatorLoadInProgress},
+		"end":     {On: kafkatest.OnEndTransaction, Hold: true},
+	} {
 		for _, static := range []bool{false, true} {
 			t.Run(fmt.Sprint(what, "/static=", static), func(t *testing.T) {
 				p := newPipe(t, 1)
@@ -27,7 +31,7 @@ func TestATransactionThatTimesOutInAnOutageIsWrittenOnce(t *testing.T) {
 				run := p.Start(p.cfg)
 				p.WaitOffset(0, 2)
 
-				held := p.Inject(kafkatest.Fault{On: on, Hold: true})
+				held := p.Inject(fault)
 				sent := p.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Topic: p.out, DropAnswer: true, Times: 2})
 				p.fill(2)
 				sent.Wait(2) // the second is a repeat, so the first has reached the log

@@ -93,8 +93,12 @@ func (c *coordinator) commit(ctx context.Context, id membership, offsets []drive
 		for _, p := range t.Partitions {
 			name := listener.TopicPartition{Topic: t.Topic, Partition: p.Partition}
 			delete(unanswered, name)
-			if err := c.check(kerr.ErrorForCode(p.ErrorCode)); err != nil {
+			switch err := c.check(kerr.ErrorForCode(p.ErrorCode)); {
+			case err == nil:
+			case aboutPartition(codeOf(err)):
 				refusals.Add(name, describe("", err))
+			default: // the protocol has no other place for an error about the group or its coordinator
+				return describe("commit", err)
 			}
 		}
 	}
@@ -102,6 +106,15 @@ func (c *coordinator) commit(ctx context.Context, id membership, offsets []drive
 		refusals.Add(name, errLeftOut)
 	}
 	return refusals.Err()
+}
+
+// aboutPartition reports whether a commit's error is about one partition's offset.
+func aboutPartition(code driver.Code) bool {
+	switch code {
+	case driver.UnknownTopicOrPartition, driver.UnknownTopicID, driver.TopicAuthorizationFailed, driver.OffsetMetadataTooLarge:
+		return true
+	}
+	return false
 }
 
 var errLeftOut = &driver.Error{Class: driver.Retriable, Err: errors.New("the broker left the partition out of its answer")}
