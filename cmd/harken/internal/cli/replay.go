@@ -227,24 +227,24 @@ type startedBatch struct {
 func (r *replay) flush(ctx context.Context) error {
 	batch := r.batch
 	r.batch, r.bytes = make([]deadletter.Letter, 0, batchLetters), 0
+	records := make([]delivery.Outgoing, len(batch))
+	for i, l := range batch {
+		records[i] = l.Replay(cmp.Or(l.Group, r.asGroup), r.partitions[l.Origin.Topic])
+	}
 	sent, err := r.await()
 	if err = cmp.Or(err, ctx.Err()); err == nil && len(batch) > 0 {
-		r.sending = r.start(ctx, batch)
+		r.sending = r.start(ctx, batch, records)
 	}
 	return errors.Join(err, r.report(sent))
 }
 
-// start sends a batch in the background. An interruption does not end that, and so
+// start sends the records of a batch in the background. An interruption does not end that, and so
 // causes no repeats.
-func (r *replay) start(ctx context.Context, batch []deadletter.Letter) *startedBatch {
+func (r *replay) start(ctx context.Context, batch []deadletter.Letter, records []delivery.Outgoing) *startedBatch {
 	f := &startedBatch{letters: batch, result: make(chan error, 1)}
 	if !r.execute {
 		f.result <- nil
 		return f
-	}
-	records := make([]delivery.Outgoing, len(batch))
-	for i, l := range batch {
-		records[i] = l.Replay(cmp.Or(l.Group, r.asGroup), r.partitions[l.Origin.Topic])
 	}
 	go func() {
 		ctx, last := context.WithoutCancel(ctx), batch[len(batch)-1]

@@ -34,8 +34,10 @@ func (l Letter) Replay(group string, partitions int) delivery.Outgoing {
 	if 0 <= l.Origin.Partition && int(l.Origin.Partition) < partitions {
 		out.Partition = l.Origin.Partition
 	}
-	for _, h := range headers.Replay(l.Headers, l.Origin.Topic, group) {
-		out.Headers = append(out.Headers, delivery.Header(h))
+	hs := headers.Replay(l.Headers, l.Origin.Topic, group)
+	out.Headers = make([]delivery.Header, len(hs))
+	for i, h := range hs {
+		out.Headers[i] = delivery.Header(h)
 	}
 	return out
 }
