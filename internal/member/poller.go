@@ -21,6 +21,9 @@ import (
 )
 
 const (
+	// cyclesInPoll is how many times MaxPollRecords one poll may take. A poll has a
+	// fixed cost, which on librdkafka is that of a hundred records.
+	cyclesInPoll = 4
 	// longestPoll bounds one poll, so that an idle member still shows its last turn.
 	longestPoll = 500 * time.Millisecond
 	// failedPollRest is the time between polls of a client that has ended.
@@ -64,7 +67,7 @@ const (
 
 func newPoller(s *shared, w *watcher) *poller {
 	p := &poller{shared: s, watcher: w}
-	p.batch = driver.Batch{MaxRecords: s.cfg.Engine.MaxPoll, RoomOf: p.roomOf}
+	p.batch = driver.Batch{MaxRecords: cyclesInPoll * s.cfg.Engine.MaxPoll, RoomOf: p.roomOf}
 	return p
 }
 

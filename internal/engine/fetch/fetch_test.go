@@ -107,7 +107,7 @@ func TestRecordsBeyondTheShareWaitInOrderWithoutAPause(t *testing.T) {
 	expect.Equal(t, "that poll's room", s.Room(p.Partition, free), driver.Room{})
 	s.finish(p, 8)
 	expect.Equal(t, "the first unfinished record", p.ledger.Safe().Offset, 8)
-	expect.Equal(t, "CanPoll", s.CanPoll(busy), true)
+	expect.Equal(t, "CanPoll", s.CanPoll(free), true)
 }
 
 func TestAPartitionReadsAheadOnlyForTheSakeOfAnother(t *testing.T) {

@@ -37,11 +37,11 @@ func (c *Controller) wantsRecords(w Workers) bool {
 	t := &c.total
 	switch {
 	case t.unsupplied == 0:
-		return t.supplied == 0 // then no record can come, and a poll only waits
+		return t.stocked == 0 // then no record can come, and a poll only waits
 	case w.Free > 0:
 		return true
 	}
-	return (t.supplied == 0 || t.behind > 0) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
+	return (t.stocked == 0 || t.behind > 0) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
 }
 
 // CanPoll reports whether the last Plan's wait has lost its reason.

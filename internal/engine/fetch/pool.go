@@ -16,16 +16,18 @@ import (
 type tally struct {
 	inFlightBytes, aheadBytes int
 	borrowers                 int // they have a read-ahead
-	supplied                  int // they have one, and are being fetched
-	unsupplied                int // they have none, and are being fetched
-	behind                    int // the unsupplied that the broker may have records for
+
+	// The rest count only partitions that are being fetched.
+	unsupplied int // they have no read-ahead
+	stocked    int // they have one, or too little of their share is left for a whole poll
+	behind     int // they are not stocked, and the broker may have records for them
 }
 
 func (t *tally) add(sign int, u *tally) {
 	t.inFlightBytes += sign * u.inFlightBytes
 	t.aheadBytes += sign * u.aheadBytes
 	t.borrowers += sign * u.borrowers
-	t.supplied += sign * u.supplied
+	t.stocked += sign * u.stocked
 	t.unsupplied += sign * u.unsupplied
 	t.behind += sign * u.behind
 }
@@ -36,15 +38,16 @@ func (c *Controller) recount(p *Partition) {
 	if p.counted = (tally{}); p.removed {
 		return
 	}
-	t, fetched := &p.counted, p.mode == Active && p.limit == belowLimit
-	_, t.inFlightBytes = p.inFlight()
-	switch {
-	case !p.ahead.empty():
-		if t.aheadBytes, t.borrowers = p.ahead.bytes, 1; fetched {
-			t.supplied = 1
-		}
-	case fetched:
-		if t.unsupplied = 1; p.end < 0 || p.end > max(p.Next(), p.first, 0) {
+	t := &p.counted
+	records, bytes := p.inFlight()
+	if t.inFlightBytes, t.aheadBytes = bytes, p.ahead.bytes; !p.ahead.empty() {
+		t.borrowers = 1
+	}
+	if p.mode == Active && p.limit == belowLimit {
+		t.unsupplied = 1 - t.borrowers
+		if !p.ahead.empty() || c.share.Records-records < min(c.cfg.MaxPoll, c.share.Records/2) {
+			t.stocked = 1
+		} else if p.end < 0 || p.end > max(p.Next(), p.first, 0) {
 			t.behind = 1
 		}
 	}
@@ -84,7 +87,7 @@ func (c *Controller) Room(p *Partition, w Workers) (room driver.Room) {
 	if p.ahead.empty() {
 		room = c.restOfShare(p)
 	}
-	if lent := c.highMark() - p.ahead.bytes; lent > 0 {
+	if lent := c.highMark() - p.ahead.bytes; lent > 0 && (room.Records == 0 || p.counted.stocked > 0) {
 		room.Records += 1 + lent/Overhead
 		room.Bytes += lent
 	}
