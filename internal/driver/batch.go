@@ -14,8 +14,8 @@ type Message struct {
 	Offset int64
 	Epoch  int32 // or None
 	// End marks a message that is no record. It says that the partition has been
-	// read up to Offset, and comes at least when the offsets before the end of
-	// the log hold no record to deliver, such as a transaction's marker.
+	// read up to Offset. A driver must send one when the log ends in offsets with
+	// no record to deliver, such as a transaction's marker, and may at other times.
 	End           bool
 	LogAppendTime bool
 	Timestamp     time.Time
@@ -40,11 +40,14 @@ type Batch struct {
 	Messages []Message
 	// MaxRecords is the most records in the batch.
 	MaxRecords int
+	// MaxBytes, unless 0, is the size at which the batch is full.
+	MaxBytes int
 	// RoomOf, unless nil, is asked once in a poll for each partition that has a
 	// message. The record that uses up a partition's room fills the batch.
 	RoomOf func(listener.TopicPartition) Room
 
 	records int
+	bytes   int
 	full    bool
 	current listener.TopicPartition // of the last message; records come in runs
 	room    Room                    // what is left for current
@@ -54,10 +57,12 @@ type Batch struct {
 // Add appends a copy of m, and reports whether the batch takes another.
 func (b *Batch) Add(m *Message) (more bool) {
 	b.Messages = append(b.Messages, *m)
+	size := m.Size()
 	if !m.End {
 		b.records++
+		b.bytes += size
 	}
-	b.full = b.records >= b.MaxRecords
+	b.full = b.records >= b.MaxRecords || b.MaxBytes > 0 && b.bytes >= b.MaxBytes
 	if b.RoomOf == nil {
 		return !b.full
 	}
@@ -66,7 +71,7 @@ func (b *Batch) Add(m *Message) (more bool) {
 	}
 	if !m.End {
 		b.room.Records--
-		b.room.Bytes -= m.Size()
+		b.room.Bytes -= size
 	}
 	b.full = b.full || b.room.Records <= 0 || b.room.Bytes <= 0
 	return !b.full
@@ -100,5 +105,5 @@ func (b *Batch) Remove(ps []listener.TopicPartition) {
 func (b *Batch) Reset() {
 	clear(b.Messages)
 	clear(b.rooms)
-	b.Messages, b.records, b.full, b.current = b.Messages[:0], 0, false, listener.TopicPartition{}
+	b.Messages, b.records, b.bytes, b.full, b.current = b.Messages[:0], 0, 0, false, listener.TopicPartition{}
 }

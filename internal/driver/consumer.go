@@ -13,8 +13,8 @@ import (
 // while the poller is in a call. A consumer uses Subscribe or Assign, never both.
 type Consumer interface {
 	// Connect waits until a broker answers. A refused login or an untrusted
-	// certificate is returned at once. An address that hangs up is tried again,
-	// like the others. When ctx ends first, the error gives the last reason why
+	// certificate is returned at once. A closed connection is tried again, like
+	// any other failure to connect. When ctx ends first, the error gives the last reason why
 	// no broker was reached.
 	Connect(ctx context.Context) error
 	// Close waits for a commit under way, leaves the group without calling the
@@ -55,7 +55,7 @@ type Fetcher interface {
 	//
 	// When Poll returns, the batch holds only partitions that are assigned and
 	// not paused. The batch counts even if there is an error. An error whose
-	// class does not end the client is only news: the driver goes on trying.
+	// class does not end the client is for information: the driver goes on trying.
 	// After any other, no further record is delivered.
 	//
 	// A topic that may not be read gives a Rejected error whose Topic is set. It

@@ -7,9 +7,9 @@ import (
 )
 
 // A Sender writes records: idempotently, with acks=all and Java's partitioner.
-// Records of one call that share a partition are written in order. It honours
-// PartitionIsHint, MayCompress and Leaner, and stays usable after any error. Any
-// goroutine may use it.
+// Records of one call that share a partition are written in order. It honours every
+// field of [delivery.Outgoing], and stays usable after any error. Any goroutine may
+// use it.
 type Sender interface {
 	// Send returns once every record is acknowledged, one has failed or ctx has
 	// ended. Before it returns it sets the Receipt of each record whose outcome

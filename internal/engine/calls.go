@@ -32,7 +32,8 @@ func (e *Engine) startCall(now clock.Time) *schedule.Call {
 				e.trigger.BeginCycle(e.calls.Ready(c))
 			}
 			if kind == schedule.Fresh && e.cfg.Workers == 1 {
-				e.calls.StartRun(c, e.trigger.Undisturbed(), now)
+				records, until := e.trigger.BeforeCommit()
+				e.calls.StartRun(c, records, until, now)
 			}
 			return c
 		}

@@ -281,3 +281,43 @@ func TestFarDueTimesHoldAPartitionForOneDelayInAll(t *testing.T) {
 	s.now += time.Minute
 	s.handle(0, 1, 2)
 }
+
+func TestTruncationKeepsTheSendsOfACallThatIsPartlyCommittable(t *testing.T) {
+	s := newScript(t, 10, func(c *engine.Config) {
+		c.Batch, c.Workers, c.Ordering, c.Sink, c.Marks = true, 2, schedule.ByKey, engine.Transaction, false
+	})
+	polled := []engine.Arrival{arrival(a, 10), arrival(a, 11), arrival(a, 12), arrival(a, 13)}
+	for i := range polled {
+		polled[i].OrderHash %= 2
+	}
+	s.Polled(polled, s.now)
+	even := s.call(10, 12)
+	s.call(11, 13)
+	s.Done(even, failure.Outcome{Sends: make([]delivery.Outgoing, 2)}, s.now)
+	s.poll(a, 13)
+	if plan := s.Plan(s.now); len(plan.Seek) != 1 || plan.Seek[0].Offset != 10 {
+		t.Fatalf("plan: %+v; want a seek to the record whose sends were dropped", plan)
+	}
+}
+
+func TestARecordThatTakesTheOffsetOfATruncatedOneHasItsOwnDelay(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.MaxDelay = time.Minute })
+	for range 2 {
+		late := arrival(a, 0)
+		late.Due = s.now + time.Minute
+		s.Polled([]engine.Arrival{late}, s.now)
+		s.call()
+		s.now += time.Minute
+		s.handle(0)
+	}
+}
+
+func TestARunEndsWhenAckTimeHasPassed(t *testing.T) {
+	s := newScript(t, 0, func(c *engine.Config) { c.Mode, c.AckTime = ackmode.Time, 2*time.Millisecond })
+	s.poll(a, 0, 1, 2)
+	c := s.call(0)
+	s.now += 2 * time.Millisecond
+	if s.call(); c.Continue() != nil {
+		t.Fatal("the run goes on although a commit is due")
+	}
+}

@@ -100,8 +100,8 @@ func (p *Partition) followRewind(offset int64) bool {
 	e := p.engine
 	e.note(note.Note{Kind: note.Rewound, TopicPartition: p.TopicPartition, Offset: offset, Count: p.fetches.Next() - offset})
 	e.calls.EndRun()
-	if safe := p.ledger.Safe().Offset; safe < offset {
-		p.jump(safe) // the unfinished records before offset are still in the log
+	if from := p.commits.Committable(); from < offset {
+		p.jump(from) // the records from there to offset are still in the log
 		return false
 	}
 	p.jump(offset)

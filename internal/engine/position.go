@@ -28,7 +28,7 @@ type search struct {
 // A Query asks where one partition starts.
 type Query struct {
 	Partition *Partition
-	Seek      int64          // unless None, the answer
+	Seek      int64          // the start, if it is not None
 	TopicID   driver.TopicID // of the topic that was being read, if any
 }
 

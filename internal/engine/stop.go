@@ -56,7 +56,10 @@ func (e *Engine) Abort(err error, now clock.Time) {
 
 // Replace ends the member, after a drain and a last commit, because it needs a new client.
 func (e *Engine) Replace(cause error, now clock.Time) {
-	e.ending.ClientErr = cmp.Or(e.ending.ClientErr, cause)
+	// Being fenced may mean a second process, which matters more than any other cause.
+	if old := e.ending.ClientErr; old == nil || driver.ClassOf(cause) == driver.Fenced && driver.ClassOf(old) != driver.Fenced {
+		e.ending.ClientErr = cause
+	}
 	e.Stop(now)
 }
 

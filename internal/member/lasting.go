@@ -14,7 +14,7 @@ import (
 
 // A client that has delivered nothing of a partition for leastStarvation, although
 // the broker has records, is replaced. In case that is no cure, each replacement
-// doubles the time, until a client has outlived mostStarvation twice over.
+// doubles the time up to mostStarvation. It starts again after twice that without one.
 const (
 	leastStarvation = 10 * time.Second
 	mostStarvation  = 10 * time.Minute
@@ -104,8 +104,8 @@ func (l *lasting) learnMemberID(ctx context.Context, admin driver.GroupAdmin) bo
 	return true
 }
 
-// fenced forgets a member id that was learnt too lately to be trusted. A second
-// process may have had the place by then, since being fenced takes time to show.
+// fenced forgets a member id that was learnt less than a session timeout ago. It
+// may be that of a second process, since being fenced takes time to show.
 func (l *lasting) fenced() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

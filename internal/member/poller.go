@@ -67,7 +67,8 @@ const (
 
 func newPoller(s *shared, w *watcher) *poller {
 	p := &poller{shared: s, watcher: w}
-	p.batch = driver.Batch{MaxRecords: cyclesInPoll * s.cfg.Engine.MaxPoll, RoomOf: p.roomOf}
+	// Each partition is offered room in the one pool, so a poll needs a bound of its own.
+	p.batch = driver.Batch{MaxRecords: cyclesInPoll * s.cfg.Engine.MaxPoll, MaxBytes: 1 + s.cfg.Engine.MaxInFlightBytes/8, RoomOf: p.roomOf}
 	return p
 }
 

@@ -71,7 +71,7 @@ func (s *Supervisor) Run(ctx context.Context, stopping func()) error {
 			}
 		})
 		if _, recreated := errors.AsType[*recreatedError](ending.ClientErr); recreated {
-			ending.ClientErr = nil // it costs a stop nothing
+			ending.ClientErr = nil // a topic that was created again is no reason for Run to return an error
 		}
 		if ending.Err != nil || s.replacing() == nil {
 			return ending.Joined()
@@ -114,10 +114,10 @@ func (s *Supervisor) replacing() error {
 
 func (s *Supervisor) beginReplacing(cause error) {
 	s.mu.Lock()
-	first := s.cause == nil
+	first, wasFenced := s.cause == nil, driver.ClassOf(s.cause) == driver.Fenced
 	s.cause = cause
 	s.mu.Unlock()
-	if first && driver.ClassOf(cause) == driver.Fenced {
+	if !wasFenced && driver.ClassOf(cause) == driver.Fenced {
 		s.fenced()
 	}
 	if first {

@@ -28,11 +28,13 @@ type fetcher struct {
 
 	mu           sync.Mutex
 	partitions   map[listener.TopicPartition]*partition
-	ready        []*partition   // unpaused, with something to deliver, in the order of their turns
-	fetching     map[int32]bool // by broker
-	answers      int            // fetches so far
-	changedAt    time.Time      // when a partition was last added, sought or left out of fetches
-	largestBatch int            // in the last fetch that had any
+	ready        []*partition    // unpaused, with something to deliver, in the order of their turns
+	fetching     map[int32]bool  // by broker
+	answers      int             // fetches so far
+	changedAt    time.Time       // when a partition was last added, sought or left out of fetches
+	idle         context.Context // of the fetches that wait for idleWait, or nil
+	endIdle      context.CancelFunc
+	largestBatch int // in the last fetch that had any
 }
 
 // A partition is read from one starting position. A seek replaces it, so that
@@ -125,7 +127,7 @@ func (f *fetcher) seek(to driver.Offset) error {
 // restart throws away what p has fetched, and reads it from to.
 func (f *fetcher) restart(p *partition, to driver.Offset) {
 	fresh := newPartition(to)
-	f.changedAt = time.Now()
+	f.changed()
 	fresh.paused, fresh.served = p.paused, p.served
 	if to.TopicID == (driver.TopicID{}) || to.TopicID == p.pinned {
 		fresh.pinned, fresh.route, fresh.first, fresh.end = p.pinned, p.route, p.first, p.end
@@ -215,13 +217,15 @@ func (f *fetcher) drain(into *driver.Batch) error {
 		for more && (len(c.records) > 0 || len(c.data) > 0 && !p.yielded) {
 			if len(c.records) > 0 {
 				c.take(&m, &f.decoder)
+				c.delivered = true
 				more = into.Add(&m)
 			} else if err := c.decode(&f.decoder); err != nil {
 				return unreadable(p.TopicPartition, c.at.offset, err)
 			}
 		}
 		finished := more && len(c.records) == 0 && len(c.data) == 0
-		if finished && c.at.offset >= c.end {
+		// Without a word of it, a long aborted transaction would look like a stuck client.
+		if finished && (c.at.offset >= c.end || !c.delivered) {
 			more = into.Add(&driver.Message{TopicPartition: p.TopicPartition, Offset: c.at.offset, Epoch: c.at.epoch, End: true})
 		}
 		// A turn ends only between batches, so that few are decoded at a time.

@@ -59,7 +59,6 @@ func (c fetchConfig) isolationLevel() int8 {
 const shortWait = 20 * time.Millisecond
 
 // idleAfter is how long after a seek, a pause or an assignment another is expected.
-// It would have to wait for the fetch under way.
 const idleAfter = 2 * time.Second
 
 // run starts the requests that the partitions need, until life ends.
@@ -92,7 +91,7 @@ func (f *fetcher) plan(life context.Context) time.Duration {
 	)
 	for _, p := range f.partitions {
 		if p.paused || !p.route.known || p.retryAt.After(now) {
-			f.changedAt = now
+			f.changed()
 		}
 		if p.paused {
 			continue
@@ -123,14 +122,42 @@ func (f *fetcher) plan(life context.Context) time.Duration {
 		return due
 	}
 	for broker, ps := range fetchable {
-		req := f.fetchRequest(ps, share, leavesOut[broker])
-		f.fetching[broker] = true
-		f.start(ps, func() func() {
-			resp, err := request[*kmsg.FetchResponse](life, f.client.Broker(int(broker)), req)
-			return func() { f.answered(broker, ps, resp, err) }
-		})
+		f.fetch(life, broker, ps, share, leavesOut[broker])
 	}
 	return due
+}
+
+// fetch starts a fetch of ps. leavesOut says that the broker has other partitions,
+// which will soon want one too. The lock must be held.
+func (f *fetcher) fetch(ctx context.Context, broker int32, ps []*partition, share int, leavesOut bool) {
+	wait := f.wait
+	if leavesOut {
+		wait = min(wait, shortWait)
+	} else if f.idleWait > wait && time.Since(f.changedAt) >= idleAfter {
+		if f.idle == nil {
+			f.idle, f.endIdle = context.WithCancel(ctx)
+		}
+		ctx, wait = f.idle, f.idleWait
+	}
+	req := f.fetchRequest(ps, share, wait)
+	f.fetching[broker] = true
+	f.start(ps, func() func() {
+		resp, err := request[*kmsg.FetchResponse](ctx, f.client.Broker(int(broker)), req)
+		return func() {
+			if delete(f.fetching, broker); ctx.Err() == nil {
+				f.answered(broker, ps, resp, err)
+			}
+		}
+	})
+}
+
+// changed gives up the fetches that wait for idleWait, at the cost of their
+// connections, and keeps the next ones short. The lock must be held.
+func (f *fetcher) changed() {
+	if f.changedAt = time.Now(); f.idle != nil {
+		f.endIdle()
+		f.idle = nil
+	}
 }
 
 // share returns how much to fetch of one partition. Each may hold two fetches,
@@ -163,17 +190,12 @@ type fetchByName struct{ *kmsg.FetchRequest }
 
 func (fetchByName) MaxVersion() int16 { return 12 }
 
-func (f *fetcher) fetchRequest(ps []*partition, share int, hurry bool) kmsg.Request {
+func (f *fetcher) fetchRequest(ps []*partition, share int, wait time.Duration) kmsg.Request {
 	// A broker fills its answer in the order asked, so those served longest ago go first.
 	slices.SortFunc(ps, func(a, b *partition) int {
 		return cmp.Or(cmp.Compare(a.served, b.served), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
-	req, wait := kmsg.NewPtrFetchRequest(), f.wait
-	if hurry {
-		wait = min(wait, shortWait)
-	} else if time.Since(f.changedAt) >= idleAfter {
-		wait = f.idleWait
-	}
+	req := kmsg.NewPtrFetchRequest()
 	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = millis(wait), f.minBytes, f.maxBytes
 	req.IsolationLevel, req.Rack = f.isolationLevel(), f.rack
 	hasIDs := true
@@ -201,7 +223,6 @@ func (f *fetcher) answered(broker int32, ps []*partition, resp *kmsg.FetchRespon
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}
-	delete(f.fetching, broker)
 	if err != nil {
 		f.requestFailed(fmt.Sprintf("fetch from broker %d", broker), err, ps)
 		return
@@ -240,7 +261,8 @@ func (f *fetcher) fetched(p *partition, answer *kmsg.FetchResponseTopicPartition
 	diverged, outOfRange := answer.DivergingEpoch, driver.Code(answer.ErrorCode) == driver.OffsetOutOfRange
 	switch {
 	case broker != p.route.leader && (answer.ErrorCode != 0 || diverged.EndOffset >= 0):
-		p.route.followerUntil = time.Time{} // a follower may only be behind
+		// A follower may only be behind. The leader is likely to name it again at once.
+		p.route.followerUntil, p.retryAt = time.Time{}, time.Now().Add(min(f.errorBackOff, 100*time.Millisecond))
 	case outOfRange:
 		f.reset(p, earliest)
 	case answer.ErrorCode != 0:

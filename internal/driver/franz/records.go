@@ -52,12 +52,13 @@ func firstBatch(data []byte) (size int, after position) {
 // A chunk is what one fetch brought for one partition. It is decoded a batch at
 // a time, as it is polled, so that a fetch takes up only its compressed size.
 type chunk struct {
-	data    []byte // whole batches, not yet decoded
-	size    int    // of data, as it was fetched
-	at      position
-	end     int64 // of the log, or the start of its first open transaction
-	aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	inAbort map[int64]bool // the producers whose current transaction was aborted
+	data      []byte // whole batches, not yet decoded
+	size      int    // of data, as it was fetched
+	at        position
+	end       int64 // of the log, or the start of its first open transaction
+	delivered bool  // any of its records
+	aborted   []kmsg.FetchResponseTopicPartitionAbortedTransaction
+	inAbort   map[int64]bool // the producers whose current transaction was aborted
 
 	records []*kgo.Record // what is left of the decoded batch
 	lent    []kgo.Record  // what they point into

@@ -8,8 +8,8 @@
 //   - At most one request is outstanding, so none can overtake another.
 //   - A failed request is never sent again. The next is built from the newest state.
 //   - No offset goes below its partition's lowest (partition.go), which rises with
-//     every offset that is read from Kafka or put in a request, and which only a
-//     seek lowers.
+//     every offset that is read from Kafka or put in a request, and falls only
+//     when the partition is read again from before it.
 package commit
 
 import (

@@ -61,6 +61,13 @@ func (p *Partition) AllowSeek() {
 	}
 }
 
+// Committable returns the offset that a commit would carry now. With transactions it
+// can lie before the first unfinished record, so as not to divide a call.
+func (p *Partition) Committable() int64 {
+	at, _ := p.outbox.upTo(p.ledger.Safe())
+	return at.Offset
+}
+
 // Force has p committed even if nothing has changed, to learn whether the
 // member is still in the group.
 func (c *Committer) Force(p *Partition) {

@@ -99,16 +99,19 @@ func (t *Trigger) EndCycle() Due {
 // CallStarted notes that a call has started, whose end will ask again.
 func (t *Trigger) CallStarted() { t.commitWhenIdle = false }
 
-// Undisturbed returns how many records in a row can finish before one makes a commit
-// due or ends the cycle, unless a clock does so first.
-func (t *Trigger) Undisturbed() int {
+// BeforeCommit returns how many records can finish, and until when, before one makes a
+// commit due or ends the cycle.
+func (t *Trigger) BeforeCommit() (records int, until clock.Time) {
+	if records, until = t.leftInCycle-1, clock.Never; t.cfg.OnTime {
+		until = t.timeAt
+	}
 	switch {
 	case t.cfg.OnCall:
-		return 0
+		records = 0
 	case t.cfg.OnCount:
-		return min(t.leftInCycle, t.cfg.AckCount-t.count) - 1
+		records = min(records, t.cfg.AckCount-t.count-1)
 	}
-	return t.leftInCycle - 1
+	return records, until
 }
 
 // CallEnded notes the end of a call that left so many records in no need of

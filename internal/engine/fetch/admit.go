@@ -33,7 +33,7 @@ type admission struct {
 	lastAt  clock.Time // when a record was last admitted
 	noted   bool       // it has been noted as full since then
 	notDue  bool       // the first record of its read-ahead
-	// The records below seenBelow were known to exist MaxDelay before seenDue.
+	// The records below seenBelow fall due no later than seenDue.
 	seenBelow int64
 	seenDue   clock.Time
 }

@@ -112,8 +112,9 @@ func (c *Controller) SetMode(p *Partition, m Mode) {
 // polled of it has been dropped.
 func (c *Controller) Seek(p *Partition, to ledger.Position, topic driver.TopicID) {
 	if topic.Differs(p.topicID) {
-		p.first, p.end, p.admission.seenBelow = driver.None, driver.None, 0
+		p.first, p.end = driver.None, driver.None
 	}
+	p.admission.seenBelow = 0 // the offsets may now hold other records
 	p.position, p.topicID = to, topic
 	c.dropReadAhead(p)
 	c.SeekAgain(p)

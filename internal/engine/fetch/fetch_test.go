@@ -137,7 +137,8 @@ func TestAPartitionIsPausedAtTheHighMarkAndResumedAtTheLow(t *testing.T) {
 func TestAnEarlyBorrowerGivesBackWhatLaterOnesNeed(t *testing.T) {
 	s := newScene(8, 100_000)
 	for _, p := range s.ps {
-		s.receive(p, min(s.Room(p.Partition, free).Bytes/1000, 30), 0)
+		s.receive(p, inFlight, 0)
+		s.receive(p, s.Room(p.Partition, free).Bytes/1000, 0)
 	}
 	held := 0
 	for _, p := range s.ps {

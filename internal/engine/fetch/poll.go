@@ -30,14 +30,18 @@ const (
 )
 
 // wantsRecords reports whether a poll is worth the memory that it may take. A client
-// may have one queue for all partitions, so the records of one that has no read-ahead
-// can be behind those of others. Half of MaxInFlightBytes is kept for when a worker
-// has nothing to do.
+// may have one queue for all partitions, so to reach the records of one partition the
+// member may have to read ahead in others. It polls:
+//
+//   - if no partition is being fetched, since the poll then only waits;
+//   - if a worker is free, and some partition has no read-ahead;
+//   - if nothing would be read ahead, or a partition with room has lag, but only
+//     while less than half of MaxInFlightBytes is in use.
 func (c *Controller) wantsRecords(w Workers) bool {
 	t := &c.total
 	switch {
-	case t.unsupplied == 0:
-		return t.stocked == 0 // then no record can come, and a poll only waits
+	case t.withoutReadAhead == 0:
+		return t.stocked == 0
 	case w.Free > 0:
 		return true
 	}
@@ -81,10 +85,10 @@ func (c *Controller) waitToPoll(w Workers, now clock.Time) clock.Time {
 		c.waitingSince = now
 	}
 	waited := now - c.waitingSince
-	starved := waited >= shortWait && c.total.unsupplied > 0 && w.Free > 0 && w.AwaitingCommit == 0
+	workerLacksRecords := waited >= shortWait && c.total.withoutReadAhead > 0 && w.Free > 0 && w.AwaitingCommit == 0
 	c.atLimit = slices.DeleteFunc(c.atLimit, func(p *Partition) bool {
 		switch stops := c.stopsPolling(p); {
-		case stops && (starved || waited >= longWait && c.atHighMark(p)):
+		case stops && (workerLacksRecords || waited >= longWait && c.atHighMark(p)):
 			c.pause(p)
 		case stops && waited < longWait:
 			return false

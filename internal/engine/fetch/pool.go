@@ -18,9 +18,9 @@ type tally struct {
 	borrowers                 int // they have a read-ahead
 
 	// The rest count only partitions that are being fetched.
-	unsupplied int // they have no read-ahead
-	stocked    int // they have one, or too little of their share is left for a whole poll
-	behind     int // they are not stocked, and the broker may have records for them
+	withoutReadAhead int // they have no read-ahead
+	stocked          int // they have one, or too little of their share is left for a whole poll
+	behind           int // they are not stocked, and the broker may have records for them
 }
 
 func (t *tally) add(sign int, u *tally) {
@@ -28,7 +28,7 @@ func (t *tally) add(sign int, u *tally) {
 	t.aheadBytes += sign * u.aheadBytes
 	t.borrowers += sign * u.borrowers
 	t.stocked += sign * u.stocked
-	t.unsupplied += sign * u.unsupplied
+	t.withoutReadAhead += sign * u.withoutReadAhead
 	t.behind += sign * u.behind
 }
 
@@ -44,7 +44,7 @@ func (c *Controller) recount(p *Partition) {
 		t.borrowers = 1
 	}
 	if p.mode == Active && p.limit == belowLimit {
-		t.unsupplied = 1 - t.borrowers
+		t.withoutReadAhead = 1 - t.borrowers
 		if !p.ahead.empty() || c.share.Records-records < min(c.cfg.MaxPoll, c.share.Records/2) {
 			t.stocked = 1
 		} else if p.end < 0 || p.end > max(p.Next(), p.first, 0) {
@@ -57,7 +57,7 @@ func (c *Controller) recount(p *Partition) {
 func (c *Controller) pool() int { return max(c.cfg.MaxInFlightBytes-c.total.inFlightBytes, 0) }
 
 // highMark returns how many bytes one read-ahead may hold. A fifth of the pool is
-// left for partitions that have yet to borrow.
+// left for partitions that have yet to borrow, and none gets more than a quarter.
 func (c *Controller) highMark() int { return c.pool() / max(4, 1+c.total.borrowers*5/4) }
 
 // atHighMark reports whether no further record of p would have a place.

@@ -14,7 +14,7 @@ type progress struct {
 // Waited adds the time of a poll that took everything the client had.
 func (c *Controller) Waited(d time.Duration) { c.waited += d }
 
-// Heard clears the client of any suspicion over p.
+// Heard starts again the clocks that say how long p has been quiet, or starved.
 func (c *Controller) Heard(p *Partition) { p.progress = progress{heardAt: c.waited} }
 
 // Quiet returns how long polls have waited since p had a message. It is 0 for a

@@ -16,13 +16,13 @@ const longestRun = 10 * time.Millisecond
 // queue, one call each, without an event for every one. The records stay in their
 // queue meanwhile.
 //
-// Whatever must take effect after the running call ends the run first. That settles
-// the records that have succeeded, and leaves an ordinary Call for the one that is
-// running, so no other code knows of runs.
+// A stop, a pause, a seek or a revoke first calls EndRun. That settles the records that
+// have succeeded, and leaves the one that is running as an ordinary Call.
 type run struct {
 	entries []*Entry // those after the Call's own record; unchanged until it returns
-	// state is the number of entries that the worker has started, with the bit ended.
-	// It is the only thing in the engine that two goroutines use at once.
+	// state is the number of entries that the worker has started. Its top bit,
+	// ended, is set once the run is over. It is the only thing in the engine that
+	// two goroutines use at once.
 	state atomic.Uint32
 }
 
@@ -41,8 +41,8 @@ func (c *Call) Continue() *Entry {
 
 // StartRun gives c, which has just started with fresh records and is the only call
 // that can run, up to so many further records. They are those that Pick would choose
-// next.
-func (s *Scheduler) StartRun(c *Call, most int, now clock.Time) {
+// next. The run ends by until.
+func (s *Scheduler) StartRun(c *Call, most int, until, now clock.Time) {
 	if s.cfg.Batch || s.cfg.Manual || s.cfg.Atomic || c.Records[0].History != nil || len(s.retries)+len(s.followUp) > 0 {
 		return
 	}
@@ -56,7 +56,7 @@ func (s *Scheduler) StartRun(c *Call, most int, now clock.Time) {
 	}
 	if len(r.entries) > 0 {
 		r.state.Store(0)
-		s.run, s.runEndsAt = c, now+longestRun
+		s.run, s.runEndsAt = c, min(until, now+longestRun)
 	}
 }
 

@@ -1,9 +1,9 @@
 // Package schedule decides which records a free worker is given, and when.
 //
 // A polled record waits in a queue with the records that it must stay in order
-// with (queue.go). [Scheduler.Pick] makes a [Call] from the oldest queues, and
-// is the one place where work is admitted: a limit on how fast calls may start
-// belongs there, with its wake time in [Scheduler.Deadline]. A call keeps its
+// with (queue.go). [Scheduler.Pick] makes a [Call] from the oldest queues. A
+// limit on how fast calls may start belongs there, and in the length of a run, with
+// its wake time in [Scheduler.Deadline]. A call keeps its
 // queues until each of its records is settled, also while it waits to be tried
 // again (call.go), which is what keeps order across retries. A lone worker is
 // given a run of records at a time (run.go).

@@ -122,7 +122,7 @@ func TestARunKeepsTheOrderOfArrivalAndCountsEveryRecord(t *testing.T) {
 	s.add(&s.b, "x")
 	s.add(&s.a, "x")
 	c := s.start(0)
-	s.StartRun(c, 100, s.now)
+	s.StartRun(c, 100, clock.Never, s.now)
 	var rest []int64
 	for en := c.Continue(); en != nil; en = c.Continue() {
 		rest = append(rest, en.Offset)
@@ -144,7 +144,7 @@ func TestARunEndsWithTheCallThatIsRunning(t *testing.T) {
 			s := newScene(t, schedule.Config{})
 			s.add(&s.a, "xxxx")
 			c := s.start(0)
-			s.StartRun(c, 100, s.now)
+			s.StartRun(c, 100, clock.Never, s.now)
 			expect.Equal(t, "the second record", c.Continue().Offset, 1)
 			event(s)
 			expect.Equal(t, "the safe offset", s.a.ledger.Safe().Offset, 1)

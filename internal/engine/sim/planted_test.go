@@ -39,7 +39,7 @@ var faults = []struct{ name, file, right, wrong string }{
 	{"admit a record before the read-ahead", "fetch/admit.go", "if !p.ahead.empty() || !c.admit(", "if !c.admit("},
 	{"keep the read-ahead after a seek", "fetch/fetch.go", "to, topic\n\tc.dropReadAhead(p)", "to, topic"},
 	{"go on with a run after a pause", "schedule/partition.go", "s.EndRun()\n\ts.setBlock(p, &p.suspended", "s.setBlock(p, &p.suspended"},
-	{"run past a commit", "calls.go", "e.trigger.Undisturbed()", "100"},
+	{"run past a commit", "calls.go", "StartRun(c, records,", "StartRun(c, records+100,"},
 	{"go on without awaiting the commit", "commits.go", "return !e.cfg.Async && !e.rule.Background", "return false"},
 	{"split a batch between two transactions", "commit/outbox.go", "at, again = o.before, true", "_ = o"},
 	{"start a new topic at a late commit of the old one", "position.go", "if at.Overrides || marks.NewTopic", "if at.Overrides || false && marks.NewTopic"},
