@@ -18,7 +18,7 @@ import (
 // A batch is sent, and its progress committed, at either of these sizes. It is
 // the most that a replay can repeat after being killed.
 const (
-	batchLetters = 100
+	batchLetters = cluster.SendSize
 	batchBytes   = 4 << 20
 )
 

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
@@ -67,8 +68,24 @@ func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	if c.client, err = c.connect(ctx, "", nil); err != nil {
 		return nil, err
 	}
-	c.sender = builtin.Driver().NewSender(s)
+	c.sender = builtin.Driver().NewSender(withoutLinger(s))
 	return c, nil
+}
+
+// SendSize is the number of records for which [Cluster.Send] is quickest.
+const SendSize = 100
+
+// withoutLinger keeps a full send from waiting for more records, which cannot come
+// while it is awaited. A driver that can count a batch's records does that, since
+// librdkafka with no linger at all cuts a send into many requests.
+func withoutLinger(s driver.Settings) driver.Settings {
+	tuning := map[string]string{"batch.num.messages": strconv.Itoa(SendSize)}
+	if len(driver.PassedOver(builtin.Driver(), tuning)) > 0 {
+		tuning = map[string]string{"linger.ms": "0"}
+	}
+	maps.Copy(tuning, s.Properties)
+	s.Properties = tuning
+	return s
 }
 
 // connect returns a new client, which has properties besides the user's. group may be empty.
