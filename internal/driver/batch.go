@@ -33,7 +33,12 @@ func (m *Message) Size() int {
 }
 
 // Room is how much more of one partition a poll may take.
-type Room struct{ Records, Bytes int }
+type Room struct {
+	Records, Bytes int
+	// Stocked says that the caller has enough of this partition for now. A driver
+	// that can choose between partitions should deliver another.
+	Stocked bool
+}
 
 // A Batch collects the messages of one poll, and knows when it is full.
 type Batch struct {
@@ -42,8 +47,8 @@ type Batch struct {
 	MaxRecords int
 	// MaxBytes, unless 0, is the size at which the batch is full.
 	MaxBytes int
-	// RoomOf, unless nil, is asked once in a poll for each partition that has a
-	// message. The record that uses up a partition's room fills the batch.
+	// RoomOf, unless nil, is asked at most once in a poll for each
+	// partition. The record that uses up a partition's room fills the batch.
 	RoomOf func(listener.TopicPartition) Room
 
 	records int
@@ -75,6 +80,14 @@ func (b *Batch) Add(m *Message) (more bool) {
 	}
 	b.full = b.full || b.room.Records <= 0 || b.room.Bytes <= 0
 	return !b.full
+}
+
+// Stocked reports whether p's room says so.
+func (b *Batch) Stocked(p listener.TopicPartition) bool {
+	if b.RoomOf != nil && p != b.current {
+		b.switchTo(p)
+	}
+	return b.room.Stocked
 }
 
 func (b *Batch) switchTo(p listener.TopicPartition) {

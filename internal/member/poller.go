@@ -25,7 +25,7 @@ const (
 	// fixed cost, which on librdkafka is that of a hundred records.
 	cyclesInPoll = 4
 	// longestPoll bounds one poll, so that an idle member still shows its last turn.
-	longestPoll = 500 * time.Millisecond
+	longestPoll = time.Second
 	// failedPollRest is the time between polls of a client that has ended.
 	failedPollRest = 50 * time.Millisecond
 	// assignWait is how long a rebalance waits for starting positions and

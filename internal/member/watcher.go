@@ -72,21 +72,24 @@ func (w *watcher) run() {
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
 	for lastFull := w.mon.now(); ; {
-		full := false
+		asked := false
 		select {
 		case <-w.life.Done():
 			return
 		case <-w.wake:
-			full = true
+			asked = true
 		case <-tick.C:
 		}
 		w.cfg.Telemetry.Refresh()
 		w.log.Tick()
-		if now := w.mon.now(); full || now-lastFull >= fullRound-watchInterval/2 {
-			full, lastFull = true, now
+		now := w.mon.now()
+		full := asked || now-lastFull >= fullRound-watchInterval/2
+		if full {
+			lastFull = now
 		}
-		w.round(full)
-		sleep(w.life, leastRest)
+		if w.round(full); asked {
+			sleep(w.life, leastRest)
+		}
 	}
 }
 

@@ -207,10 +207,16 @@ func (f *fetcher) enqueue(p *partition, c *chunk) {
 // drain adds what has been fetched to into, until it is full. The lock is not
 // held meanwhile, since Add may ask for a partition's bounds.
 func (f *fetcher) drain(into *driver.Batch) error {
-	for {
-		p, c := f.turn()
+	for passes := 0; ; {
+		p, c, others := f.turn()
 		if p == nil {
 			return nil
+		}
+		// Records are smaller here than in the caller's read-ahead.
+		if passes < min(others, mostPasses) && c.decoded <= smallBatch && into.Stocked(p.TopicPartition) {
+			passes++
+			f.endTurn(p, false)
+			continue
 		}
 		more := true
 		m := driver.Message{TopicPartition: p.TopicPartition}
@@ -238,14 +244,19 @@ func (f *fetcher) drain(into *driver.Batch) error {
 	}
 }
 
-// turn returns the partition to deliver from, if any, and its first chunk.
-func (f *fetcher) turn() (*partition, *chunk) {
+// One poll passes over at most mostPasses stocked partitions. It passes over one in
+// the middle of a batch only if that is a small one, since it stays inflated.
+const mostPasses, smallBatch = 16, 64 << 10
+
+// turn returns the partition to deliver from, if any, with its first chunk and the
+// number of other partitions that are ready.
+func (f *fetcher) turn() (p *partition, c *chunk, others int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.ready) == 0 {
-		return nil, nil
+		return nil, nil, 0
 	}
-	return f.ready[0], f.ready[0].chunks[0]
+	return f.ready[0], f.ready[0].chunks[0], len(f.ready) - 1
 }
 
 // endTurn moves p behind the other partitions. If finished, its first chunk goes.

@@ -42,7 +42,7 @@ func fetchConfigOf(p properties) fetchConfig {
 	}
 	// A broker answers as soon as it has a record, so a longer wait delays none.
 	if c.idleWait = c.wait; c.minBytes <= 1 {
-		c.idleWait = p.millis(1000, "fetch.wait.max.ms")
+		c.idleWait = p.millis(5000, "fetch.wait.max.ms")
 	}
 	return c
 }

@@ -87,7 +87,8 @@ func (c *Controller) Room(p *Partition, w Workers) (room driver.Room) {
 	if p.ahead.empty() {
 		room = c.restOfShare(p)
 	}
-	if lent := c.highMark() - p.ahead.bytes; lent > 0 && (room.Records == 0 || p.counted.stocked > 0) {
+	room.Stocked = room.Records == 0 || p.counted.stocked > 0
+	if lent := c.highMark() - p.ahead.bytes; lent > 0 && room.Stocked {
 		room.Records += 1 + lent/Overhead
 		room.Bytes += lent
 	}
