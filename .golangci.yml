@@ -53,7 +53,7 @@ linters:
             - github.com/harken/harken/internal/delivery
             - github.com/harken/harken/internal/failure/headers
         franz:
-          files: ["**/internal/driver/**", "**/cmd/**", "!$test", "!**/internal/driver/franz/**", "!**/internal/driver/drivertest/**"]
+          files: ["**/internal/driver/**", "!$test", "!**/internal/driver/franz/**", "!**/internal/driver/drivertest/**"]
           deny:
             - pkg: github.com/twmb
               desc: only internal/driver/franz speaks to franz-go

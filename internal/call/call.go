@@ -37,15 +37,14 @@ type Scope interface {
 	Run(ctx context.Context, in Invocation) ([]delivery.Outgoing, error)
 }
 
-// An Invocation is the user's function with its arguments. It is a value, not
-// a closure, so that a plain call allocates nothing.
+// An Invocation is the user's function with its arguments. It is a small value,
+// not a closure, so that a plain call allocates nothing and passes it in registers.
 type Invocation struct {
 	// Last is the call's record, or the last of its batch.
 	Last *listener.Record
 
-	caller  *Caller
-	batch   []*listener.Record
-	recover func(context.Context) error
+	caller *Caller                     // nil for a recovery, which has no Timeout
+	run    func(context.Context) error // nil for the Handler
 }
 
 // Run calls the function, and returns a panic as an error.
@@ -56,34 +55,36 @@ func (in Invocation) Run(ctx context.Context) (err error) {
 			_ = err.Error() // a nil pointer as an error panics here, where it is one more failure
 		}
 	}()
-	if in.recover != nil {
-		return in.recover(ctx)
-	}
-	c := in.caller
-	if c.Timeout > 0 {
+	if c := in.caller; c != nil && c.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
 		defer cancel()
 	}
-	if in.batch != nil {
-		return c.BatchHandler.HandleBatch(ctx, in.batch)
+	if in.run != nil {
+		return in.run(ctx)
 	}
-	return c.Handler.Handle(ctx, in.Last)
+	return in.caller.Handler.Handle(ctx, in.Last)
 }
 
 // Handle gives r to the Handler. Both arguments come from [Records.ForHandler].
-func (c *Caller) Handle(ctx context.Context, r *listener.Record) failure.Outcome {
-	var span telemetry.Call
+func (c *Caller) Handle(ctx context.Context, r *listener.Record) (o failure.Outcome) {
+	in := Invocation{Last: r, caller: c}
 	if c.Telemetry.Active() {
-		ctx, span = c.Telemetry.StartCall(ctx, []*listener.Record{r}, false)
+		ctx, span := c.Telemetry.StartCall(ctx, []*listener.Record{r}, false)
+		return c.run(ctx, in, &span)
 	}
-	return c.run(ctx, Invocation{Last: r, caller: c}, &span)
+	var err error
+	if o.Sends, err = c.Scope.Run(ctx, in); err != nil {
+		o = c.Classify(err)
+	}
+	return o
 }
 
 // HandleBatch gives rs to the BatchHandler.
 func (c *Caller) HandleBatch(ctx context.Context, rs []*listener.Record) failure.Outcome {
 	ctx, span := c.Telemetry.StartCall(logging.WithBatch(ctx, rs), rs, true)
-	return c.run(ctx, Invocation{Last: rs[len(rs)-1], caller: c, batch: rs}, &span)
+	run := func(ctx context.Context) error { return c.BatchHandler.HandleBatch(ctx, rs) }
+	return c.run(ctx, Invocation{Last: rs[len(rs)-1], caller: c, run: run}, &span)
 }
 
 func (c *Caller) run(ctx context.Context, in Invocation, span *telemetry.Call) failure.Outcome {
@@ -100,7 +101,7 @@ func (c *Caller) run(ctx context.Context, in Invocation, span *telemetry.Call) f
 func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, retryable bool) failure.Outcome {
 	f := errorhandler.Failure{Record: r, Err: cause, Group: c.Plan.Group}
 	topic, attrs := r.Topic, append(logging.At(r.TopicPartition(), r.Offset), slog.Int("attempt", r.Attempt))
-	in := Invocation{Last: r, recover: func(ctx context.Context) error { return c.Plan.Policy.Recover.Recover(ctx, f) }}
+	in := Invocation{Last: r, run: func(ctx context.Context) error { return c.Plan.Policy.Recover.Recover(ctx, f) }}
 	route, retry := c.Plan.Route(f, retryable, time.Now())
 	switch route {
 	case failure.Nowhere:
@@ -108,7 +109,7 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 			"(see errorhandler.DeadLetter and errorhandler.Skip): %w", r.Attempt, cause)
 		return failure.Outcome{Verdict: failure.Stop, Err: gaveUpError{&errorhandler.StopError{Err: err}}}
 	case failure.ToRetryTopic:
-		in.recover = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
+		in.run = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
 	}
 	ctx, span := c.Telemetry.StartRecovery(logging.WithRecord(ctx, r), r)
 	o := c.run(ctx, in, &span)

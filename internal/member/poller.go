@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/harken/harken/internal/call"
@@ -184,8 +185,9 @@ func (p *poller) poll(timeout time.Duration, interrupt func(*engine.Engine) bool
 	var began clock.Time
 	p.mon.do(func(_ *engine.Engine, now clock.Time) { unwatch, began = p.mon.when(interrupt, cancel), now })
 	err := p.Consumer.Poll(ctx, &p.batch)
-	for i := range p.batch.Messages {
-		p.arrivals = append(p.arrivals, p.inspect(&p.batch.Messages[i]))
+	p.arrivals = slices.Grow(p.arrivals, len(p.batch.Messages))[:len(p.batch.Messages)]
+	for i := range p.arrivals {
+		p.inspect(&p.batch.Messages[i], &p.arrivals[i])
 	}
 	p.mon.do(func(e *engine.Engine, now clock.Time) {
 		unwatch()
@@ -235,11 +237,11 @@ func (p *poller) roomOf(name listener.TopicPartition) (room driver.Room) {
 	return room
 }
 
-// inspect reads what the engine needs from a record's key and headers.
-func (p *poller) inspect(m *driver.Message) engine.Arrival {
-	a, cfg := engine.Arrival{Message: m}, &p.cfg
-	if m.End {
-		return a
+// inspect fills in a, which is zero, with what the engine needs from a record's key and headers.
+func (p *poller) inspect(m *driver.Message, a *engine.Arrival) {
+	cfg := &p.cfg
+	if a.Message = m; m.End {
+		return
 	}
 	if len(m.Headers) > 0 || cfg.Level != nil {
 		in := retrytopic.Inspect(m.Topic, m.Headers, cfg.Plan.Group, cfg.Level)
@@ -249,7 +251,7 @@ func (p *poller) inspect(m *driver.Message) engine.Arrival {
 		}
 	}
 	if cfg.Engine.Ordering != schedule.ByKey || a.PassOver {
-		return a
+		return
 	}
 	key := m.Key
 	if cfg.OrderKey != nil {
@@ -259,7 +261,6 @@ func (p *poller) inspect(m *driver.Message) engine.Arrival {
 	}
 	// Keys whose hashes collide share a queue, which costs a little parallelism and no order.
 	a.OrderHash = maphash.Bytes(orderSeed, key)
-	return a
 }
 
 // Assigned implements driver.Rebalancer.

@@ -100,10 +100,13 @@ func (l *Ledger) Add(offset int64, epoch int32, size int, now time.Duration) {
 		before = Position{offset, -1}
 	}
 	if len(l.lines) == cap(l.lines) && l.open <= len(l.lines)/2 {
-		l.lines = slices.DeleteFunc(l.lines, func(n line) bool { return n.state == finished })
-		l.head = 0
+		if l.lines, l.head = l.lines[:copy(l.lines, l.lines[l.head:])], 0; len(l.lines) > l.open {
+			l.lines = slices.DeleteFunc(l.lines, func(n line) bool { return n.state == finished })
+		}
 	}
-	l.lines = append(l.lines, line{offset: offset, before: before, polled: now, size: int32(size)})
+	l.lines = append(l.lines, line{})
+	n := &l.lines[len(l.lines)-1] // filled in where it lies, which is measurably faster than a copy
+	n.offset, n.before, n.polled, n.size = offset, before, now, int32(size)
 	l.open++
 	l.bytes += size
 	l.end = Position{offset + 1, epoch}

@@ -181,6 +181,6 @@ func (qs *queues) giveBack(q *queue) {
 // forget takes a record out of its call for good.
 func (qs *queues) forget(en *Entry) {
 	en.queue.taken--
-	*en = Entry{}
+	en.Key, en.Value, en.Headers, en.Reading, en.History, en.delivered = nil, nil, nil, nil, nil, false // Enqueue sets the rest
 	qs.entryPool.put(en)
 }
