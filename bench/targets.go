@@ -173,7 +173,7 @@ func targetsOf(l library) []target {
 		{l, "backlog", "Bytes fetched over bytes handled: deep backlog, 16 workers", "×", of(ours, result.fetchRatio), fewBytes},
 		{l, "workers", "Bytes fetched over bytes handled: 4,096 workers by key", "×", of(ours, result.fetchRatio), fewBytes},
 		{l, "compressed", "Peak resident memory: 1 MB records at 30:1, 16 partitions", " MiB", of(ours, result.peakMiB), atMost(256)},
-		{l, "zeros", "Peak resident memory: 3,000 records of 1 MB of zeros", " MiB", of(ours, result.peakMiB), either(atMost(400), goal{})},
+		{l, "zeros", "Peak resident memory: 3,000 records of 1 MB of zeros", " MiB", of(ours, result.peakMiB), either(atMost(400), atMost(3_200))}, // librdkafka may inflate the whole topic, which fits in one fetch
 		{l, "memory", "Peak resident memory: ten times the backlog, slow handler", "×",
 			between(on(l, "backlog × 10"), ours, func(a, b result) float64 { return a.peakMiB() / b.peakMiB() }), atMost(1.25)},
 		{l, "idle", "Idle container: share of one core", "%", idleShare, atMost(1)},

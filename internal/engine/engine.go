@@ -61,7 +61,8 @@ func New(cfg Config) *Engine {
 		Timeout: cfg.CommitTimeout, BackOff: cfg.CommitBackOff, Note: e.note,
 	})
 	e.fetches = fetch.New(fetch.Config{
-		MaxPoll: cfg.MaxPoll, MaxInFlight: cfg.MaxInFlight, MaxInFlightBytes: cfg.MaxInFlightBytes, MaxDelay: cfg.MaxDelay, Note: e.note,
+		MaxPoll: cfg.MaxPoll, MaxInFlight: cfg.MaxInFlight, MaxInFlightBytes: cfg.MaxInFlightBytes, MaxDelay: cfg.MaxDelay,
+		OneAtATime: cfg.Ordering == schedule.ByPartition && !cfg.Batch, Note: e.note,
 	})
 	return e
 }

@@ -49,6 +49,9 @@ var consumerDefaults = properties{
 	// between fetches, so see defaultFetchBytes too.
 	"queued.max.messages.kbytes": "4096",
 	"queued.min.messages":        "10000",
+	// All partitions share that queue, so one that runs out of records waits for
+	// so much of each of the others to be polled.
+	"max.partition.fetch.bytes": "524288",
 }
 
 // defaultFetchBytes bounds one fetch from one broker. librdkafka counts it in

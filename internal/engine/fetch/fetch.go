@@ -27,7 +27,9 @@ type Config struct {
 	MaxInFlight      int
 	MaxInFlightBytes int
 	MaxDelay         time.Duration // the longest that a record may be not yet due
-	Note             func(note.Note)
+	// OneAtATime says that a partition has one record handled at a time.
+	OneAtATime bool
+	Note       func(note.Note)
 }
 
 // A Controller keeps the client's fetching in step with what a member can take.

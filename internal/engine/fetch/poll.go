@@ -34,13 +34,13 @@ const (
 // member may have to read ahead in others. It polls:
 //
 //   - if no partition is being fetched, since the poll then only waits;
-//   - if a worker is free, and some partition has no read-ahead;
-//   - if nothing would be read ahead, or a partition with room has lag, but only
-//     while less than half of MaxInFlightBytes is in use.
+//   - if a worker is free, and some partition lacks records;
+//   - if no partition is stocked, or one that is not has lag, but only while less
+//     than half of MaxInFlightBytes is in use.
 func (c *Controller) wantsRecords(w Workers) bool {
 	t := &c.total
 	switch {
-	case t.withoutReadAhead == 0:
+	case t.lacking == 0:
 		return t.stocked == 0
 	case w.Free > 0:
 		return true
@@ -85,7 +85,7 @@ func (c *Controller) waitToPoll(w Workers, now clock.Time) clock.Time {
 		c.waitingSince = now
 	}
 	waited := now - c.waitingSince
-	workerLacksRecords := waited >= shortWait && c.total.withoutReadAhead > 0 && w.Free > 0 && w.AwaitingCommit == 0
+	workerLacksRecords := waited >= shortWait && c.total.lacking > 0 && w.Free > 0 && w.AwaitingCommit == 0
 	c.atLimit = slices.DeleteFunc(c.atLimit, func(p *Partition) bool {
 		switch stops := c.stopsPolling(p); {
 		case stops && (workerLacksRecords || waited >= longWait && c.atHighMark(p)):

@@ -18,9 +18,9 @@ type tally struct {
 	borrowers                 int // they have a read-ahead
 
 	// The rest count only partitions that are being fetched.
-	withoutReadAhead int // they have no read-ahead
-	stocked          int // they have one, or too little of their share is left for a whole poll
-	behind           int // they are not stocked, and the broker may have records for them
+	lacking int // more of their records could occupy a free worker
+	stocked int // they are not lacking, or have too little of their share left for a whole poll
+	behind  int // they are not stocked, and the broker may have records for them
 }
 
 func (t *tally) add(sign int, u *tally) {
@@ -28,7 +28,7 @@ func (t *tally) add(sign int, u *tally) {
 	t.aheadBytes += sign * u.aheadBytes
 	t.borrowers += sign * u.borrowers
 	t.stocked += sign * u.stocked
-	t.withoutReadAhead += sign * u.withoutReadAhead
+	t.lacking += sign * u.lacking
 	t.behind += sign * u.behind
 }
 
@@ -44,8 +44,12 @@ func (c *Controller) recount(p *Partition) {
 		t.borrowers = 1
 	}
 	if p.mode == Active && p.limit == belowLimit {
-		t.withoutReadAhead = 1 - t.borrowers
-		if !p.ahead.empty() || c.share.Records-records < min(c.cfg.MaxPoll, c.share.Records/2) {
+		nearlyFull := c.share.Records-records < min(c.cfg.MaxPoll, c.share.Records/2)
+		enough := c.cfg.OneAtATime && (nearlyFull || bytes >= c.share.Bytes/2) && !p.load.Idle()
+		if p.ahead.empty() && !enough {
+			t.lacking = 1
+		}
+		if t.lacking == 0 || nearlyFull {
 			t.stocked = 1
 		} else if p.end < 0 || p.end > max(p.Next(), p.first, 0) {
 			t.behind = 1

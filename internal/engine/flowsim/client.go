@@ -13,7 +13,7 @@ import (
 // and a pause or a seek throws away what the partition has in it.
 const (
 	fetchBytes     = 2 << 20
-	partitionBytes = 1 << 20
+	partitionBytes = 512 << 10
 	queuedRecords  = 10_000
 	queuedBytes    = 4 << 20
 	fetchTime      = 2 * time.Millisecond

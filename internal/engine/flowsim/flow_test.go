@@ -50,6 +50,7 @@ func TestLittleIsFetchedTwiceAndWorkersAreKeptBusy(t *testing.T) {
 		}, 200 * 40 / 60.0, 1},
 		"a worker for each partition":  {flowsim.Load{Logs: times(8, deep), Size: 1000, Workers: 8, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.1},
 		"more workers than partitions": {flowsim.Load{Logs: times(8, deep), Size: 1000, Workers: 16, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.1},
+		"records that fill the shares": {flowsim.Load{Logs: times(8, deep), Size: 10_000, Workers: 16, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.2},
 		"backlogs beside a quiet partition": {flowsim.Load{
 			Logs: append(times(7, deep), slow), Size: 1000, Workers: 16, Call: 5 * ms, Lasts: 2 * time.Minute,
 		}, 1400, 2},
