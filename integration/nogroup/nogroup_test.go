@@ -10,6 +10,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/failure/headers"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/rig"
 	"github.com/harken/harken/internal/testing/testbed"
@@ -50,6 +51,17 @@ func TestEveryStartReadsEveryRecord(t *testing.T) {
 		run.Stop()
 	}
 	expect.Equal(t, "commits", len(r.Commits(r.Group)), 0)
+}
+
+// Compaction keeps a replayed dead letter in place of the record that it repeats.
+func TestAReplayForAGroupIsRead(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, 1)
+	r.Produce(r.Source, kafkatest.Record{Key: []byte("tea"), Value: []byte("350"), Headers: headers.Replay(listener.Headers{}, r.Source, r.Group)})
+	run := r.Start(noGroup(r, nil))
+	catchUp(t, run)
+	expect.Equal(t, "deliveries", r.Count(), 1)
+	run.Stop()
 }
 
 func TestStartAt(t *testing.T) {

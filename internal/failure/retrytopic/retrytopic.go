@@ -26,8 +26,11 @@ type Arrival struct {
 // Inspect reads the headers of a record that came from topic. group is the
 // container's, without a suffix. level is nil for a source topic, where only a
 // replay mark counts and Inspect does not allocate.
+//
+// A container without a group passes over no replay: in a compacted topic, that
+// may be the only record left of its key.
 func Inspect(topic string, hs listener.Headers, group string, level *Level) Arrival {
-	if headers.ReplayedForOther(hs, topic, group) {
+	if group != "" && headers.ReplayedForOther(hs, topic, group) {
 		return Arrival{PassOver: true}
 	}
 	if level == nil {

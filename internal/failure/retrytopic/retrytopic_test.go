@@ -248,6 +248,7 @@ func TestOnASourceTopicOnlyItsReplayMarkCounts(t *testing.T) {
 		{"t", "h", upstream.Headers, false},
 		{"t", "g", marked, false},
 		{"t", "h", marked, true},
+		{"t", "", marked, false},
 		{"downstream", "h", marked, false},
 	} {
 		var got retrytopic.Arrival
