@@ -37,6 +37,7 @@ type Driver = producer.Driver
 // OrderKey, CommitMetadata and OAuthToken may run while the handler does.
 type Config struct {
 	// Name names the container in logs, errors, settings and a service. Zero means Group.
+	// If it is set, spans and metrics carry it too.
 	Name string
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string

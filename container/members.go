@@ -53,7 +53,8 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		mc.Engine.MaxDelay = level.Delay + time.Millisecond // due times are rounded up
 	}
 	mc.Telemetry = telemetry.New(telemetry.Config{
-		TracerProvider: s.TracerProvider, MeterProvider: s.MeterProvider, Propagator: s.Propagator, Group: mc.Group, Brokers: s.Brokers,
+		TracerProvider: s.TracerProvider, MeterProvider: s.MeterProvider, Propagator: s.Propagator,
+		Listener: s.Name, Group: mc.Group, Brokers: s.Brokers,
 	})
 	return mc
 }

@@ -29,7 +29,9 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 	Propagator     propagation.TextMapPropagator
-	// Group is the consumer group, or empty for a producer.
+	// Listener is the container's Name, if it has one.
+	Listener string
+	// Group is the consumer group, or empty for a producer and with NoGroup.
 	Group string
 	// Brokers are the client's bootstrap addresses. The first stands for the
 	// cluster, since one operation may involve any number of brokers.
@@ -71,6 +73,9 @@ func New(c Config) *Telemetry {
 		common:    []attribute.KeyValue{semconv.MessagingSystemNameKafka},
 		observers: map[*observer]struct{}{},
 	}}
+	if c.Listener != "" {
+		t.common = append(t.common, attribute.String("harken.listener.name", cleanText(c.Listener)))
+	}
 	if c.Group != "" {
 		t.common = append(t.common, semconv.MessagingConsumerGroupName(cleanText(c.Group)))
 	}
