@@ -150,6 +150,7 @@ func TestSpringsRetryTopics(t *testing.T) {
 		{name: "a long delay", in: retry("backoff.delay=1m", "backoff.multiplier=0"), want: config{ErrorHandler: bootRetries(60_000, 60_000)}},
 		{name: "no delay", in: retry("backoff.delay=0"), want: config{ErrorHandler: bootRetries(1, 1)}},
 		{name: "jitter", in: retry("backoff.jitter=100ms"), want: config{ErrorHandler: unshared}},
+		{name: "jitter with one topic", in: retry("attempts=2", "backoff.jitter=100ms"), want: config{ErrorHandler: bootRetries(1000)}},
 		{name: "one attempt", in: retry("attempts=1"), want: config{ErrorHandler: errorhandler.Policy{Attempts: 1, Recover: errorhandler.DeadLetter{}}}},
 		{name: "not enabled", in: spring("retry.topic.attempts=5")},
 		{name: "the code's topics keep their names", in: retry(), code: config{ErrorHandler: own}, want: config{ErrorHandler: own}},

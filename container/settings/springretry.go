@@ -42,8 +42,9 @@ func (t translation) retryTopics(l layer) {
 	set("retry-topics.by-index", "true")
 
 	// Random delays differ, so Spring has a topic for each. Ours are not varied.
+	// A single topic has no index in its name, which Unshared would give it.
 	jitter, _, _ := takeAs(t, duration, backOff+"jitter")
-	if random, _, _ := takeAs(t, flag, backOff+"random", top+"random-back-off"); random || jitter > 0 {
+	if random, _, _ := takeAs(t, flag, backOff+"random", top+"random-back-off"); n > 2 && (random || jitter > 0) {
 		set("retry-topics.unshared", "true")
 	}
 }
