@@ -85,7 +85,11 @@ func (r *reader) collect(prefix string, matches []source.Match, v vocabulary) ma
 		if key, ok := v.find(m.Rest); ok {
 			found[key] = m.Entry
 		} else if m.Value != "" || v.firstBelow(m.Rest) == "" { // a heading with nothing below it is no mistake
-			r.unknown(m.Entry, v.advice(prefix, m))
+			advice := v.advice(prefix, m)
+			if prefix == springPrefix { // Spring Boot passes over such keys, so teams keep their own there
+				advice += " (if the key is your own, move it out of " + springPrefix + ")"
+			}
+			r.unknown(m.Entry, advice)
 		}
 	}
 	return found

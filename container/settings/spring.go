@@ -10,6 +10,8 @@ import (
 	"github.com/harken/harken/internal/driver/props"
 )
 
+const springPrefix = "spring.kafka"
+
 // A translation turns the keys under spring.kafka into fields and properties.
 type translation struct {
 	*reader
@@ -19,7 +21,7 @@ type translation struct {
 
 // spring returns the layer of the keys under spring.kafka.
 func (r *reader) spring(classpath string) layer {
-	t := translation{r, r.collect("spring.kafka", r.set.Under("spring.kafka"), springKeys), classpath}
+	t := translation{r, r.collect(springPrefix, r.set.Under(springPrefix), springKeys), classpath}
 	l := t.clients()
 	if v, ok := t.take("listener.client-id"); ok {
 		l.setProperty("client.id", v)

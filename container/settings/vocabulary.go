@@ -52,7 +52,7 @@ func (v vocabulary) advice(prefix string, m source.Match) string {
 	if near := v.nearest(m.Rest.String()); near != "" {
 		return "there is no such key; did you mean " + show(near) + "?"
 	}
-	return "there is no such key; look it up in Harken's docs/configuration.md, or move it elsewhere if it is your own"
+	return "there is no such key; look it up in Harken's docs/configuration.md"
 }
 
 // nearest returns the key that written is a slip for, or else one that it would
