@@ -15,7 +15,7 @@ func (s *settings) checkDestinations(p *problems) {
 		p.need(topics.Legal(name), "SendsTo has %q; %s", name, topicNameRule)
 	}
 	rt := s.ErrorHandler.RetryTopics
-	p.need(len(rt.Delays) > 0 || rt.Timeout == 0 && rt.Suffix == "" && !rt.ByIndex && !rt.Unshared,
+	p.need(len(rt.Delays) > 0 || rt.Timeout == 0 && rt.Suffix == "" && !rt.ByIndex && !rt.Unshared && !rt.SameGroup,
 		"ErrorHandler.RetryTopics has settings but no Delays, so there are no retry topics; add Delays, or remove the rest")
 	p.need(rt.Timeout == 0 || rt.Timeout >= time.Millisecond,
 		"ErrorHandler.RetryTopics.Timeout is %v; want at least 1 ms, as in 10 * time.Minute, or 0 for none", rt.Timeout)

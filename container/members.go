@@ -49,7 +49,9 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		mc.CatchUp = s.catchUp
 		mc.Engine.NeedOffset = s.reset == "error" && s.StartAt == Position{}
 	} else {
-		mc.Group += level.Suffix
+		if !s.ErrorHandler.RetryTopics.SameGroup {
+			mc.Group += level.Suffix
+		}
 		mc.Engine.MaxDelay = level.Delay + time.Millisecond // due times are rounded up
 	}
 	mc.Telemetry = telemetry.New(telemetry.Config{
@@ -113,9 +115,13 @@ func (s *settings) memberConfigs(sender delivery.Sender) []member.Config {
 func (s *settings) memberConfig(mc member.Config, i int) member.Config {
 	ps := map[string]string{}
 	maps.Copy(ps, s.Properties)
+	suffix := "-" + strconv.Itoa(i)
+	if mc.Level != nil && mc.Group == s.Group { // names must be unique within a group
+		suffix = mc.Level.Suffix + suffix
+	}
 	for _, name := range []string{"client.id", "group.instance.id"} {
 		if ps[name] != "" {
-			ps[name] += "-" + strconv.Itoa(i)
+			ps[name] += suffix
 		}
 	}
 	if mc.Level != nil {

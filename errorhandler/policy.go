@@ -87,4 +87,8 @@ type RetryTopics struct {
 	// does. If all are equal, the topics are numbered as by ByIndex. If only some
 	// are, those are "orders-retry-5000-0", "orders-retry-5000-1" and so on.
 	Unshared bool
+	// SameGroup reads the retry topics in the container's own group, as Spring does
+	// for a listener without a groupId. Otherwise each has a group of its own, named
+	// with its suffix, and their rebalances do not disturb each other.
+	SameGroup bool
 }

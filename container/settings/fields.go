@@ -12,6 +12,8 @@ import (
 
 type config = container.Config
 
+const sameGroupKey = "retry-topics.same-group"
+
 // fields has a row for each field of Config and Policy that is plain data, but
 // Properties. They are set in this order, so a row comes after those that decide
 // whether it is useful.
@@ -56,6 +58,7 @@ var fields = []field{
 	plain("retry-topics.suffix", text, func(c *config) *string { return &c.ErrorHandler.RetryTopics.Suffix }).usefulIf(hasRetryTopics),
 	plain("retry-topics.by-index", flag, func(c *config) *bool { return &c.ErrorHandler.RetryTopics.ByIndex }).usefulIf(hasRetryTopics),
 	plain("retry-topics.unshared", flag, func(c *config) *bool { return &c.ErrorHandler.RetryTopics.Unshared }).usefulIf(hasRetryTopics),
+	plain(sameGroupKey, flag, func(c *config) *bool { return &c.ErrorHandler.RetryTopics.SameGroup }).usefulIf(hasRetryTopics),
 	recoverField().usefulIf(recovererFits),
 	deadLetterField("dead-letter.topic", func(d *errorhandler.DeadLetter) *string { return &d.Topic }).insteadOf("dead-letter.suffix"),
 	deadLetterField("dead-letter.suffix", func(d *errorhandler.DeadLetter) *string { return &d.Suffix }).insteadOf("dead-letter.topic"),

@@ -92,7 +92,7 @@ func configure(code container.Config, shared, own layer) (c container.Config, le
 			continue
 		}
 		v, ok := shared.fields[f.key]
-		if !ok || f.isDecided(&code, own) {
+		if !ok || f.isDecided(&code, own) || f.key == sameGroupKey && v.isSprings() && !hasSpringsGroup(code, shared, own) {
 			continue
 		}
 		before := c
@@ -118,8 +118,20 @@ func configure(code container.Config, shared, own layer) (c container.Config, le
 // isSpringsNaming reports whether v names retry topics as Spring Boot does. That
 // goes with Boot's delays, and must not rename topics whose delays the code gives.
 func isSpringsNaming(f field, v value) bool {
-	_, isSprings := v.from.Key.Cut("spring")
-	return isSprings && strings.HasPrefix(f.key, "retry-topics.")
+	return v.isSprings() && strings.HasPrefix(f.key, "retry-topics.")
+}
+
+func (v value) isSprings() bool {
+	_, ok := v.from.Key.Cut("spring")
+	return ok
+}
+
+// hasSpringsGroup reports whether a listener's group comes from spring.kafka. Spring
+// then reads its retry topics in that one group.
+func hasSpringsGroup(code container.Config, shared, own layer) bool {
+	_, hasOwn := own.fields["group"]
+	group, ok := shared.fields["group"]
+	return ok && group.isSprings() && !hasOwn && code.Group == "" && code.Properties["group.id"] == ""
 }
 
 // groupProperties mean something only to a member of a group.

@@ -41,6 +41,7 @@ func checkSample(t *testing.T, in input) {
 	want.AckMode, want.AckCount, want.AckTime = ackmode.CountTime, 10, 2*time.Second
 	want.Workers, want.Ordering = 32, container.ByKey
 	want.ErrorHandler = bootRetries(500, 1000, 2000)
+	want.ErrorHandler.RetryTopics.SameGroup = true
 	checkConfig(t, orders, want)
 	for _, part := range []string{"spring.kafka.producer.acks", "listener=prices", "spring.kafka.consumer.auto-offset-reset"} {
 		if !strings.Contains(log, part) {
@@ -142,6 +143,9 @@ func TestSpringsRetryTopics(t *testing.T) {
 	}
 	unshared := bootRetries(1000, 1000)
 	unshared.RetryTopics.Unshared = true
+	sameGroup, withGroup := bootRetries(1000, 1000), retry()
+	sameGroup.RetryTopics.SameGroup = true
+	withGroup.properties += "\nspring.kafka.consumer.group-id=billing"
 	own := errorhandler.Policy{RetryTopics: errorhandler.RetryTopics{Delays: []time.Duration{time.Second, time.Minute}}, Recover: errorhandler.Skip()}
 	checkChanges(t, []change{
 		{name: "defaults", in: retry(), want: config{ErrorHandler: bootRetries(1000, 1000)}},
@@ -152,6 +156,8 @@ func TestSpringsRetryTopics(t *testing.T) {
 		{name: "jitter", in: retry("backoff.jitter=100ms"), want: config{ErrorHandler: unshared}},
 		{name: "jitter with one topic", in: retry("attempts=2", "backoff.jitter=100ms"), want: config{ErrorHandler: bootRetries(1000)}},
 		{name: "one attempt", in: retry("attempts=1"), want: config{ErrorHandler: errorhandler.Policy{Attempts: 1, Recover: errorhandler.DeadLetter{}}}},
+		{name: "Spring's group reads them too", in: withGroup, want: config{Group: "billing", ErrorHandler: sameGroup}},
+		{name: "the code's group does not", in: withGroup, code: config{Group: "g"}, want: config{Group: "g", ErrorHandler: bootRetries(1000, 1000)}},
 		{name: "not enabled", in: spring("retry.topic.attempts=5")},
 		{name: "the code's topics keep their names", in: retry(), code: config{ErrorHandler: own}, want: config{ErrorHandler: own}},
 	})
@@ -188,4 +194,5 @@ func TestAServiceRunsOnSpringsFile(t *testing.T) {
 		broker.WaitRecords(topic, 1)
 	}
 	broker.WaitCommit("billing", "orders", 0, 1)
+	broker.WaitCommit("billing", "orders-retry-2", 0, 1)
 }

@@ -40,6 +40,7 @@ func (t translation) retryTopics(l layer) {
 	multiplier, _, _ := takeAs(t, factor, backOff+"multiplier", top+"multiplier")
 	set("retry-topics.delays", growingDelays(n-1, first, longest, max(multiplier, 1)))
 	set("retry-topics.by-index", "true")
+	set(sameGroupKey, "true") // only for a listener whose group is Spring's too
 
 	// Random delays differ, so Spring has a topic for each. Ours are not varied.
 	// A single topic has no index in its name, which Unshared would give it.

@@ -301,3 +301,17 @@ func TestHeadersStayBoundedRoundAfterRound(t *testing.T) {
 	expect.Equal(t, "values of a control header", len(numbers(hs, attemptsHeader)), 16)
 	expect.Equal(t, "deliveries", len(f.Delivered()), 3*21)
 }
+
+func TestRetryTopicsCanBeReadInTheContainersOwnGroup(t *testing.T) {
+	f := setUp(t, 1)
+	retry := f.beside("-retry", 1)
+	f.Fill(retry, 0, 3)
+	f.SetCommitted(f.Group, retry, 0, 2, "")
+	f.Fill(f.Source, 0, 1)
+	cfg := f.retryConfig(nil, time.Second)
+	cfg.ErrorHandler.RetryTopics.SameGroup, cfg.Properties["group.instance.id"] = true, "pod"
+	f.Start(cfg)
+	f.WaitOffset(0, 1)
+	f.WaitCommit(f.Group, retry, 0, 3)
+	expect.Equal(t, "deliveries", len(f.Delivered()), 2)
+}

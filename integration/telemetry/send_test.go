@@ -58,7 +58,9 @@ func TestARelayKeepsTheOriginalTrace(t *testing.T) {
 	s.finish(1)
 
 	expect.Equal(t, "parent of process", s.only("process "+s.topic).Parent().SpanID(), upstream.SpanID())
-	expect.Equal(t, "link of send", s.only("send " + s.topic).Links()[0].SpanContext.SpanID(), upstream.SpanID())
+	if links := s.only("send " + s.topic).Links(); len(links) != 1 || links[0].SpanContext.SpanID() != upstream.SpanID() {
+		t.Errorf("the send's links are %v; want one, to %v", links, upstream.SpanID())
+	}
 }
 
 func TestOnlyWhatATransactionWroteIsCounted(t *testing.T) {

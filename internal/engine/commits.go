@@ -64,6 +64,9 @@ func (e *Engine) CommitReady() bool { return e.commits.Ready() }
 // Committing reports whether a commit has been taken and not answered.
 func (e *Engine) Committing() bool { return e.commits.Sending() }
 
+// CommittingGone reports whether that commit is for a partition that has since been given up.
+func (e *Engine) CommittingGone() bool { return e.commits.SendingRemoved() }
+
 // TakeCommit returns the commit to send now, or nil. The owner answers it with
 // Committed, however long that takes.
 func (e *Engine) TakeCommit() *commit.Request { return e.commits.Take() }

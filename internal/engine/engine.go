@@ -62,7 +62,7 @@ func New(cfg Config) *Engine {
 	})
 	e.fetches = fetch.New(fetch.Config{
 		MaxPoll: cfg.MaxPoll, MaxInFlight: cfg.MaxInFlight, MaxInFlightBytes: cfg.MaxInFlightBytes, MaxDelay: cfg.MaxDelay,
-		OneAtATime: cfg.Ordering == schedule.ByPartition && !cfg.Batch, Note: e.note,
+		Workers: cfg.Workers, OneAtATime: cfg.Ordering == schedule.ByPartition && !cfg.Batch, Note: e.note,
 	})
 	return e
 }

@@ -68,7 +68,7 @@ func (p *Partition) status(now clock.Time) Status {
 		Oldest:         driver.None,
 		CallOffset:     driver.None,
 		Paused:         p.waitsForAny(aResume),
-		Full:           p.engine.fetches.StaysFull(p.fetches, now),
+		Full:           p.engine.fetches.HoldsBack(p.fetches, p.engine.workers(), now),
 		NotDue:         p.fetches.NotDue(),
 		Preparing:      p.waitsForAny(itsPosition | onAssigned),
 		BehindOldCall:  p.calls.BehindOldCall(),

@@ -31,7 +31,8 @@ const (
 	failedPollRest = 50 * time.Millisecond
 	// assignWait is how long a rebalance waits for starting positions and
 	// OnAssigned. After that the partitions start paused, and are sought later.
-	assignWait = time.Second
+	assignWait      = time.Second
+	lastCommitGrace = 50 * time.Millisecond
 	// A seek may fail a few times while a fetcher starts. It is made again after
 	// seekRetry, and every seeksPerLine failures in a row make one log line.
 	seekRetry    = 5 * time.Millisecond
@@ -119,7 +120,14 @@ func (p *poller) hasOrders(e *engine.Engine) bool {
 	return e.PlanChanged() || e.Stopped() || p.newTopics != nil || p.watcher.assigner.changed
 }
 
+// awaitLastCommit gives a commit that was taken just as its partitions' handover ran
+// out of time the moment that it needs to reach the client.
+func (p *poller) awaitLastCommit() {
+	p.mon.await(func(e *engine.Engine) bool { return !e.CommittingGone() }, p.mon.now()+lastCommitGrace)
+}
+
 func (p *poller) close() {
+	p.awaitLastCommit()
 	err := p.Consumer.Close(context.Background()) // Run waits for it only so long
 	if err != nil && p.ending().Joined() == nil { // else there is an error that matters more
 		p.log.Warn("leaving the group failed", "error", err)
@@ -286,6 +294,7 @@ func (p *poller) Revoked(ps []listener.TopicPartition) {
 	p.logRebalance(telemetry.Revoked, slog.LevelInfo, "partitions revoked", ps)
 	p.mon.do(func(e *engine.Engine, now clock.Time) { e.Revoke(ps, now) })
 	p.mon.await(func(e *engine.Engine) bool { return !e.Has(ps) }, clock.Never)
+	p.awaitLastCommit()
 }
 
 // Lost implements driver.Rebalancer.

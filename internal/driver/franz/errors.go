@@ -33,9 +33,6 @@ func describe(doing string, err error) error {
 	return &driver.Error{Class: class, Code: code, Err: shared.Explain(doing, err, cmp.Or(failure.Advice(), code.Cure()))}
 }
 
-// describeCode is describe for the error code in a response. It returns nil for 0.
-func describeCode(doing string, code int16) error { return describe(doing, kerr.ErrorForCode(code)) }
-
 // codeOf returns the broker's error code in err, or 0.
 func codeOf(err error) driver.Code {
 	if e, ok := errors.AsType[*kerr.Error](err); ok {

@@ -222,7 +222,8 @@ func (m *member) look(ctx context.Context, wanted []string) error {
 
 // await sends heartbeats until done is closed.
 func (m *member) await(ctx context.Context, done <-chan struct{}) {
-	for ctx.Err() == nil && !m.tick(ctx, done, time.Now().Add(time.Hour)) {
+	for isDone := false; !isDone && ctx.Err() == nil; {
+		isDone = m.tick(ctx, done, time.Now().Add(time.Hour))
 	}
 	m.wake.raise() // what a heartbeat brought is for the next step
 }

@@ -77,9 +77,15 @@ func (c *Controller) restOfShare(p *Partition) driver.Room {
 // Full reports whether p has used up its share.
 func (c *Controller) Full(p *Partition) bool { return c.restOfShare(p).Records == 0 }
 
-// StaysFull reports whether p is full and has admitted nothing for a while.
-func (c *Controller) StaysFull(p *Partition, now clock.Time) bool {
+// staysFull reports whether p is full and has admitted nothing for a while.
+func (c *Controller) staysFull(p *Partition, now clock.Time) bool {
 	return now-p.admission.lastAt >= longWait && c.Full(p)
+}
+
+// HoldsBack reports whether p's share keeps records waiting: from a free worker, or
+// for a while.
+func (c *Controller) HoldsBack(p *Partition, w Workers, now clock.Time) bool {
+	return c.staysFull(p, now) || w.Free > 0 && c.Full(p) && (!p.ahead.empty() || p.limit != belowLimit)
 }
 
 // Receive takes in consecutive messages of p, which must accept them.
@@ -177,7 +183,7 @@ func (c *Controller) noteFull(now clock.Time) {
 	}
 	c.noteAt = now + longWait
 	for _, p := range c.partitions {
-		if p.admission.noted || !c.StaysFull(p, now) || !p.load.Idle() || p.load.Blocked() {
+		if p.admission.noted || !c.staysFull(p, now) || !p.load.Idle() || p.load.Blocked() {
 			continue
 		}
 		l := p.load.Ledger()

@@ -23,6 +23,7 @@ import (
 
 // Config is what a Controller needs to know of a container's settings.
 type Config struct {
+	Workers          int
 	MaxPoll          int
 	MaxInFlight      int
 	MaxInFlightBytes int

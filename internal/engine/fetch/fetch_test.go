@@ -29,6 +29,7 @@ type partition struct {
 	*fetch.Partition
 	name   listener.TopicPartition
 	ledger ledger.Ledger
+	idle   bool
 }
 
 func (p *partition) Admit(a *fetch.Arrival, now clock.Time) bool {
@@ -38,7 +39,7 @@ func (p *partition) Admit(a *fetch.Arrival, now clock.Time) bool {
 
 func (p *partition) Ledger() *ledger.Ledger { return &p.ledger }
 func (*partition) Sends() (int, int)        { return 0, 0 }
-func (*partition) Idle() bool               { return true }
+func (p *partition) Idle() bool             { return p.idle }
 func (*partition) Blocked() bool            { return false }
 
 type scene struct {
@@ -51,7 +52,7 @@ type scene struct {
 func newScene(partitions, maxBytes int) *scene {
 	s := new(scene)
 	s.Controller = fetch.New(fetch.Config{
-		MaxPoll: inFlight, MaxInFlight: 1, MaxInFlightBytes: maxBytes, MaxDelay: time.Hour,
+		Workers: 2, MaxPoll: inFlight, MaxInFlight: 1, MaxInFlightBytes: maxBytes, MaxDelay: time.Hour,
 		Note: func(n note.Note) { s.notes = append(s.notes, n) },
 	})
 	for i := range partitions {
@@ -168,6 +169,7 @@ func TestRecordsThatAreNotDueWaitWithoutAPauseOrASeek(t *testing.T) {
 
 func TestAPartitionThatStaysFullIsNotedOnce(t *testing.T) {
 	s := newScene(1, 1<<20)
+	s.ps[0].idle = true
 	s.receive(s.ps[0], 3, 0)
 	for range 5 {
 		s.wait(free)

@@ -77,7 +77,8 @@ func newPlan(r *rand.Rand) plan {
 	if p.Rough = oneIn(2); p.Rough {
 		p.DrainTimeout, p.CommitTimeout, p.ClientsFail = 200*time.Millisecond, 300*time.Millisecond, oneIn(2)
 	}
-	p.TopicsChange = !p.Seeks && oneIn(2) // an offset to seek to does not say which topic it is for
+	// An offset to seek to does not say which topic it is for, and nor does a commit with the user's metadata.
+	p.TopicsChange = !p.Seeks && oneIn(2) && (!p.CommitMetadata || p.Store)
 	return p
 }
 
