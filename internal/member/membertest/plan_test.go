@@ -90,7 +90,8 @@ func (p plan) exactlyOnce() bool { return p.Transactions || p.Store }
 // repeatsNothing reports whether promise 4 holds without any of its limits.
 func (p plan) repeatsNothing() bool {
 	inOrder := p.Ordering == container.ByPartition && !p.manual()
-	return !p.Rough && !p.TopicsChange && (inOrder || !p.CommitMetadata || p.Transactions)
+	copies := p.Seeks && p.RetryTopics // the model cannot tell two forwards of one record apart
+	return !p.Rough && !p.TopicsChange && !copies && (inOrder || !p.CommitMetadata || p.Transactions)
 }
 
 // suffixes returns those of the topics and groups that the containers use.
