@@ -286,8 +286,30 @@ func (s suite) TestACancelledSendKeepsNoneOfItsCallersBytes(t *testing.T) {
 	WantError(t, <-done, driver.Retriable, 0, "canceled")
 	ms[0].Value[0] = '!'
 	held.Clear()
+	f.WantValues("a")
+}
+
+// A broker that knows nothing of a producer takes whichever batch comes first,
+// whatever its sequence number. So a later success proves nothing about an earlier batch.
+func (s suite) TestARefusedFirstBatchIsNotReportedAsDelivered(t *testing.T) {
+	f := NewFixture(t, s.Driver, 1)
+	expect.NoError(t, f.Sender(nil).Send(f.Ctx, []delivery.Outgoing{f.Out("old")})) // an empty partition insists on sequence 0
+	p := f.Sender(nil)
+	refused := f.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Delay: 300 * time.Millisecond, Code: kafkatest.NotEnoughReplicas, Times: 1})
+	first := make(chan error)
+	go func() { first <- p.Send(f.Ctx, []delivery.Outgoing{f.Out("a")}) }()
+	refused.Wait(1)
 	expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out("b")}))
-	f.WantValues("a", "b")
+	if err := <-first; err != nil {
+		WantError(t, err, driver.Retriable, 0, f.Topic)
+		expect.NoError(t, p.Send(f.Ctx, []delivery.Outgoing{f.Out("a")}))
+	}
+	var stored []string
+	for _, r := range f.WaitRecords(f.Topic, 3) {
+		stored = append(stored, string(r.Value))
+	}
+	slices.Sort(stored)
+	expect.List(t, "the topic", stored, "a", "b", "old")
 }
 
 func (s suite) TestAnOutageOutlastsTheDeliveryTimeout(t *testing.T) {

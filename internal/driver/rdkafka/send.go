@@ -12,6 +12,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/delivery"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/sending"
 )
 
@@ -20,6 +21,14 @@ const (
 	checkTransactionAfter = 50 * time.Millisecond
 	checkTopicAfter       = 2 * time.Second
 )
+
+// errUnconfirmed is the error of a record that was reported as delivered without an offset.
+//
+// librdkafka 2.15.1 reports a failed batch so once a later batch of the partition
+// succeeds. But a broker that has no state for the producer, as at its first batch
+// or after producer.id.expiration.ms, takes the later batch without the earlier
+// one (KAFKA-15591). Sending the record again may repeat it, but cannot lose it.
+var errUnconfirmed = &driver.Error{Class: driver.Retriable, Err: errors.New("the broker confirmed a later record of the partition, but not this one")}
 
 // A queued is one record of a call of Produce.
 type queued struct {
@@ -48,8 +57,11 @@ func (p *producer) Produce(ctx context.Context, ms []delivery.Outgoing) iter.Seq
 			q, at := m.Opaque.(*queued), m.TopicPartition
 			q.waiting = false
 			r := sending.Report{Index: q.index, Partition: at.Partition, Offset: int64(at.Offset)}
-			if at.Error != nil {
+			switch {
+			case at.Error != nil:
 				r = p.failure(q.index, at.Partition, at.Error)
+			case at.Offset < 0:
+				r = p.failure(q.index, at.Partition, errUnconfirmed)
 			}
 			if answered = answered || r.Err == nil; !yield(r) {
 				return
