@@ -18,7 +18,7 @@ import (
 // overlay that leaves the files alone.
 var faults = []struct{ name, file, right, wrong string }{
 	{"commit one too far", "commit/partition.go", "Offset: at.Offset, Epoch: at.Epoch,", "Offset: at.Offset + 1, Epoch: driver.None,"},
-	{"commit what was polled", "commit/partition.go", "upTo(p.ledger.Safe())", "upTo(p.ledger.End())"},
+	{"commit what was polled", "commit/partition.go", "outputs := p.outbox.upTo(p.ledger.Safe())", "outputs := p.outbox.upTo(p.ledger.End())"},
 	{"commit after a partition is lost", "partition.go", "e.commits.Remove(commits, now)", "_ = now"},
 	{"forget the offsets of a failed commit", "commit/committer.go", "\t\t\tc.Changed(part.p)\n", ""},
 	{"send a commit that changes nothing", "commit/partition.go", "same := p.certain &&", "same := false &&"},
