@@ -35,8 +35,9 @@ const (
 //
 //   - if no partition is being fetched, since the poll then only waits;
 //   - if a worker is free, and some partition lacks records;
-//   - while less than half of MaxInFlightBytes is in use: if the workers may soon run
-//     out of records, or there are several and a partition with lag may soon run out.
+//   - while less than half of MaxInFlightBytes is in use: if fewer than MaxInFlight
+//     records wait for the workers, so that polling and handling overlap, or if there
+//     are several workers and a partition with lag may soon run out.
 func (c *Controller) wantsRecords(w Workers) bool {
 	t := &c.total
 	switch {
@@ -45,7 +46,7 @@ func (c *Controller) wantsRecords(w Workers) bool {
 	case w.Free > 0:
 		return true
 	}
-	return (t.working == 0 || t.behind > 0 && c.cfg.Workers > 1) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
+	return (t.runnable < c.cfg.MaxInFlight || t.behind > 0 && c.cfg.Workers > 1) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
 }
 
 // CanPoll reports whether the last Plan's wait has lost its reason.

@@ -20,8 +20,9 @@ type tally struct {
 	// The rest count only partitions that are being fetched.
 	lacking int // more of their records could occupy a free worker
 	stocked int // they are not lacking, or have too little of their share left for a whole poll
-	working int // they are stocked, and workers have or are about to get their records
 	behind  int // they are not stocked, and the broker may have records for them
+
+	runnable int // records, in flight or read ahead, of those partitions that workers can take records from
 }
 
 func (t *tally) add(sign int, u *tally) {
@@ -29,7 +30,7 @@ func (t *tally) add(sign int, u *tally) {
 	t.aheadBytes += sign * u.aheadBytes
 	t.borrowers += sign * u.borrowers
 	t.stocked += sign * u.stocked
-	t.working += sign * u.working
+	t.runnable += sign * u.runnable
 	t.lacking += sign * u.lacking
 	t.behind += sign * u.behind
 }
@@ -48,14 +49,15 @@ func (c *Controller) recount(p *Partition) {
 	if p.mode == Active && p.limit == belowLimit {
 		nearlyFull := c.share.Records-records < min(c.cfg.MaxPoll, c.share.Records/2)
 		idle := p.load.Idle()
+		if !idle {
+			t.runnable = records + p.ahead.length
+		}
 		enough := c.cfg.OneAtATime && (nearlyFull || bytes >= c.share.Bytes/2) && !idle
 		if p.ahead.empty() && !enough {
 			t.lacking = 1
 		}
 		if t.lacking == 0 || nearlyFull {
-			if t.stocked = 1; !idle {
-				t.working = 1
-			}
+			t.stocked = 1
 		} else if p.end < 0 || p.end > max(p.Next(), p.first, 0) {
 			t.behind = 1
 		}
