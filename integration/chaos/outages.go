@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +22,14 @@ import (
 // crashEvery is how many outages there are for each one in which the brokers
 // die. In the others they go on running, and so end sessions and transactions.
 const crashEvery = 4
+
+// survivesCrashes reports whether the brokers are of a release that ends its open
+// transactions after a crash of the whole cluster. Kafka 4.3 and 4.4 drop the markers
+// for a partition that has no leader at that moment (KAFKA-20734).
+func survivesCrashes() bool {
+	version := os.Getenv("HARKEN_KAFKA_VERSION")
+	return strings.HasPrefix(version, "4.1.") || strings.HasPrefix(version, "4.2.")
+}
 
 // outageSpecs has transactions and static members under each protocol. A
 // pipeline that commits each record is nearly always in a transaction.
@@ -91,9 +101,13 @@ func (h *harness) causeOutages(calm context.Context, k *rig.Kafka, proxy *wireta
 		total = 1
 	}
 	total = cmp.Or(h.outages, total)
+	mayCrash := h.brokers == "" && survivesCrashes()
+	if !mayCrash && total >= crashEvery {
+		log.Print("no outage will be a crash; that needs brokers of our own, with HARKEN_KAFKA_VERSION=4.1.2 (KAFKA-20734)")
+	}
 	rng, length := h.random(4000), 2*h.session
 	for ; awaitCommits(calm, trials) && outages < total; length = between(rng, h.session/2, 2*h.session) {
-		if outages++; outages%crashEvery == 0 && h.brokers == "" {
+		if outages++; outages%crashEvery == 0 && mayCrash {
 			log.Printf("outage %d: the brokers are killed, and started after %v", outages, length.Round(time.Millisecond))
 			if crashes, err = crashes+1, k.Crash(calm, length); err != nil {
 				break
