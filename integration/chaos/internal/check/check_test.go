@@ -206,6 +206,14 @@ func TestLateAcksAndRetryTopics(t *testing.T) {
 		}
 	}
 
+	for poison, want := range map[bool]int{true: 0, false: 1} {
+		input := topic(3)
+		input[1].Poison = poison
+		if got := judge(check.Settings{LateAcks: true}, input, story("A assigned 0-2 killed B assigned 0 2"))[1]; got != want {
+			t.Errorf("passing over an unacked record (dead-lettered: %t) counts as %d out of order, want %d", poison, got, want)
+		}
+	}
+
 	input, retries := topic(4), check.Settings{RetryTopics: true}
 	input[1].Forwarded = true
 	for text, want := range map[string][3]int{

@@ -5,11 +5,12 @@ import "github.com/harken/harken/integration/chaos/internal/journal"
 // order checks that no record begins before the one ahead of it in its lane
 // has been handled by somebody. A new owner may go back to repeat records, but
 // from there it must take the lane one record at a time. The only gaps are
-// records that were acked ahead of their turn, which a commit marks as finished.
+// records that were acked or dead-lettered ahead of their turn, which a commit marks as finished.
 func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 	type link struct {
 		lane     string
 		previous int64 // -1 for the first
+		poison   bool  // so it needs no ack
 	}
 	links, ends := map[place]link{}, map[string]int64{}
 	for _, in := range input {
@@ -17,7 +18,7 @@ func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 		if in.Forwarded {
 			l = Unordered(in)
 		}
-		links[in.place()] = link{l, ends[l] - 1}
+		links[in.place()] = link{l, ends[l] - 1, in.Poison}
 		ends[l] = in.Offset + 1
 	}
 	type turn struct {
@@ -25,17 +26,17 @@ func (r *Report) order(lane Lane, input []Record, events []journal.Event) {
 		lane string
 	}
 	latest, handled := map[turn]journal.Event{}, map[place]bool{}
-	acked := map[place]bool{}
-	// follows reports whether previous is last, or leads back to it over acked records.
+	finished := map[place]bool{}
+	// follows reports whether previous is last, or leads back to it over finished records.
 	follows := func(last journal.Event, previous int64) bool {
-		for previous > last.Offset && acked[place{last.Partition, previous}] {
+		for previous > last.Offset && finished[place{last.Partition, previous}] {
 			previous = links[place{last.Partition, previous}].previous
 		}
 		return previous == last.Offset
 	}
 	for _, e := range events {
-		if e.Kind == journal.Acked {
-			acked[placeOf(e)] = true
+		if e.Kind == journal.Acked || e.Kind == journal.Handled && links[placeOf(e)].poison {
+			finished[placeOf(e)] = true
 		}
 		if e.Kind != journal.Began && e.Kind != journal.Handled {
 			continue
