@@ -87,6 +87,7 @@ func (s *settings) checkNoGroup(p *problems) {
 		{"ErrorHandler.RetryTopics", len(s.ErrorHandler.RetryTopics.Delays) > 0},
 		{"TransactionalID", s.TransactionalID != ""},
 		{"OffsetStore", s.OffsetStore != nil},
+		{"ControlTopic", s.ControlTopic != ""},
 		{"AsyncCommits", s.AsyncCommits},
 		{"CommitMetadata", s.CommitMetadata != nil},
 		{"Hooks.OnCommit", s.Hooks.OnCommit != nil},

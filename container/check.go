@@ -7,12 +7,14 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/errorhandler"
+	"github.com/harken/harken/internal/control"
+	"github.com/harken/harken/internal/failure/topics"
 	"github.com/harken/harken/listener"
 )
 
 const (
 	maxConcurrency = 1_000
-	maxWorkers     = 100_000
+	maxWorkers     = control.MaxWorkers
 	maxRetryDelays = 1_000
 
 	topicNameRule = "a topic's name is 1 to 249 letters, digits, dots, underscores and hyphens"
@@ -27,6 +29,7 @@ func (s *settings) check(p *problems) {
 	s.checkPolicy(p)
 	s.checkDestinations(p)
 	s.checkExactlyOnce(p)
+	s.checkControlTopic(p)
 }
 
 func (s *settings) checkRequired(p *problems) {
@@ -62,11 +65,12 @@ func (s *settings) checkNumbers(p *problems) {
 	notNegative(p, []field[int]{
 		{"AckCount", s.AckCount}, {"MaxPollRecords", s.MaxPollRecords}, {"Concurrency", s.Concurrency},
 		{"Workers", s.Workers}, {"MaxInFlight", s.MaxInFlight}, {"MaxInFlightBytes", s.MaxInFlightBytes},
+		{"ErrorHandler.Breaker", s.ErrorHandler.Breaker},
 	})
 	durations := []field[time.Duration]{
 		{"AckTime", s.AckTime}, {"CommitTimeout", s.CommitTimeout}, {"BatchWait", s.BatchWait},
 		{"HandlerTimeout", s.HandlerTimeout}, {"DrainTimeout", s.DrainTimeout}, {"StartTimeout", s.StartTimeout},
-		{"IdleAfter", s.IdleAfter}, {"StuckAfter", s.StuckAfter},
+		{"IdleAfter", s.IdleAfter}, {"StuckAfter", s.StuckAfter}, {"Delay", s.Delay},
 	}
 	notNegative(p, durations)
 	for _, f := range durations {
@@ -75,6 +79,9 @@ func (s *settings) checkNumbers(p *problems) {
 	}
 	p.need(s.Concurrency <= maxConcurrency, "Concurrency is %d; the limit is %d, and Workers is the cheaper way to more calls", s.Concurrency, maxConcurrency)
 	p.need(s.Workers <= maxWorkers, "Workers is %d; the limit is %d", s.Workers, maxWorkers)
+	p.need(s.Delay <= longest, "Delay is %v, which is decades; check its unit", s.Delay)
+	err := control.CheckRateLimit(s.RateLimit)
+	p.need(err == nil, "RateLimit: %w", err)
 }
 
 func (s *settings) checkModes(p *problems) {
@@ -117,4 +124,11 @@ func (s *settings) checkExactlyOnce(p *problems) {
 		p.need(!manual, "OffsetStore with AckMode %v cannot be exactly once, since the offset moves in the call's own transaction; use another mode", s.AckMode)
 		p.need(s.Ordering == ByPartition, "OffsetStore with Ordering %v cannot be exactly once, since a partition has one row; use ByPartition", s.Ordering)
 	}
+}
+
+func (s *settings) checkControlTopic(p *problems) {
+	name := s.ControlTopic
+	p.need(name == "" || topics.Legal(name), "ControlTopic is %q; %s", name, topicNameRule)
+	p.need(name == "" || !slices.Contains(s.sourceTopics(), name) && !slices.Contains(s.SendsTo, name),
+		"ControlTopic %q is also a topic that the container reads or sends to; give the orders a topic of their own", name)
 }

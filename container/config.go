@@ -112,6 +112,19 @@ type Config struct {
 	// that are read ahead. Zero means 64 MiB.
 	MaxInFlightBytes int
 
+	// RateLimit is the most records a second that the handler is called with, over all
+	// members, retries and retry topics. A batch counts as its records, and is cut to fit.
+	// A record that waits for it occupies no worker. Zero means no limit.
+	RateLimit float64
+	// Delay keeps a record from being delivered until its timestamp is this old. A
+	// timestamp in the future holds it for no longer than Delay. Zero means none.
+	Delay time.Duration
+	// ControlTopic is a compacted topic from which the container takes an operator's
+	// orders, such as those of `harken pause` and `harken skip`, and where it reports what
+	// holds it up. It is read to its end before the first delivery. Groups may share one.
+	// The command assumes Group + "-control". Zero means none.
+	ControlTopic string
+
 	// HandlerTimeout is a deadline on the context of each handler call. Zero means none.
 	HandlerTimeout time.Duration
 	// DrainTimeout is how long a stop or a revoke waits for running calls,
@@ -131,8 +144,8 @@ type Config struct {
 	// which Run returns the error.
 	ErrorHandler errorhandler.Policy
 	// CreateTopics creates missing dead-letter and retry topics, with as many
-	// partitions as their source. Without it a missing one is an error at start.
-	// It never creates one of Topics.
+	// partitions as their source, and the ControlTopic. Without it a missing one is
+	// an error at start. It never creates one of Topics.
 	CreateTopics bool
 	// SendsTo names the topics that the handler or recoverer sends to. They must
 	// exist when Run starts, and are never created. A [listener.SendError] for one
@@ -169,7 +182,7 @@ type Config struct {
 }
 
 // Hooks are functions that a container calls; any may be nil. They may call Ack,
-// Pause, Seek and Status, and without transactions [listener.Send]. Each member,
+// Pause, Seek, Skip and Status, and without transactions [listener.Send]. Each member,
 // those of retry topics included, calls OnCommit from one goroutine and the
 // others from a second, one at a time. A panic in a hook ends Run.
 type Hooks struct {

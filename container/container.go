@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/member/drain"
@@ -24,7 +23,6 @@ type ListenerContainer struct {
 	state   State
 	err     error // what Run returned
 	members []*member.Supervisor
-	pauses  engine.Pauses
 }
 
 // New returns a container, or every mistake in c, each with its cure. It does no I/O.
@@ -88,7 +86,9 @@ func (c *ListenerContainer) run(ctx context.Context) error {
 	ctx, drainEnd := drain.TakeLimit(ctx, s.DrainTimeout)
 	drainEnd = sync.OnceValue(drainEnd) // fixed when the stop begins
 	defer func() { waitUntil(drainEnd().Add(s.CommitTimeout), sender.Close) }()
-	members, sources, err := s.start(ctx, sender)
+	orders := newControlTopic(s, sender)
+	defer func() { orders.close(drainEnd().Add(s.CommitTimeout)) }()
+	members, sources, err := s.start(ctx, sender, orders)
 	if ctx.Err() != nil && members == nil {
 		return nil //nolint:nilerr // a stop during the start is a clean stop
 	}
@@ -97,11 +97,12 @@ func (c *ListenerContainer) run(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	c.state, c.members = Running, members
+	c.mu.Unlock()
+	s.controls.attach(members)
 	for _, m := range members {
-		m.SetPauses(c.pauses)
 		m.Subscribe(sources)
 	}
-	c.mu.Unlock()
+	orders.report(members)
 
 	// One member's failure stops them all.
 	ctx, cancel := context.WithCancel(ctx)

@@ -35,6 +35,8 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		CommitMetadata:     s.CommitMetadata,
 		Hooks:              s.Hooks.forMember(),
 		StuckAfter:         s.StuckAfter,
+		Pacer:              s.controls.pacer,
+		SkipChanged:        s.controls.signal,
 		Store:              s.OffsetStore,
 		Logger:             s.Logger,
 		ClientLog:          s.clientLog,
@@ -46,7 +48,7 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		mc.Sender = sender
 	}
 	if level == nil {
-		mc.CatchUp = s.catchUp
+		mc.CatchUp, mc.Delay, mc.Engine.MaxDelay = s.catchUp, s.Delay, s.Delay
 		mc.Engine.NeedOffset = s.reset == "error" && s.StartAt == Position{}
 	} else {
 		if !s.ErrorHandler.RetryTopics.SameGroup {

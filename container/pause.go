@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"github.com/harken/harken/internal/engine"
-	"github.com/harken/harken/internal/logging"
 )
 
 // Pause stops deliveries once the running calls have returned. The container
@@ -15,7 +14,8 @@ func (c *ListenerContainer) Pause() {
 	c.changePauses("paused", func(p *engine.Pauses) { p.All = true })
 }
 
-// Resume undoes Pause. It leaves what PausePartitions has paused.
+// Resume undoes Pause. It leaves what PausePartitions or an order in the ControlTopic has
+// paused, and does not close the breaker.
 func (c *ListenerContainer) Resume() {
 	c.changePauses("resumed", func(p *engine.Pauses) { p.All = false })
 }
@@ -40,17 +40,13 @@ func (c *ListenerContainer) ResumePartitions(ps ...TopicPartition) {
 
 // changePauses applies change, and logs message with ps if it made a difference.
 func (c *ListenerContainer) changePauses(message string, change func(*engine.Pauses), ps ...TopicPartition) {
-	c.mu.Lock()
-	old := c.pauses
-	c.pauses.Partitions = map[TopicPartition]bool{} // the members share the old map
-	maps.Copy(c.pauses.Partitions, old.Partitions)
-	change(&c.pauses)
-	changed := c.pauses.All != old.All || !maps.Equal(c.pauses.Partitions, old.Partitions)
-	for _, m := range c.members {
-		m.SetPauses(c.pauses)
-	}
-	c.mu.Unlock()
-	log := c.settings.Logger.With(logging.Group(c.settings.Group))
+	changed := false
+	c.settings.controls.changeOwn(func(own *ownControls) {
+		all, partitions := own.pauses.All, maps.Clone(own.pauses.Partitions)
+		change(&own.pauses)
+		changed = own.pauses.All != all || !maps.Equal(own.pauses.Partitions, partitions)
+	})
+	log := c.settings.groupLog()
 	if len(ps) > 0 {
 		log = log.With("partitions", fmt.Sprint(ps))
 	}

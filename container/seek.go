@@ -11,7 +11,7 @@ import (
 	"github.com/harken/harken/internal/member"
 )
 
-// ErrNotAssigned is returned by Seek for a partition that the container does not have.
+// ErrNotAssigned is returned by Seek and Skip for a partition that the container does not have.
 var ErrNotAssigned = engine.ErrNotAssigned
 
 // Seek moves partitions that the container has, of which there must be at

@@ -31,6 +31,7 @@ type settings struct {
 	plan      failure.Plan
 	reset     string // auto.offset.reset
 	catchUp   *member.CatchUp
+	controls  *controls
 }
 
 // named says which container an error is from.
@@ -40,6 +41,8 @@ func (s *settings) named(err error) error {
 	}
 	return fmt.Errorf("container %q: %w", s.Name, err)
 }
+
+func (s *settings) groupLog() *slog.Logger { return s.Logger.With(logging.Group(s.Group)) }
 
 // problems collects everything that is wrong with a Config.
 type problems []error
@@ -80,6 +83,7 @@ func resolve(c Config) (*settings, error) {
 	s.fillDefaults()
 	s.clientLog = logging.Once(s.Logger)
 	s.catchUp = member.NewCatchUp(s.reads)
+	s.controls = newControls(s)
 	s.nameStaticClients()
 	s.warn(ignored)
 	return s, nil
@@ -164,7 +168,7 @@ func (s *settings) millis(name string, fallback time.Duration) time.Duration {
 
 func (s *settings) planTopics(p *problems) {
 	t := &s.topics
-	t.Names, t.Create = s.sourceTopics(), s.CreateTopics
+	t.Names, t.Create, t.Control = s.sourceTopics(), s.CreateTopics, s.ControlTopic
 	s.plan = failure.Plan{Policy: s.ErrorHandler, Group: s.Group, Batch: s.BatchHandler != nil, Store: s.OffsetStore != nil, SendsTo: s.SendsTo}
 	t.Delays = map[string]time.Duration{}
 	for _, l := range s.plan.Levels() {

@@ -13,15 +13,18 @@ import (
 	"github.com/harken/harken/internal/member"
 )
 
-// start connects every member and checks the topics. It returns either members
-// that are ready to run, or an error and nothing left open.
-func (s *settings) start(ctx context.Context, sender delivery.Sender) ([]*member.Supervisor, []string, error) {
+// start connects every member, checks the topics and reads the operator's orders. It
+// returns either members that are ready to run, or an error and no member's client open.
+func (s *settings) start(ctx context.Context, sender delivery.Sender, orders *controlTopic) ([]*member.Supervisor, []string, error) {
 	configs := s.memberConfigs(sender)
 	clients := make([]member.Clients, len(configs))
 	sources, err := s.connectAll(ctx, configs, clients)
 	var counts map[string]int
 	if err == nil {
 		counts, err = s.countPartitions(ctx, clients[0].Consumer, sources)
+	}
+	if err == nil {
+		err = orders.open(ctx, clients[0].Consumer)
 	}
 	if err != nil {
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), s.stopDeadline())

@@ -48,6 +48,12 @@ type Status struct {
 	// Waiting says, for people, what keeps a running container from being ready,
 	// such as a broker or its group. It is empty if nothing does. Its wording may change.
 	Waiting string
+	// Workers and RateLimit are those in force: of an order in the ControlTopic, or else
+	// of SetWorkers and SetRateLimit, or else of the Config.
+	Workers   int
+	RateLimit float64
+	// BreakerOpen says that the handler gets only probes; see [errorhandler.Policy].
+	BreakerOpen bool
 	// Partitions are those assigned, retry topics' included, by topic and number.
 	Partitions []PartitionStatus
 }
@@ -60,7 +66,8 @@ type PartitionStatus struct {
 	Lag       int64 // offsets from Committed, or the start, to the end; -1 if not known yet
 	InFlight  int   // records given to the workers and not finished
 	Unacked   int   // those of them that only lack an ack
-	Paused    bool  // by Pause or PausePartitions
+	Paused    bool  // by Pause, PausePartitions or an order
+	Parked    int   // records that [errorhandler.Park] keeps unfinished
 
 	OldestOffset int64         // the first unfinished record, or -1
 	OldestAge    time.Duration // since it was polled
@@ -83,6 +90,11 @@ func (c *ListenerContainer) Status() Status {
 	c.mu.Lock()
 	s, members, err := Status{State: c.state}, c.members, c.err
 	c.mu.Unlock()
+	outage := c.settings.controls.pacer.Outage()
+	if s.State != Created {
+		_, s.Workers, s.RateLimit = c.settings.controls.inForce()
+		s.BreakerOpen = outage != nil
+	}
 	for i, m := range members {
 		ms := m.Status()
 		if i == 0 || ms.LastPoll.Before(s.LastPoll) {
@@ -97,8 +109,8 @@ func (c *ListenerContainer) Status() Status {
 			}
 			s.Partitions = append(s.Partitions, PartitionStatus{
 				TopicPartition: p.TopicPartition, Committed: p.Committed, Lag: p.Lag,
-				InFlight: p.InFlight, Unacked: p.Unacked, Paused: p.Paused,
-				OldestOffset: p.Oldest, OldestAge: p.OldestAge, Waiting: waiting(p, c.settings.StuckAfter),
+				InFlight: p.InFlight, Unacked: p.Unacked, Paused: p.Paused, Parked: p.Parked,
+				OldestOffset: p.Oldest, OldestAge: p.OldestAge, Waiting: c.settings.waiting(p, outage),
 			})
 		}
 	}
@@ -116,7 +128,9 @@ func (c *ListenerContainer) Status() Status {
 	return s
 }
 
-func waiting(p engine.Status, stuckAfter time.Duration) string {
+// waiting says why p is held up. outage is what keeps the breaker open, or nil.
+func (s *settings) waiting(p engine.Status, outage error) string {
+	stuckAfter := s.StuckAfter
 	oldest := fmt.Sprintf("offset %d has waited %v", p.Oldest, p.OldestAge.Round(time.Millisecond))
 	switch {
 	case p.CallAge >= stuckAfter:
@@ -129,12 +143,20 @@ func waiting(p engine.Status, stuckAfter time.Duration) string {
 		return "finding its position, or in OnAssigned"
 	case p.Paused:
 		return "paused"
+	case p.Parked > 1:
+		return fmt.Sprintf("%d records are parked, the first at offset %d: %v", p.Parked, p.ParkedOffset, p.ParkedErr)
+	case p.Parked == 1:
+		return fmt.Sprintf("offset %d is parked: %v", p.ParkedOffset, p.ParkedErr)
+	case outage != nil && p.InFlight > 0:
+		return "the breaker is open: " + outage.Error()
 	case p.Outage != nil:
 		return fmt.Sprintf("offset %d is waiting out an outage: %v", p.OutageOffset, p.Outage)
 	case p.CommitErr != nil:
 		return "the broker refuses its commits: " + p.CommitErr.Error()
 	case p.Starved >= member.StarvedAfter:
 		return "the broker has records, but the client delivers none; it is replaced if that lasts"
+	case p.NotDue && s.Delay > 0:
+		return "its next record is not due yet"
 	case p.NotDue:
 		return "its next retry is not due yet"
 	case p.Full && p.InFlight > 0 && p.Unacked == p.InFlight:

@@ -11,6 +11,9 @@ type statusJSON struct {
 	LastError   string            `json:"last_error,omitempty"`
 	LastErrorAt time.Time         `json:"last_error_at,omitzero"`
 	Waiting     string            `json:"waiting,omitempty"`
+	Workers     int               `json:"workers,omitempty"`
+	RateLimit   float64           `json:"rate_limit,omitempty"`
+	BreakerOpen bool              `json:"breaker_open,omitempty"`
 	Partitions  []PartitionStatus `json:"partitions"`
 }
 
@@ -22,6 +25,7 @@ type partitionJSON struct {
 	InFlight      int     `json:"in_flight"`
 	Unacked       int     `json:"unacked"`
 	Paused        bool    `json:"paused"`
+	Parked        int     `json:"parked,omitempty"`
 	OldestOffset  int64   `json:"oldest_offset"`
 	OldestSeconds float64 `json:"oldest_age_seconds"`
 	Waiting       string  `json:"waiting,omitempty"`
@@ -32,6 +36,7 @@ type partitionJSON struct {
 func (s Status) MarshalJSON() ([]byte, error) {
 	out := statusJSON{
 		State: s.State, LastPoll: s.LastPoll, LastErrorAt: s.LastErrorAt, Waiting: s.Waiting,
+		Workers: s.Workers, RateLimit: s.RateLimit, BreakerOpen: s.BreakerOpen,
 		Partitions: append([]PartitionStatus{}, s.Partitions...),
 	}
 	if s.LastError != nil {
@@ -43,6 +48,6 @@ func (s Status) MarshalJSON() ([]byte, error) {
 // MarshalJSON writes s as it appears in a [Status].
 func (s PartitionStatus) MarshalJSON() ([]byte, error) {
 	return json.Marshal(partitionJSON{
-		s.Topic, s.Partition, s.Committed, s.Lag, s.InFlight, s.Unacked, s.Paused, s.OldestOffset, s.OldestAge.Seconds(), s.Waiting,
+		s.Topic, s.Partition, s.Committed, s.Lag, s.InFlight, s.Unacked, s.Paused, s.Parked, s.OldestOffset, s.OldestAge.Seconds(), s.Waiting,
 	})
 }

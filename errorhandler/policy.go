@@ -3,7 +3,8 @@
 // A failed record is first delivered again in place, holding up only its
 // partition or key. Then it goes through the retry topics, if there are any,
 // and last to a [Recoverer]. Without a recoverer the container stops and the
-// record stays uncommitted: nothing is dropped unless [Skip] asks for it.
+// record stays uncommitted: nothing is dropped unless [Skip] asks for it. [Park]
+// keeps the record for an operator while the container goes on.
 //
 // A handler can shorten that path with [Permanent] and [Stop], or stay off it
 // with [listener.Nack].
@@ -49,6 +50,13 @@ type Policy struct {
 	// uses no attempt. It is never asked about a permanent error, so a decoder
 	// must return the Nack itself. Nil means none is.
 	Outage func(error) bool
+
+	// Breaker is the number of outages in a row, by [listener.Nack] or Outage, that opens
+	// the container's breaker. While it is open, the handler gets one call for each
+	// BackOff as a probe, with different records in turn. A probe that meets no outage
+	// closes it, and the number of calls at a time then doubles until all workers are
+	// busy. It uses no attempt and fails no health probe. Zero means no breaker.
+	Breaker int
 
 	// RetryTopics are tried after the deliveries in place.
 	RetryTopics RetryTopics

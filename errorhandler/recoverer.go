@@ -3,6 +3,7 @@ package errorhandler
 import (
 	"context"
 
+	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/listener"
 )
 
@@ -37,3 +38,15 @@ func Skip() Recoverer { return skip{} }
 type skip struct{}
 
 func (skip) Recover(context.Context, Failure) error { return nil }
+
+// Park returns a recoverer that keeps the record unfinished and lets Run go on. The
+// record holds up its partition or, with ByKey, its key. It stays until it is skipped,
+// or is delivered again after a restart, a rebalance or a seek. It is logged, and shows
+// in the container's Status, its metrics and its ControlTopic.
+//
+// To park only some records, have a recoverer of your own return Park().Recover(ctx, f).
+func Park() Recoverer { return park{} }
+
+type park struct{}
+
+func (park) Recover(context.Context, Failure) error { return delivery.ErrParked }

@@ -41,6 +41,9 @@ var fields = []field{
 	plain("ordering", ordering, func(c *config) *container.Ordering { return &c.Ordering }).usefulIf(orderingFits),
 	plain("max-in-flight", count, func(c *config) *int { return &c.MaxInFlight }),
 	plain("max-in-flight-bytes", size, func(c *config) *int { return &c.MaxInFlightBytes }),
+	plain("rate-limit", factor, func(c *config) *float64 { return &c.RateLimit }),
+	plain("delay", duration, func(c *config) *time.Duration { return &c.Delay }),
+	plain("control-topic", text, func(c *config) *string { return &c.ControlTopic }).usefulIf(commits),
 
 	plain("handler-timeout", duration, func(c *config) *time.Duration { return &c.HandlerTimeout }),
 	plain("drain-timeout", duration, func(c *config) *time.Duration { return &c.DrainTimeout }),
@@ -53,6 +56,7 @@ var fields = []field{
 	plain("transactional-id", text, func(c *config) *string { return &c.TransactionalID }).orProperty("transactional.id").usefulIf(transactionsFit),
 
 	plain("attempts", attempts, func(c *config) *int { return &c.ErrorHandler.Attempts }).usefulIf(attemptsFit),
+	plain("breaker", count, func(c *config) *int { return &c.ErrorHandler.Breaker }),
 	plain("retry-topics.delays", list(duration), func(c *config) *[]time.Duration { return &c.ErrorHandler.RetryTopics.Delays }).usefulIf(retryTopicsFit),
 	plain("retry-topics.timeout", duration, func(c *config) *time.Duration { return &c.ErrorHandler.RetryTopics.Timeout }).usefulIf(hasRetryTopics),
 	plain("retry-topics.suffix", text, func(c *config) *string { return &c.ErrorHandler.RetryTopics.Suffix }).usefulIf(hasRetryTopics),

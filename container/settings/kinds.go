@@ -39,8 +39,8 @@ var (
 	flag = oneOf("true or false", map[string]bool{
 		"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false,
 	})
-	recoverer = oneOf("dead-letter, skip or stop", map[string]errorhandler.Recoverer{
-		"deadletter": errorhandler.DeadLetter{}, "skip": errorhandler.Skip(), "stop": nil,
+	recoverer = oneOf("dead-letter, park, skip or stop", map[string]errorhandler.Recoverer{
+		"deadletter": errorhandler.DeadLetter{}, "park": errorhandler.Park(), "skip": errorhandler.Skip(), "stop": nil,
 	})
 )
 

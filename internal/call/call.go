@@ -106,7 +106,7 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 	switch route {
 	case failure.Nowhere:
 		err := fmt.Errorf("gave up after attempt %d, and ErrorHandler.Recover is not set "+
-			"(see errorhandler.DeadLetter and errorhandler.Skip): %w", r.Attempt, cause)
+			"(see errorhandler.DeadLetter, errorhandler.Park and errorhandler.Skip): %w", r.Attempt, cause)
 		return failure.Outcome{Verdict: failure.Stop, Err: gaveUpError{&errorhandler.StopError{Err: err}}}
 	case failure.ToRetryTopic:
 		in.run = func(ctx context.Context) error { return delivery.SenderOf(ctx).Send(ctx, []delivery.Outgoing{retry}) }
@@ -114,6 +114,8 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 	ctx, span := c.Telemetry.StartRecovery(logging.WithRecord(ctx, r), r)
 	o := c.run(ctx, in, &span)
 	switch {
+	case o.Verdict != failure.Stop && errors.Is(o.Err, delivery.ErrParked):
+		return failure.Outcome{Verdict: failure.Parked, Err: cause}
 	case o.Verdict != failure.Success:
 	case route == failure.ToRetryTopic:
 		c.Telemetry.Count(telemetry.Forwarded, topic, 1)
@@ -127,6 +129,14 @@ func (c *Caller) Recover(ctx context.Context, r *listener.Record, cause error, r
 		c.Log.Always(slog.LevelError, "record recovered", cause, attrs...) // it may be a skipped record's only trace
 	}
 	return o
+}
+
+// Skip does nothing with r, but in its Scope, which thereby moves past it.
+func (c *Caller) Skip(ctx context.Context, r *listener.Record) failure.Outcome {
+	if _, err := c.Scope.Run(ctx, Invocation{Last: r, run: func(context.Context) error { return nil }}); err != nil {
+		return c.Classify(err)
+	}
+	return failure.Outcome{}
 }
 
 // A gaveUpError is a StopError whose text does not speak of a request, since

@@ -4,6 +4,8 @@
 // errorhandler use them.
 package delivery
 
+import "errors"
+
 // An AckKind says what an acknowledgment covers.
 type AckKind uint8
 
@@ -67,3 +69,6 @@ type PrefixPendingError struct{ Err error }
 
 func (e *PrefixPendingError) Error() string { return e.Err.Error() }
 func (e *PrefixPendingError) Unwrap() error { return e.Err }
+
+// ErrParked is what errorhandler.Park's recoverer returns.
+var ErrParked = errors.New("the record is parked")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/engine/clock"
@@ -13,6 +14,10 @@ import (
 	"github.com/harken/harken/listener"
 )
 
+// shortestPacedCommit is how long a rate limit must hold back the next call for that to
+// end the cycle. Otherwise a high rate would cost a commit for each record.
+const shortestPacedCommit = 100 * time.Millisecond
+
 // startCall returns a call for a free worker, or nil.
 func (e *Engine) startCall(now clock.Time) *schedule.Call {
 	for free := e.freeWorkers(); free > 0; free = e.freeWorkers() {
@@ -20,7 +25,9 @@ func (e *Engine) startCall(now clock.Time) *schedule.Call {
 		c, kind := e.calls.Pick(free, now)
 		switch {
 		case c == nil:
-			e.commit(e.trigger.NothingToStart(), nil, now)
+			if until := e.calls.PacedUntil(); until == 0 || until-now >= shortestPacedCommit {
+				e.commit(e.trigger.NothingToStart(), nil, now)
+			}
 			return nil
 		case kind == schedule.Fresh:
 			e.trigger.NotIdle(now)
@@ -44,10 +51,15 @@ func (e *Engine) startCall(now clock.Time) *schedule.Call {
 // Done reports the end of a call, which the owner must not touch again.
 func (e *Engine) Done(c *schedule.Call, o failure.Outcome, now clock.Time) {
 	e.calls.EndRun()
-	outboxFull := len(o.Sends) > 0 && e.keepSends(c, o.Sends)
+	urgent := len(o.Sends) > 0 && e.keepSends(c, o.Sends)
+	outboxFull := urgent
+	if first := c.Records[0]; c.Skips && o.Verdict == failure.Success && !first.Reading.Closed() {
+		e.byName[first.TopicPartition].skipped(first.Offset)
+		urgent = true
+	}
 	var progress schedule.Progress
 	if o.Verdict != failure.Success && (c.Context.Err() != nil || e.stopping && errors.Is(o.Err, context.Canceled)) {
-		progress = e.calls.Interrupted(c)
+		progress = e.calls.Interrupted(c, now)
 	} else {
 		progress = e.calls.Returned(c, o, now)
 		switch o.Verdict {
@@ -62,7 +74,7 @@ func (e *Engine) Done(c *schedule.Call, o failure.Outcome, now clock.Time) {
 	if progress.Late {
 		e.findPositions()
 	}
-	seq := e.request(e.trigger.CallEnded(progress.Settled, progress.Finished, outboxFull, now), now)
+	seq := e.request(e.trigger.CallEnded(progress.Settled, progress.Finished, urgent, now), now)
 	if seq != 0 && (outboxFull || e.awaitsCommits()) {
 		e.workerWaits(seq, c, now)
 	} else {
@@ -113,6 +125,7 @@ func (e *Engine) Ack(r *schedule.Reading, offset int64, kind delivery.AckKind, n
 	if !finish(offset) {
 		return nil, nil
 	}
+	e.calls.Acked(r, offset)
 	e.commits.Changed(p.commits)
 	e.fetches.Shrunk(p.fetches)
 	if p.ledger.Unacked() < unacked || !r.Running() {

@@ -82,6 +82,7 @@ func (e *Engine) Committed(err error, refusal failure.Outcome, now clock.Time) {
 		if p := e.byName[o.TopicPartition]; p != nil {
 			maps.DeleteFunc(p.histories, func(offset int64, _ *failure.History) bool { return offset < p.commits.Committed() && err == nil })
 			e.fetches.Shrunk(p.fetches) // its outbox may have emptied
+			p.spendSkips()
 		}
 	}
 	if result.Refusal != nil {

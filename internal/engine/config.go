@@ -10,6 +10,7 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/pace"
 )
 
 // Config is a container's settings, checked and with defaults filled in.
@@ -37,6 +38,7 @@ type Config struct {
 	IdleAfter     time.Duration
 
 	failure.Retries
+	Pacer         *pace.Member // may be nil
 	CommitBackOff backoff.BackOff
 	MaxDelay      time.Duration // the longest that a record may be not yet due
 	NeedOffset    bool          // a partition with no offset to start at is an error

@@ -42,6 +42,9 @@ type RunOnCommit struct {
 	Err     error
 }
 
+// SkipChanged says that a [Skip] has been carried out, or is spent.
+type SkipChanged struct{}
+
 // Log asks for a note to be logged.
 type Log struct{ note.Note }
 
@@ -51,6 +54,7 @@ func (RunOnRevoked) effect()  {}
 func (RunOnLost) effect()     {}
 func (RunOnIdle) effect()     {}
 func (RunOnCommit) effect()   {}
+func (SkipChanged) effect()   {}
 func (Log) effect()           {}
 
 // Effects returns, in order, the effects that have arisen since the last call.

@@ -38,6 +38,7 @@ type Engine struct {
 	partitions []*Partition // in the order assigned
 	byName     map[listener.TopicPartition]*Partition
 	pauses     Pauses
+	skips      map[listener.TopicPartition][]*Skip
 	handovers  []*Handover
 
 	effects  []Effect
@@ -50,7 +51,7 @@ func New(cfg Config) *Engine {
 	e := &Engine{cfg: cfg, rule: commit.RuleOf(cfg.Mode), sink: traitsOf[cfg.Sink], byName: map[listener.TopicPartition]*Partition{}}
 	e.calls = schedule.New(schedule.Config{
 		Ordering: cfg.Ordering, Batch: cfg.Batch, MaxBatch: cfg.MaxPoll, BatchWait: cfg.BatchWait,
-		Manual: e.rule.Manual, Atomic: e.sink.atomic, Retries: cfg.Retries, DrainTimeout: cfg.DrainTimeout,
+		Manual: e.rule.Manual, Atomic: e.sink.atomic, Retries: cfg.Retries, Pacer: cfg.Pacer, DrainTimeout: cfg.DrainTimeout,
 		Context: cfg.Context, Note: e.note,
 	})
 	e.trigger = commit.NewTrigger(commit.TriggerConfig{
@@ -89,6 +90,13 @@ func (e *Engine) Deadline() clock.Time {
 		t = min(t, h.deadline)
 	}
 	return t
+}
+
+// SetWorkers changes how many calls may run at a time. Those that are running go on.
+func (e *Engine) SetWorkers(n int) {
+	e.calls.EndRun()
+	e.cfg.Workers = n
+	e.fetches.SetWorkers(n)
 }
 
 func (e *Engine) freeWorkers() int {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/engine/fetch"
@@ -23,7 +25,11 @@ func (e *Engine) PlanChanged() bool { return e.fetches.Changed() }
 func (e *Engine) CanPoll() bool { return e.fetches.CanPoll(e.workers()) }
 
 func (e *Engine) workers() fetch.Workers {
-	return fetch.Workers{Free: e.freeWorkers(), AwaitingCommit: e.commits.WaitingWorkers()}
+	w := fetch.Workers{Free: e.freeWorkers(), AwaitingCommit: e.commits.WaitingWorkers()}
+	if e.calls.PacedUntil() != 0 {
+		w.Free = 0 // more records would not occupy them
+	}
+	return w
 }
 
 // SeekFailed puts a seek of the last Plan into the next.
@@ -90,6 +96,9 @@ func (p link) Admit(a *Arrival, now clock.Time) bool {
 		history = history.Isolated(&failure.Outcome{Verdict: failure.Permanent, Err: a.Poison})
 	}
 	p.engine.calls.Enqueue(p.reading, a.Message, a.OrderHash, a.Deliveries, history, now)
+	if len(p.skips) > 0 && slices.ContainsFunc(p.skips, func(s *Skip) bool { return p.applies(s, a.Offset) }) {
+		p.skip(a.Offset)
+	}
 	return true
 }
 

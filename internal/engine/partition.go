@@ -27,6 +27,7 @@ type Partition struct {
 	reading   *schedule.Reading          // nil until its position is first found
 	ledger    *ledger.Ledger             // of that reading; empty before
 	histories map[int64]*failure.History // of records that will be polled again, by offset
+	skips     []*Skip
 
 	topicID  driver.TopicID // of that reading
 	topicErr error          // why its topic cannot be read, if that is known
@@ -104,7 +105,7 @@ func (e *Engine) Assign(names []listener.TopicPartition, now clock.Time) {
 		if e.byName[name] != nil {
 			continue
 		}
-		p := &Partition{TopicPartition: name, engine: e, ledger: new(ledger.Ledger), cancelHook: func() {}}
+		p := &Partition{TopicPartition: name, engine: e, ledger: new(ledger.Ledger), skips: e.skips[name], cancelHook: func() {}}
 		p.search = search{wanted: true, seek: driver.None}
 		p.calls, p.commits = e.calls.Add(name, link{p}), commit.NewPartition(name)
 		p.fetches = e.fetches.Add(name, link{p})
@@ -161,12 +162,15 @@ func (e *Engine) Owns(name listener.TopicPartition) bool {
 // Pauses are what the user has paused, whoever owns it.
 type Pauses struct {
 	All        bool
+	Topics     map[string]bool
 	Partitions map[listener.TopicPartition]bool
 }
 
-func (ps Pauses) has(name listener.TopicPartition) bool { return ps.All || ps.Partitions[name] }
+func (ps Pauses) has(name listener.TopicPartition) bool {
+	return ps.All || ps.Topics[name.Topic] || ps.Partitions[name]
+}
 
-// SetPauses replaces the user's pauses. The engine keeps the map and only reads it.
+// SetPauses replaces the user's pauses. The engine keeps the maps and only reads them.
 func (e *Engine) SetPauses(ps Pauses) {
 	e.pauses = ps
 	for _, p := range e.partitions {

@@ -125,6 +125,8 @@ func (p *Partition) begin(at Position) (moved bool) {
 	p.search.seek, p.topicID, p.topicErr = driver.None, at.Topic.ID, nil
 	p.startReading(from, done)
 	p.setWaiting(itsPosition, false)
+	p.spendSkipsOfEarlierTopic()
+	p.spendSkips()
 	if moved {
 		e.commits.Changed(p.commits)
 	}

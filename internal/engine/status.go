@@ -28,6 +28,10 @@ type Status struct {
 	// Outage is what the record at OutageOffset, the first such, is waiting out.
 	Outage       error
 	OutageOffset int64
+	// Parked counts the parked records. The first is at ParkedOffset, and failed with ParkedErr.
+	Parked       int
+	ParkedOffset int64
+	ParkedErr    error
 }
 
 // Status describes the member's partitions.
@@ -78,6 +82,13 @@ func (p *Partition) status(now clock.Time) Status {
 	}
 	if offset, polled, ok := p.ledger.Oldest(); ok {
 		s.Oldest, s.OldestAge = offset, now-polled
+	}
+	if p.reading != nil {
+		for en := range p.reading.Parked() {
+			if s.Parked++; s.Parked == 1 || en.Offset < s.ParkedOffset {
+				s.ParkedOffset, s.ParkedErr = en.Offset, en.History.LastError()
+			}
+		}
 	}
 	return s
 }

@@ -26,6 +26,7 @@ const (
 	Outage            // not the record's fault
 	Stop              // ends the container
 	NotOwner          // the offset store has another owner
+	Parked            // the recoverer leaves the record unfinished
 )
 
 // An Outcome is a call's result, already classified.

@@ -12,13 +12,14 @@ import (
 type History struct {
 	retries        int  // attempts used before the current one
 	backOffStopped bool // so it has no attempt left
-	attemptBackOff delays
-	outageBackOff  delays // between tries that use no attempt
+	attemptBackOff Delays
+	outageBackOff  Delays // between tries that use no attempt
 
 	cause     error // set once the record is to be recovered
 	retryable bool  // a retry topic may still help it
 
-	outage error // what the last call met, if it is being waited out
+	last   error // what the last call failed with
+	outage bool  // that is being waited out
 
 	alone   bool
 	pending *Outcome
@@ -44,14 +45,22 @@ func (h *History) Recovery() (retryable bool, cause error) {
 // Outage returns the error that the record is waiting out without using attempts:
 // that of an outage, or of its recovery. It is nil if there is none.
 func (h *History) Outage() error {
+	if h == nil || !h.outage {
+		return nil
+	}
+	return h.last
+}
+
+// LastError returns what the record's last call failed with, or nil.
+func (h *History) LastError() error {
 	if h == nil {
 		return nil
 	}
-	return h.outage
+	return h.last
 }
 
 // Alone reports whether the record must not share a batch.
-func (h *History) Alone() bool { return h != nil && h.alone }
+func (h *History) Alone() bool { return h != nil && (h.alone || h.cause != nil) }
 
 // Isolated returns a copy of h for a record that must not share a batch. If
 // pending is not nil, the record has failed with it outside any call.
@@ -95,14 +104,14 @@ type Retries struct {
 // suspect is known to be the cause.
 func (r Retries) Next(o Outcome, suspects []*History, alone bool) (Action, time.Duration) {
 	first := suspects[0]
-	if first.outage = nil; first.cause != nil || o.Verdict == Outage {
-		first.outage = o.Err
+	first.last, first.outage = o.Err, first.cause != nil || o.Verdict == Outage
+	if first.outage {
 		action, delay := AwaitOutage, o.Delay
 		if first.cause != nil {
 			action = RetryRecovery
 		}
 		if delay <= 0 {
-			delay, _ = first.outageBackOff.next(r.BackOff)
+			delay, _ = first.outageBackOff.Next(r.BackOff)
 		}
 		return action, delay
 	}
@@ -126,7 +135,7 @@ func (r Retries) useAttempt(suspects []*History) (time.Duration, bool) {
 	if !forever && slices.ContainsFunc(suspects, usedUp) {
 		return 0, false
 	}
-	delay, ok := suspects[0].attemptBackOff.next(r.BackOff)
+	delay, ok := suspects[0].attemptBackOff.Next(r.BackOff)
 	ok = ok || forever
 	for _, h := range suspects {
 		if ok {
@@ -141,14 +150,14 @@ func (r Retries) useAttempt(suspects []*History) (time.Duration, bool) {
 // leastDelay is the wait when a back-off has never given one, and giving up is not allowed.
 const leastDelay = 100 * time.Millisecond
 
-// delays is a back-off that is made when first needed and remembers its last delay.
-type delays struct {
+// Delays is a back-off that is made when first needed and remembers its last delay.
+type Delays struct {
 	backOff backoff.BackOff
 	last    time.Duration
 }
 
-// next returns the next delay, or the last one and false once the back-off has stopped.
-func (d *delays) next(create func() backoff.BackOff) (time.Duration, bool) {
+// Next returns the next delay, or the last one and false once the back-off has stopped.
+func (d *Delays) Next(create func() backoff.BackOff) (time.Duration, bool) {
 	if d.backOff == nil {
 		d.backOff, d.last = create(), leastDelay
 	}

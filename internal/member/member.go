@@ -33,6 +33,7 @@ import (
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/logging"
+	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
@@ -67,6 +68,10 @@ type Config struct {
 	CommitMetadata func(listener.TopicPartition, int64) string
 	Hooks          Hooks
 	StuckAfter     time.Duration
+	Delay          time.Duration // how old a record must be before it is delivered
+	Pacer          *pace.Pacer   // the container's
+	// SkipChanged is called when a skip has been carried out or spent. It must not block.
+	SkipChanged func()
 
 	// InstanceID is the member's group.instance.id, or "" if it is not static.
 	InstanceID         string
@@ -134,6 +139,7 @@ type member struct {
 	endLife context.CancelFunc
 	stopBy  clock.Time // when run must return, whenever its stop began; guarded by the monitor
 
+	pacer     *pace.Member
 	poller    *poller
 	committer *committer
 	workers   *workers
@@ -163,7 +169,7 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 	m.poller = newPoller(s, m.watcher)
 	m.hooks = newHookRunner(ctx, s)
 	m.committer = &committer{shared: s, sink: sink, caller: caller, hooks: m.hooks}
-	m.workers = newWorkers(s.mon, caller, cfg.Engine.Workers)
+	m.workers = &workers{mon: s.mon, caller: caller}
 	m.finder = &finder{shared: s, sink: sink, watcher: m.watcher}
 
 	ec := cfg.Engine
@@ -171,6 +177,9 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 	ec.TopicIDs = cfg.CommitMetadata == nil
 	ec.Marks = ec.TopicIDs && kind == engine.Kafka
 	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
+	// The pacer may wake this member under another member's lock.
+	m.pacer = cfg.Pacer.Join(s.mon.start, func() { go s.mon.do(func(*engine.Engine, clock.Time) {}) })
+	ec.Pacer = m.pacer
 	ec.CommitBackOff, ec.Context = requestBackOff(), ctx
 	ec.NewSource = func(r *schedule.Reading) delivery.Source { return &source{s, r} }
 	s.mon.engine, s.mon.startCall, s.mon.perform = engine.New(ec), m.workers.start, m.perform
@@ -194,9 +203,12 @@ func (m *member) perform(f engine.Effect) {
 	if _, leaving := f.(engine.RunOnRevoked); leaving && m.cfg.CatchUp != nil {
 		m.cfg.CatchUp.advance(m.mon.engine.Progress())
 	}
-	if find, ok := f.(engine.FindPositions); ok {
-		m.mon.spawn(func() { m.finder.find(find.Queries) })
-	} else {
+	switch f := f.(type) {
+	case engine.FindPositions:
+		m.mon.spawn(func() { m.finder.find(f.Queries) })
+	case engine.SkipChanged:
+		m.cfg.SkipChanged()
+	default:
 		m.hooks.enqueue(f)
 	}
 }
@@ -224,6 +236,7 @@ func (m *member) run(ctx context.Context, stopping func(engine.Ending)) engine.E
 	mon.await((*engine.Engine).Stopped, clock.Never) // the engine enforces the stop's deadline
 	mon.read(func(*engine.Engine, clock.Time) { deadline = min(deadline, m.stopBy) })
 	m.endLife()
+	m.pacer.Leave()
 	m.workers.close() // an engine without partitions starts no call
 
 	if !mon.await(func(*engine.Engine) bool { return mon.tasks == 0 }, min(deadline, mon.now()+closeGrace)) {

@@ -19,6 +19,10 @@ var noteTexts = [note.Kinds]struct {
 	note.Splitting:      {slog.LevelWarn, "batch failed for good; splitting it to find the bad records", "records"},
 	note.Exhausted:      {slog.LevelWarn, "handler failed; no further attempt in place", ""},
 	note.RecoveryFailed: {slog.LevelError, "recovery failed; the offset stays, and recovery is retried", ""},
+	note.Parked:         {slog.LevelError, "record parked; it holds up its partition or key until it is skipped or delivered again", ""},
+	note.Skipped:        {slog.LevelWarn, "record skipped by order, without handler or recoverer", ""},
+	note.BreakerOpened:  {slog.LevelWarn, "breaker opened; the handler gets only probes until one meets no outage", ""},
+	note.BreakerClosed:  {slog.LevelInfo, "breaker closed; calls are building up again", ""},
 	note.Disregarded:    {slog.LevelWarn, "handler failed, but its record is acked, sought past or being handed over", ""},
 	note.Abandoned:      {slog.LevelWarn, "DrainTimeout passed with calls or acks outstanding; their records will be repeated", "records"},
 	note.CommitFailed:   {slog.LevelWarn, "commit failed", "partitions"},
@@ -38,7 +42,10 @@ var noteTexts = [note.Kinds]struct {
 // logNote logs and counts one of the engine's notes.
 func logNote(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
 	t := noteTexts[n.Kind]
-	attrs := logging.At(n.TopicPartition, n.Offset)
+	var attrs []slog.Attr
+	if n.Kind != note.BreakerOpened && n.Kind != note.BreakerClosed {
+		attrs = logging.At(n.TopicPartition, n.Offset)
+	}
 	switch {
 	case n.Kind == note.Deleted:
 		attrs = append(attrs, slog.Int64("last_offset", n.Offset+n.Count-1), slog.Int64("earliest", n.Offset+n.Count))
@@ -59,7 +66,10 @@ func logNote(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
 	if n.Kind == note.Retrying || n.Kind == note.Nacked {
 		tel.Count(telemetry.Retried, n.Topic, int(n.Count))
 	}
-	if n.Kind == note.Sought { // it may be the only trace of what was passed over
+	if n.Kind == note.Skipped {
+		tel.Count(telemetry.Skipped, n.Topic, 1)
+	}
+	if n.Kind == note.Sought || n.Kind == note.Skipped { // it may be the only trace of what was passed over
 		log.Always(t.level, t.text, nil, attrs...)
 		return
 	}

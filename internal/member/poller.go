@@ -258,6 +258,9 @@ func (p *poller) inspect(m *driver.Message, a *engine.Arrival) {
 			a.Due = min(time.Until(in.Due), clock.Never/2) + p.mon.now()
 		}
 	}
+	if cfg.Delay > 0 { // the engine cuts a longer wait to Delay
+		a.Due = min(time.Until(m.Timestamp.Add(cfg.Delay)), clock.Never/2) + p.mon.now()
+	}
 	if cfg.Engine.Ordering != schedule.ByKey || a.PassOver {
 		return
 	}

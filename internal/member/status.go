@@ -37,12 +37,21 @@ func (m *member) status() (s Status) {
 	return s
 }
 
-func (m *member) gauges() []telemetry.Partition {
-	var ps []telemetry.Partition
+func (m *member) gauges() telemetry.Gauges {
+	g := telemetry.Gauges{HasBreaker: m.cfg.Plan.Policy.Breaker > 0, BreakerOpen: m.cfg.Pacer.Outage() != nil}
 	for _, s := range m.status().Partitions {
-		ps = append(ps, telemetry.Partition{TopicPartition: s.TopicPartition, Lag: s.Lag, InFlight: s.InFlight, OldestAge: s.OldestAge})
+		g.Partitions = append(g.Partitions, telemetry.Partition{
+			TopicPartition: s.TopicPartition, Lag: s.Lag, InFlight: s.InFlight, OldestAge: s.OldestAge, Paused: s.Paused, Parked: s.Parked,
+		})
 	}
-	return ps
+	return g
+}
+
+// Holds returns what the member's partitions wait for, and the time that their Since counts from.
+func (s *Supervisor) Holds() (holds []engine.Hold, start time.Time) {
+	mon := s.current().mon
+	mon.read(func(e *engine.Engine, _ clock.Time) { holds = e.Holds() })
+	return holds, mon.start
 }
 
 // live returns an error if a call or hook is stuck, or polling has stalled.

@@ -37,18 +37,18 @@ type Supervisor struct {
 	*lasting
 	values context.Context // what handlers and hooks see
 
-	mu     sync.Mutex // taken before a member's lock
-	member *member    // the present one, or the last
-	cause  error      // why it is being replaced, or nil
-	pauses engine.Pauses
-	topics []string
+	mu       sync.Mutex // taken before a member's lock
+	member   *member    // the present one, or the last
+	cause    error      // why it is being replaced, or nil
+	controls Controls
+	topics   []string
 }
 
 // NewSupervisor returns a supervisor whose first member has the given clients.
 // Handlers and hooks see the values of ctx.
 func NewSupervisor(ctx context.Context, cfg Config, first Clients) *Supervisor {
 	l := &lasting{cfg: cfg, log: logging.New(cfg.Logger.With(logging.Group(cfg.Group))), firstIDs: map[string]driver.TopicID{}}
-	s := &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first)}
+	s := &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first), controls: Controls{Workers: cfg.Engine.Workers}}
 	if c := cfg.CatchUp; c != nil {
 		c.locked(func() { c.members = append(c.members, s) })
 	}
@@ -125,7 +125,7 @@ func (s *Supervisor) beginReplacing(cause error) {
 	}
 }
 
-// replace makes the member that follows old, with its pauses and its subscription.
+// replace makes the member that follows old, with its controls and its subscription.
 func (s *Supervisor) replace(ctx context.Context, old *member, backOff backoff.BackOff) error {
 	select {
 	case <-old.userCodeEnded(): // else two calls for one key could overlap
@@ -178,16 +178,27 @@ func (s *Supervisor) install(m *member) {
 	}
 }
 
-// apply gives the member the user's pauses. s.mu must be held.
-func (s *Supervisor) apply() {
-	s.member.mon.do(func(e *engine.Engine, _ clock.Time) { e.SetPauses(s.pauses) })
+// Controls are what a user or an operator may change while a member runs.
+type Controls struct {
+	Pauses  engine.Pauses
+	Workers int
+	Skips   []*engine.Skip
 }
 
-// SetPauses replaces the user's pauses. Their map must not change afterwards.
-func (s *Supervisor) SetPauses(ps engine.Pauses) {
+// apply gives the member its controls. s.mu must be held.
+func (s *Supervisor) apply() {
+	s.member.mon.do(func(e *engine.Engine, now clock.Time) {
+		e.SetPauses(s.controls.Pauses)
+		e.SetWorkers(s.controls.Workers)
+		e.SetSkips(s.controls.Skips, now)
+	})
+}
+
+// SetControls replaces the member's controls. Their maps must not change afterwards.
+func (s *Supervisor) SetControls(c Controls) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pauses = ps
+	s.controls = c
 	s.apply()
 }
 

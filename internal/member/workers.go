@@ -15,28 +15,33 @@ import (
 type workers struct {
 	mon    *monitor
 	caller *call.Caller
-	calls  chan *schedule.Call // to idle workers; never full
 
 	// Guarded by the monitor.
-	count, idle int
-}
-
-func newWorkers(mon *monitor, caller *call.Caller, most int) *workers {
-	return &workers{mon: mon, caller: caller, calls: make(chan *schedule.Call, most)}
+	count  int
+	idle   []chan *schedule.Call // one for each idle worker
+	closed bool
 }
 
 // start gives c to an idle worker, or to a new one. The lock must be held.
 func (ws *workers) start(c *schedule.Call) {
-	if ws.idle > 0 {
-		ws.idle--
-		ws.calls <- c
+	if last := len(ws.idle) - 1; last >= 0 {
+		ws.idle[last] <- c
+		ws.idle = ws.idle[:last]
 		return
 	}
 	ws.count++
 	go ws.work(c)
 }
 
-func (ws *workers) close() { close(ws.calls) }
+// close ends each worker as soon as it has no call.
+func (ws *workers) close() {
+	ws.mon.read(func(*engine.Engine, clock.Time) {
+		for _, next := range ws.idle {
+			close(next)
+		}
+		ws.idle, ws.closed = nil, true
+	})
+}
 
 func (ws *workers) work(c *schedule.Call) {
 	defer ws.mon.do(func(e *engine.Engine, now clock.Time) {
@@ -45,16 +50,21 @@ func (ws *workers) work(c *schedule.Call) {
 		}
 	})
 	var records call.Records
+	next := make(chan *schedule.Call, 1)
 	for c != nil {
 		outcome := ws.call(c, &records)
 		ws.mon.do(func(e *engine.Engine, now clock.Time) {
 			e.Done(c, outcome, now)
-			if c = ws.mon.nextCall(now); c == nil {
-				ws.idle++
+			switch c = ws.mon.nextCall(now); {
+			case c != nil:
+			case ws.closed:
+				close(next)
+			default:
+				ws.idle = append(ws.idle, next)
 			}
 		})
 		if c == nil {
-			c = <-ws.calls
+			c = <-next
 		}
 	}
 }
@@ -64,6 +74,8 @@ func (ws *workers) call(c *schedule.Call, records *call.Records) failure.Outcome
 		return records.New(&en.Message, en.Attempt(), en.Reading.Source)
 	}
 	switch {
+	case c.Skips:
+		return ws.caller.Skip(c.Context, record(c.First()))
 	case c.Failure != nil:
 		return ws.caller.Recover(c.Context, record(c.First()), c.Failure, c.Retryable)
 	case ws.caller.BatchHandler == nil:

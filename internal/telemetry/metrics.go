@@ -20,7 +20,7 @@ const (
 	other         = "_OTHER"
 )
 
-// An Event is something that happens to a failed record.
+// An Event is something that happens to a record that its handler does not finish.
 type Event uint8
 
 // The events that are counted.
@@ -33,6 +33,8 @@ const (
 	DeadLettered
 	// Recovered records were taken by any other recoverer.
 	Recovered
+	// Skipped records were finished by an order to skip them.
+	Skipped
 )
 
 // A Rebalance is a change to a member's assignment.
@@ -70,8 +72,9 @@ type metrics struct {
 	processDuration, operationDuration metric.Float64Histogram
 	consumed, sent                     metric.Int64Counter
 	commitFailures, rebalances         metric.Int64Counter
-	events                             [Recovered + 1]metric.Int64Counter
-	lag, inFlight                      metric.Int64ObservableGauge
+	events                             [Skipped + 1]metric.Int64Counter
+	paused, breakerOpen                metric.Int64ObservableGauge
+	lag, inFlight, parked              metric.Int64ObservableGauge
 	oldestAge                          metric.Float64ObservableGauge
 
 	mu                 sync.RWMutex
@@ -88,8 +91,8 @@ func newMetrics(meter metric.Meter, common []attribute.KeyValue) *metrics {
 		}
 		return c
 	}
-	gauge := func(name, description string) metric.Int64ObservableGauge {
-		return reported(meter.Int64ObservableGauge(name, metric.WithUnit("{message}"), metric.WithDescription(description)))
+	gauge := func(name, unit, description string) metric.Int64ObservableGauge {
+		return reported(meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
 	}
 	return &metrics{
 		meter:  meter,
@@ -106,11 +109,15 @@ func newMetrics(meter metric.Meter, common []attribute.KeyValue) *metrics {
 			Retried:      counter("harken.records.retried", "{message}", "Records delivered again in place."),
 			Forwarded:    counter("harken.records.forwarded", "{message}", "Records sent to a retry topic."),
 			DeadLettered: counter("harken.records.dead_lettered", "{message}", "Records sent to a dead-letter topic."),
-			Recovered:    counter("harken.records.recovered", "{message}", "Records skipped, or taken by a custom recoverer."),
+			Recovered:    counter("harken.records.recovered", "{message}", "Records dropped by errorhandler.Skip, or taken by a custom recoverer."),
+			Skipped:      counter("harken.records.skipped", "{message}", "Records finished by an order to skip them."),
 		},
 
-		lag:      gauge("harken.partition.lag", "Records by which the group is behind the end of a partition."),
-		inFlight: gauge("harken.partition.in_flight", "Records polled and not yet finished."),
+		lag:         gauge("harken.partition.lag", "{message}", "Records by which the group is behind the end of a partition."),
+		inFlight:    gauge("harken.partition.in_flight", "{message}", "Records polled and not yet finished."),
+		parked:      gauge("harken.partition.parked", "{message}", "Records that are parked until someone skips them."),
+		paused:      gauge("harken.partition.paused", "{partition}", "1 while the partition is paused, and otherwise 0."),
+		breakerOpen: gauge("harken.breaker.open", "{breaker}", "1 while the container's breaker is open, and otherwise 0."),
 		oldestAge: reported(meter.Float64ObservableGauge("harken.partition.oldest_age", metric.WithUnit("s"),
 			metric.WithDescription("How long the oldest unfinished record has waited."))),
 

@@ -17,6 +17,14 @@ type Partition struct {
 	Lag       int64 // -1 while unknown
 	InFlight  int
 	OldestAge time.Duration
+	Paused    bool
+	Parked    int
+}
+
+// Gauges are the state of one member.
+type Gauges struct {
+	Partitions              []Partition
+	HasBreaker, BreakerOpen bool
 }
 
 // Observe reports what read returns as gauges, at each collection until stop
@@ -24,7 +32,7 @@ type Partition struct {
 //
 // Observe, stop and Refresh may wait for a call of read that is under way, so
 // read must not wait for a goroutine that calls them.
-func (t *Telemetry) Observe(read func() []Partition) (stop func()) {
+func (t *Telemetry) Observe(read func() Gauges) (stop func()) {
 	o := &observer{read: read}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -39,7 +47,7 @@ func (t *Telemetry) Observe(read func() []Partition) (stop func()) {
 }
 
 type observer struct {
-	read         func() []Partition
+	read         func() Gauges
 	registration metric.Registration
 }
 
@@ -55,14 +63,27 @@ func (o *observer) moveTo(m *metrics) {
 		return
 	}
 	o.registration = reported(m.meter.RegisterCallback(func(_ context.Context, to metric.Observer) error {
-		for _, p := range o.read() {
+		g := o.read()
+		if g.HasBreaker {
+			to.ObserveInt64(m.breakerOpen, oneIf(g.BreakerOpen), m.with())
+		}
+		for _, p := range g.Partitions {
 			attrs := m.with(semconv.MessagingDestinationName(p.Topic), partitionID(p.Partition))
 			if p.Lag >= 0 {
 				to.ObserveInt64(m.lag, p.Lag, attrs)
 			}
 			to.ObserveInt64(m.inFlight, int64(p.InFlight), attrs)
 			to.ObserveFloat64(m.oldestAge, p.OldestAge.Seconds(), attrs)
+			to.ObserveInt64(m.paused, oneIf(p.Paused), attrs)
+			to.ObserveInt64(m.parked, int64(p.Parked), attrs)
 		}
 		return nil
-	}, m.lag, m.inFlight, m.oldestAge))
+	}, m.lag, m.inFlight, m.oldestAge, m.paused, m.parked, m.breakerOpen))
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

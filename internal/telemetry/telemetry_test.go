@@ -105,7 +105,7 @@ func TestGlobalsInstalledLaterAreTakenUp(t *testing.T) {
 		otel.SetTextMapPropagator(propagation.NewCompositeTextMapPropagator())
 	})
 	tel := telemetry.New(telemetry.Config{TracerProvider: tp, Group: "billing"})
-	defer tel.Observe(func() []telemetry.Partition { return []telemetry.Partition{{Lag: 7}} })()
+	defer tel.Observe(func() telemetry.Gauges { return telemetry.Gauges{Partitions: []telemetry.Partition{{Lag: 7}}} })()
 	sdk := telemetrytest.New(t)
 
 	otel.SetMeterProvider(sdk.Metering)
@@ -388,7 +388,7 @@ func TestGaugesFollowTheAssignment(t *testing.T) {
 		{TopicPartition: listener.TopicPartition{Topic: "orders", Partition: 0}, Lag: -1, InFlight: 1},
 		{TopicPartition: listener.TopicPartition{Topic: "orders", Partition: 1}, Lag: 9, InFlight: 4, OldestAge: 1500 * time.Millisecond},
 	}
-	stop := tel.Observe(func() []telemetry.Partition { return ps })
+	stop := tel.Observe(func() telemetry.Gauges { return telemetry.Gauges{Partitions: ps} })
 	equal(t, "known lags", len(sdk.Points("harken.partition.lag")), 1)
 	equal(t, "lag", sdk.Sum("harken.partition.lag", "messaging.destination.partition.id=1"), 9)
 	equal(t, "in flight", sdk.Sum("harken.partition.in_flight"), 5)

@@ -155,7 +155,8 @@ func (c *Controller) Wake(now clock.Time) {
 			}
 		}
 	}
-	for i, p := range c.pending {
+	for i := 0; i < len(c.pending); i++ { // a record that is skipped as it is admitted adds to them
+		p := c.pending[i]
 		p.admission.pending, c.pending[i] = false, nil
 		if !p.ahead.empty() {
 			for rest := c.restOfShare(p); !p.ahead.empty() && c.admit(p, &p.ahead.head.Arrival, &rest, now); {

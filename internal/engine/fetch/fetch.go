@@ -55,6 +55,9 @@ type Controller struct {
 // New returns a controller without partitions.
 func New(cfg Config) *Controller { return &Controller{cfg: cfg, dueAt: clock.Never} }
 
+// SetWorkers replaces the Workers of its Config.
+func (c *Controller) SetWorkers(n int) { c.cfg.Workers = n }
+
 // A Mode is what the rest of the engine wants of a partition.
 type Mode uint8
 

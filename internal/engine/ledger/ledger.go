@@ -80,6 +80,9 @@ func (l *Ledger) Oldest() (offset int64, polled time.Duration, ok bool) {
 	return l.lines[l.head].offset, l.lines[l.head].polled, true
 }
 
+// OldestIsUnacked reports whether the first unfinished record waits only for an ack.
+func (l *Ledger) OldestIsUnacked() bool { return l.open > 0 && l.lines[l.head].state == unacked }
+
 // Inherited reports whether an earlier owner finished offset, which is at or
 // after End.
 func (l *Ledger) Inherited(offset int64) bool {
@@ -140,12 +143,15 @@ func (l *Ledger) Before(offset int64) (Position, bool) {
 	return Position{}, false
 }
 
-// AwaitAck notes that a record's call has returned without finishing it.
-func (l *Ledger) AwaitAck(offset int64) {
-	if n := l.find(offset); n != nil && n.state == pending {
+// AwaitAck notes that a record's call has returned without finishing it, and reports
+// whether it is unfinished.
+func (l *Ledger) AwaitAck(offset int64) bool {
+	n := l.find(offset)
+	if n != nil && n.state == pending {
 		n.state = unacked
 		l.unacked++
 	}
+	return n != nil
 }
 
 // Finish finishes a record and reports whether it was unfinished.

@@ -17,6 +17,10 @@ const (
 	Splitting                  // a batch of Count is split to find its bad records
 	Exhausted                  // a record goes to recovery
 	RecoveryFailed             // its recovery is tried again after Delay
+	Parked                     // a record stays unfinished until it is skipped
+	Skipped                    // a record has been finished by a skip
+	BreakerOpened              // by the outage Err
+	BreakerClosed              // by a probe
 	Disregarded                // a call failed, but its records are finished or no longer ours to retry
 	Abandoned                  // a drain timed out with Count records unfinished
 	CommitFailed               // Count offsets, the first of them named, stay due

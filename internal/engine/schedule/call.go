@@ -7,6 +7,7 @@ import (
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/pace"
 )
 
 // A Call is one invocation of the handler, or of recovery. Inside the scheduler
@@ -22,17 +23,21 @@ type Call struct {
 	// Retryable says that a retry topic may still help it.
 	Failure   error
 	Retryable bool
-	Started   clock.Time
+	// Skips says that the call is to do nothing but move the sink past Records[0].
+	Skips   bool
+	Started clock.Time
 
-	due          clock.Time // when Records may run; 0 makes them a follow-up
-	later        []step     // what follows Records, last first
-	queues       []*queue
-	readings     []*Reading // of Records, from Start to Release
-	batchContext *batchContext
-	index        int // in Scheduler.running
-	first        *Entry
-	run          run
-	earlier      Progress // of the records of its run before Records
+	due      clock.Time // when Records may run; 0 makes them a follow-up
+	later    []step     // what follows Records, last first
+	queues   []*queue
+	readings []*Reading   // of Records, from Start to Release
+	context  *callContext // nil unless it is running
+	paced    pace.Call
+	parked   bool
+	index    int // in Scheduler.running
+	first    *Entry
+	run      run
+	earlier  Progress // of the records of its run before Records
 }
 
 // First returns the record that the call started with. It needs no lock.
@@ -51,14 +56,23 @@ func (s *Scheduler) Start(c *Call, now clock.Time) bool {
 		s.Release(c, now)
 		return false
 	}
+	if s.cfg.Atomic {
+		if i := slices.IndexFunc(c.Records, func(en *Entry) bool { return en.skipped }); i >= 0 {
+			c.cut(max(i, 1))
+		}
+	}
 	first := c.Records[0]
-	if o := first.History.TakePending(); o != nil {
+	if !s.paced && first.needsHandler() && s.cfg.Pacer.Limits() { // it was picked for a record that has now been pruned
+		s.Release(c, now)
+		return false
+	}
+	if o := first.History.TakePending(); o != nil && !first.skipped {
 		s.planRetry(c, *o, now)
 		s.Release(c, now)
 		return false
 	}
 	for _, en := range c.Records {
-		if en.Reading.partition.Blocked() {
+		if p := en.Reading.partition; p.Blocked() && !en.skipped {
 			c.readings = c.readings[:0]
 			s.blocked = append(s.blocked, c)
 			return false
@@ -72,11 +86,15 @@ func (s *Scheduler) Start(c *Call, now clock.Time) bool {
 		r.running++
 		r.unreleased++
 	}
-	c.Context = first.Reading.partition.callContext
-	if len(c.readings) > 1 {
-		c.batchContext = s.contexts.get(s.cfg.Context)
-		c.Context = c.batchContext.ctx
+	if p := first.Reading.partition; len(c.readings) == 1 {
+		c.context = p.contexts.get(p.callContext)
+	} else {
+		c.context = s.contexts.get(s.cfg.Context)
 	}
+	if s.paced && first.needsHandler() {
+		c.paced = s.cfg.Pacer.Start(len(c.Records), now)
+	}
+	c.Context, c.Skips = c.context.ctx, first.skipped
 	c.Retryable, c.Failure = first.History.Recovery()
 	c.Started, c.index, c.first = now, len(s.running), first
 	s.running = append(s.running, c)
@@ -95,13 +113,26 @@ type Progress struct {
 // Returned applies c's outcome. With the verdicts Stop and NotOwner the records
 // that failed stay as they are. c keeps its queues until Release.
 func (s *Scheduler) Returned(c *Call, o failure.Outcome, now clock.Time) (p Progress) {
+	result := pace.Result{Interrupted: o.Verdict == failure.NotOwner}
+	if o.Verdict == failure.Outage {
+		result.Outage = o.Err
+	}
+	s.tellPacer(c, result, now)
 	p = s.stopRunning(c)
+	defer c.giveContextBack()
 	if o.Verdict == failure.Success {
-		s.settle(c.Records, s.cfg.Manual && c.Failure == nil, &p)
+		s.settle(c, c.Records, s.cfg.Manual && c.Failure == nil, &p)
 		c.Records = c.Records[:0]
 		return p
 	}
 	if o.Verdict == failure.NotOwner {
+		return p
+	}
+	if o.Verdict == failure.Parked && c.Records[0].wanted() {
+		n := noteOf(c.Records[0], o.Err)
+		n.Kind = note.Parked
+		s.cfg.Note(n)
+		c.park()
 		return p
 	}
 	o.Indexed = o.Indexed && c.Failure == nil && o.Index >= 0 && o.Index < len(c.Records)
@@ -109,7 +140,7 @@ func (s *Scheduler) Returned(c *Call, o failure.Outcome, now clock.Time) (p Prog
 	if o.Indexed {
 		prefix, c.Records = c.Records[:o.Index:o.Index], c.Records[o.Index:]
 		if !s.cfg.Atomic {
-			s.settle(prefix, s.cfg.Manual && o.PrefixPending, &p)
+			s.settle(c, prefix, s.cfg.Manual && o.PrefixPending, &p)
 			prefix = nil
 		}
 	}
@@ -125,7 +156,16 @@ func (s *Scheduler) Returned(c *Call, o failure.Outcome, now clock.Time) (p Prog
 
 // Interrupted is Returned for a call that failed because it was cut short,
 // which says nothing about its records.
-func (s *Scheduler) Interrupted(c *Call) Progress { return s.stopRunning(c) }
+func (s *Scheduler) Interrupted(c *Call, now clock.Time) Progress {
+	s.tellPacer(c, pace.Result{Interrupted: true}, now)
+	defer c.giveContextBack()
+	return s.stopRunning(c)
+}
+
+func (c *Call) giveContextBack() {
+	c.context.giveBack()
+	c.context = nil
+}
 
 func (s *Scheduler) stopRunning(c *Call) (progress Progress) {
 	s.EndRun()
@@ -133,10 +173,6 @@ func (s *Scheduler) stopRunning(c *Call) (progress Progress) {
 	last := s.running[len(s.running)-1]
 	s.running[c.index], last.index = last, c.index
 	s.running = s.running[:len(s.running)-1]
-	if c.batchContext != nil {
-		s.contexts.put(c.batchContext)
-		c.batchContext = nil
-	}
 	for _, r := range c.readings {
 		if r.running--; !r.closed {
 			continue
@@ -150,12 +186,14 @@ func (s *Scheduler) stopRunning(c *Call) (progress Progress) {
 }
 
 // settle finishes records, or leaves them to their acks, and forgets them.
-func (s *Scheduler) settle(ens []*Entry, awaitAck bool, p *Progress) {
+func (s *Scheduler) settle(c *Call, ens []*Entry, awaitAck bool, p *Progress) {
 	for _, en := range ens {
 		switch r := en.Reading; {
 		case r.closed:
 		case awaitAck:
-			r.ledger.AwaitAck(en.Offset)
+			if r.ledger.AwaitAck(en.Offset) {
+				c.context.unacked = append(c.context.unacked, unacked{r, en.Offset})
+			}
 		case r.ledger.Finish(en.Offset):
 			p.Finished++
 			r.partition.owner.Finished()
@@ -204,15 +242,18 @@ func (s *Scheduler) planRetry(c *Call, o failure.Outcome, now clock.Time) {
 		}
 		histories[i] = en.History
 	}
+	if suspects[0].History.LastError() == nil {
+		suspects[0].failedAt = now
+	}
+	if suspects[0].skipped { // it was the sink that failed, so no attempt is used
+		o.Verdict = failure.Outage
+	}
 	n = noteOf(suspects[0], o.Err)
 	action, delay := s.cfg.Retries.Next(o, histories, alone)
 	n.Kind, n.Count, n.Delay = actionNotes[action], int64(len(suspects)), delay
 	s.cfg.Note(n)
 	if action == failure.Split || action == failure.Recover {
-		half := (len(suspects) + 1) / 2
-		front := c.Records[:half]
-		c.Records = c.Records[half:]
-		c.putFirst(front)
+		c.cut((len(suspects) + 1) / 2)
 	} else {
 		c.due = max(clock.After(now, delay), 1)
 	}
@@ -220,6 +261,14 @@ func (s *Scheduler) planRetry(c *Call, o failure.Outcome, now clock.Time) {
 
 func noteOf(en *Entry, err error) note.Note {
 	return note.Note{TopicPartition: en.TopicPartition, Offset: en.Offset, Attempt: en.Attempt(), Err: err}
+}
+
+// cut leaves c with its first n records, and makes the rest its next step.
+func (c *Call) cut(n int) {
+	if front := c.Records[:n]; n < len(c.Records) {
+		c.Records = c.Records[n:]
+		c.putFirst(front)
+	}
 }
 
 // putFirst makes ens the next step of c, to run at once.
@@ -268,6 +317,10 @@ func (s *Scheduler) Release(c *Call, now clock.Time) {
 	case len(c.Records) == 0:
 		c.due = 0 // Start sets the rest
 		s.pool.put(c)
+	case c.parked && c.Records[0].wanted():
+		c.Records[0].Reading.parked[c.Records[0].Offset] = c
+	case c.due == 0 && !c.Records[0].needsHandler(): // so that it waits for no call that is paced
+		c.parked, s.followUp = false, slices.Insert(s.followUp, 0, c)
 	case c.due == 0:
 		s.followUp = append(s.followUp, c)
 	case c.due <= now:

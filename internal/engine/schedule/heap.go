@@ -43,6 +43,17 @@ func (h *heap[T]) pop() T {
 	return top
 }
 
+// remove takes out the values that match.
+func (h *heap[T]) remove(match func(T) bool) {
+	all := *h
+	*h = nil
+	for _, k := range all {
+		if !match(k.value) {
+			h.push(k.key, k.value)
+		}
+	}
+}
+
 // A pool recycles values, so that steady running allocates none.
 type pool[T any] []*T
 

@@ -31,7 +31,8 @@ type Partition struct {
 	cancel  context.CancelFunc
 	reading *Reading // nil before the first
 
-	callContext context.Context // a child of ctx, replaced when old calls are cancelled
+	contexts    contexts
+	callContext context.Context // their parent; a child of ctx, replaced when old calls are cancelled
 	cancelCalls context.CancelFunc
 	cancelAt    clock.Time // when that happens; 0 if it is not set yet
 
@@ -59,7 +60,8 @@ type Reading struct {
 	partition   *Partition
 	ledger      *ledger.Ledger
 	queues      map[uint64]*queue
-	lastQueue   *queue // that a record was added to, or nil; it saves most lookups
+	lastQueue   *queue          // that a record was added to, or nil; it saves most lookups
+	parked      map[int64]*Call // by offset
 	readyQueues int
 	running     int // calls
 	unreleased  int // the same, and those whose worker waits for a commit
@@ -100,7 +102,7 @@ func (s *Scheduler) Remove(p *Partition) {
 // Open closes p's reading, and starts one that keeps its records in l.
 func (s *Scheduler) Open(p *Partition, l *ledger.Ledger) *Reading {
 	s.Close(p)
-	p.reading = &Reading{partition: p, ledger: l, queues: map[uint64]*queue{}}
+	p.reading = &Reading{partition: p, ledger: l, queues: map[uint64]*queue{}, parked: map[int64]*Call{}}
 	return p.reading
 }
 
@@ -109,7 +111,7 @@ func (s *Scheduler) Open(p *Partition, l *ledger.Ledger) *Reading {
 func (s *Scheduler) Close(p *Partition) {
 	s.EndRun()
 	if r := p.reading; r != nil && !r.closed {
-		r.closed, r.queues, r.lastQueue, p.blockedQueues = true, nil, nil, nil
+		r.closed, r.queues, r.lastQueue, r.parked, p.blockedQueues = true, nil, nil, nil, nil
 		s.checkOldCalls(p)
 		s.dropUnwanted()
 	}

@@ -28,11 +28,16 @@ type Entry struct {
 	queue     *queue
 	seq       int64 // arrival order within the member
 	polled    clock.Time
+	failedAt  clock.Time
 	delivered bool // so it may have been acked
+	skipped   bool
 }
 
 // Attempt returns the number of the delivery that the record is due, from 1.
 func (en *Entry) Attempt() int { return en.Deliveries + en.History.Retries() + 1 }
+
+// FailedAt returns when the record first failed, if its History has an error.
+func (en *Entry) FailedAt() clock.Time { return en.failedAt }
 
 func (en *Entry) unfinished() bool {
 	_, ok := en.Reading.ledger.Before(en.Offset)
@@ -42,6 +47,12 @@ func (en *Entry) unfinished() bool {
 // wanted reports whether the record is still to be delivered.
 func (en *Entry) wanted() bool { return en.Reading.Delivering() && en.unfinished() }
 
+// needsHandler reports whether the record's next call is one of the handler.
+func (en *Entry) needsHandler() bool {
+	_, cause := en.History.Recovery()
+	return cause == nil && !en.skipped
+}
+
 // A queue holds records that must be handled in order: those of a partition,
 // those of a key, or a single record when nothing is ordered.
 type queue struct {
@@ -50,7 +61,8 @@ type queue struct {
 	head, tail *Entry
 	length     int
 	state      queueState
-	taken      int // records that have been popped, and that its Call still has
+	call       *Call // that has it, in the state inCall
+	taken      int   // records that have been popped, and that its Call still has
 }
 
 type queueState uint8
@@ -181,6 +193,7 @@ func (qs *queues) giveBack(q *queue) {
 // forget takes a record out of its call for good.
 func (qs *queues) forget(en *Entry) {
 	en.queue.taken--
-	en.Key, en.Value, en.Headers, en.Reading, en.History, en.delivered = nil, nil, nil, nil, nil, false // Enqueue sets the rest
+	en.Key, en.Value, en.Headers, en.Reading, en.History = nil, nil, nil, nil, nil
+	en.delivered, en.skipped = false, false // Enqueue sets the rest
 	qs.entryPool.put(en)
 }

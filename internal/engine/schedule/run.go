@@ -43,7 +43,7 @@ func (c *Call) Continue() *Entry {
 // that can run, up to so many further records. They are those that Pick would choose
 // next. The run ends by until.
 func (s *Scheduler) StartRun(c *Call, most int, until, now clock.Time) {
-	if s.cfg.Batch || s.cfg.Manual || s.cfg.Atomic || c.Records[0].History != nil || len(s.retries)+len(s.followUp) > 0 {
+	if s.cfg.Batch || s.cfg.Manual || s.cfg.Atomic || s.paced || c.Records[0].History != nil || len(s.retries)+len(s.followUp) > 0 {
 		return
 	}
 	before := int64(math.MaxInt64)
@@ -51,7 +51,7 @@ func (s *Scheduler) StartRun(c *Call, most int, until, now clock.Time) {
 		before = q.head.seq
 	}
 	r := &c.run
-	for en := c.queues[0].head; en != nil && len(r.entries) < most && en.seq < before && en.History == nil; en = en.next {
+	for en := c.queues[0].head; en != nil && len(r.entries) < most && en.seq < before && en.History == nil && !en.skipped; en = en.next {
 		r.entries = append(r.entries, en)
 	}
 	if len(r.entries) > 0 {

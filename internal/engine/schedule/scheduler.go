@@ -1,11 +1,10 @@
 // Package schedule decides which records a free worker is given, and when.
 //
 // A polled record waits in a queue with the records that it must stay in order
-// with (queue.go). [Scheduler.Pick] makes a [Call] from the oldest queues. A
-// limit on how fast calls may start belongs there, and in the length of a run, with
-// its wake time in [Scheduler.Deadline]. A call keeps its
-// queues until each of its records is settled, also while it waits to be tried
-// again (call.go), which is what keeps order across retries. A lone worker is
+// with (queue.go). [Scheduler.Pick] makes a [Call] from the oldest queues, once
+// the rate limit and the breaker allow it (pacing.go). A call keeps its queues until
+// each of its records is settled, also while it waits to be tried again (call.go) or
+// is parked (park.go), which is what keeps order across retries. A lone worker is
 // given a run of records at a time (run.go).
 package schedule
 
@@ -18,6 +17,7 @@ import (
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/listener"
 )
 
@@ -33,6 +33,7 @@ type Config struct {
 	// holds one partition, and a failure undoes all of it.
 	Atomic  bool
 	Retries failure.Retries
+	Pacer   *pace.Member // may be nil
 	// DrainTimeout is how long a call from before a seek may keep its context.
 	DrainTimeout time.Duration
 	// Context, which never ends, is the parent of the calls' contexts.
@@ -45,7 +46,7 @@ type Scheduler struct {
 	cfg        Config
 	partitions map[listener.TopicPartition]*Partition
 	queues     queues
-	contexts   batchContexts
+	contexts   contexts     // of calls with records of several partitions
 	behind     []*Partition // those that are BehindOldCall, until its context has ended
 
 	running  []*Call
@@ -60,6 +61,8 @@ type Scheduler struct {
 
 	pickedRetry bool       // so the next pick is of new records, if there is a choice
 	batchAt     clock.Time // when the batch that the last pick left to fill is due
+	paced       bool       // the pacer was asked about the call that was last picked
+	pacedUntil  clock.Time
 }
 
 // New returns a scheduler without partitions.
@@ -110,27 +113,32 @@ const (
 // Retries and fresh records take turns, so that neither a short back-off nor a
 // backlog can starve the other.
 func (s *Scheduler) Pick(freeWorkers int, now clock.Time) (*Call, Kind) {
+	s.paced, s.pacedUntil, s.batchAt = false, 0, clock.Never
 	if len(s.followUp) > 0 {
-		return shift(&s.followUp), FollowUp
+		return s.shiftAllowed(&s.followUp, now), FollowUp
 	}
 	q := s.queues.oldest()
 	s.batchAt = s.batchDue(q)
 	fresh := s.batchAt <= now
 	if len(s.retries) > 0 && (!fresh || !s.pickedRetry) {
-		s.pickedRetry = true
-		return shift(&s.retries), Retry
+		c := s.shiftAllowed(&s.retries, now)
+		s.pickedRetry = s.pickedRetry || c != nil
+		return c, Retry
 	}
 	if !fresh {
 		return nil, Fresh
 	}
+	records := 1
+	if q.head.needsHandler() {
+		if s.cfg.Batch && !q.head.History.Alone() {
+			records = min(s.cfg.MaxBatch, s.queues.records)
+		}
+		if records = s.allow(records, now); records == 0 {
+			return nil, Fresh
+		}
+	}
 	s.pickedRetry = false
-	return s.gather(q, freeWorkers), Fresh
-}
-
-func shift(calls *[]*Call) *Call {
-	c := (*calls)[0]
-	(*calls)[0], *calls = nil, (*calls)[1:]
-	return c
+	return s.gather(q, records, freeWorkers), Fresh
 }
 
 // batchDue returns when a call that starts with q stops waiting to fill.
@@ -145,18 +153,15 @@ func (s *Scheduler) batchDue(q *queue) clock.Time {
 }
 
 // gather builds a call from the oldest queues, beginning with first.
-func (s *Scheduler) gather(first *queue, freeWorkers int) *Call {
+func (s *Scheduler) gather(first *queue, maxRecords, freeWorkers int) *Call {
 	c := s.pool.get()
-	maxRecords, maxQueues := 1, 1
-	if s.cfg.Batch && !first.head.History.Alone() {
-		maxRecords, maxQueues = s.cfg.MaxBatch, len(s.queues.ready)
-		if s.cfg.BatchWait == 0 { // leave queues for the other free workers
-			maxQueues = 1 + (maxQueues-1)/freeWorkers
-		}
+	maxQueues := len(s.queues.ready)
+	if maxRecords > 1 && s.cfg.BatchWait == 0 { // leave queues for the other free workers
+		maxQueues = 1 + (maxQueues-1)/freeWorkers
 	}
 	for {
 		q := s.queues.take()
-		c.queues = append(c.queues, q)
+		c.queues, q.call = append(c.queues, q), c
 		c.Records = append(c.Records, q.pop())
 		for len(c.Records) < maxRecords && q.head != nil && !q.head.History.Alone() {
 			c.Records = append(c.Records, q.pop())
@@ -202,7 +207,7 @@ func (s *Scheduler) Deadline(freeWorker bool) clock.Time {
 		t = min(t, p.cancelAt)
 	}
 	if freeWorker {
-		t = min(t, s.batchAt)
+		t = min(t, cmp.Or(s.pacedUntil, s.batchAt))
 	}
 	return t
 }
@@ -213,15 +218,12 @@ func (s *Scheduler) unblockCalls() { s.followUp, s.blocked = append(s.followUp, 
 // dropUnwanted wakes the calls that have no record left to deliver, so that no
 // queue waits out a back-off that has lost its cause.
 func (s *Scheduler) dropUnwanted() {
-	sleeping := s.sleeping
-	s.sleeping = nil
-	for _, k := range sleeping {
-		if c := k.value; slices.ContainsFunc(c.Records, (*Entry).wanted) {
-			s.sleeping.push(k.key, c)
-		} else {
-			c.due = 0
-			s.followUp = append(s.followUp, c)
+	s.sleeping.remove(func(c *Call) bool {
+		if slices.ContainsFunc(c.Records, (*Entry).wanted) {
+			return false
 		}
-	}
+		c.due, s.followUp = 0, append(s.followUp, c)
+		return true
+	})
 	s.unblockCalls()
 }

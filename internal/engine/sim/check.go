@@ -30,7 +30,7 @@ func (w *world) lane(p *partition, offset int64) (s set) {
 // checkCall checks order, and that a call may start at all.
 func (m *member) checkCall(c *call) {
 	w, plot := m.w, &m.w.plot
-	if len(m.calls) >= plot.Workers || len(c.items) > plot.MaxPoll || !plot.Batch && len(c.items) > 1 {
+	if len(m.calls) >= m.workers || len(c.items) > plot.MaxPoll || !plot.Batch && len(c.items) > 1 {
 		w.failf("%v: a call of %d records, beside %d others", m, len(c.items), len(m.calls))
 	}
 	m.checkUncommitted()
@@ -40,7 +40,7 @@ func (m *member) checkCall(c *call) {
 		switch {
 		case it.h.leftAt >= 0:
 			w.failf("%v started during a handover", it)
-		case m.pauses.All || m.pauses.Partitions[it.p.name]:
+		case (m.pauses.All || m.pauses.Partitions[it.p.name]) && !c.skips:
 			w.failf("%v started while paused", it)
 		case it.due > w.now:
 			w.failf("%v is early: it is due at %v", it, it.due)
@@ -72,7 +72,7 @@ func (m *member) checkCall(c *call) {
 // there is one worker and commits are awaited and succeed.
 func (m *member) checkUncommitted() {
 	w, plot := m.w, &m.w.plot
-	if plot.Workers > 1 || plot.Async || m.lastFault >= 0 || !plot.Marks || plot.seeks || plot.manual() && plot.lateAcks {
+	if plot.Workers > 1 || plot.Async || m.lastFault >= 0 || !plot.Marks || plot.seeks || plot.orders || plot.manual() && plot.lateAcks {
 		return
 	}
 	var limit int
@@ -128,6 +128,9 @@ func (m *member) answered(c *commit.Request, held [3]*holding, err error) {
 	for _, o := range c.Offsets {
 		if held[o.Partition].acked = nil; stored(o, err) {
 			held[o.Partition].acked = &o
+			if h := held[o.Partition]; !h.ended && h.log.topicID == o.TopicID {
+				m.passSkips(h.log, o.Offset)
+			}
 		}
 	}
 	if refusal, ok := errors.AsType[*driver.RefusedError](err); ok {
@@ -169,7 +172,7 @@ func (w *world) accept(records []delivery.Outgoing, offsets []driver.Offset, hel
 		if (o.Offset < p.committed || was&^is&p.wanted() != 0) && !held[o.Partition].sought {
 			w.failf("%v goes back from %d %q to %d %q", p.name, p.committed, p.metadata, o.Offset, o.Metadata)
 		}
-		p.committed, p.metadata = o.Offset, o.Metadata
+		p.committed, p.metadata, p.highestCommit = o.Offset, o.Metadata, max(p.highestCommit, o.Offset)
 		if w.plot.Sink == engine.Transaction && !p.sought && p.effects() != is&p.wanted() {
 			w.failf("%v is committed at %d, but the visible outputs are %b", p.name, o.Offset, p.effects())
 		}

@@ -31,7 +31,8 @@ type record struct {
 	times   int // failures left, if flaky or nacked
 	due     time.Duration
 	failed  bool
-	effects int // how often its output became visible, or its database write was committed
+	parks   bool // its recoverer does, and the operator then skips it
+	effects int  // how often its output became visible, or its database write was committed
 }
 
 // A partition is a log, with all that the cluster and the database know of it.
@@ -47,13 +48,14 @@ type partition struct {
 	troubled bool           // it has been missing or refused
 	late     *driver.Offset // a commit for an earlier topic, which is all that the broker has
 
-	owner     *member
-	committed int64
-	metadata  string
-	row       int64 // in the offset store
-	rowOwner  string
-	rowTopic  driver.TopicID
-	hasRow    bool
+	owner         *member
+	committed     int64
+	metadata      string
+	highestCommit int64
+	row           int64 // in the offset store
+	rowOwner      string
+	rowTopic      driver.TopicID
+	hasRow        bool
 
 	finished set // by anyone, ever
 	excused  set // sought past

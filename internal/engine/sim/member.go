@@ -11,6 +11,7 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/listener"
 )
@@ -28,6 +29,8 @@ type member struct {
 	waits      []func() bool // tried after each event, until true
 	notes      int
 	pauses     engine.Pauses
+	workers    int
+	skips      []*knownSkip
 	stoppedAt  time.Duration // when the stop began, or -1
 
 	held       [3]*holding // what the client has been assigned
@@ -41,10 +44,12 @@ func (m *member) String() string { return "m" + strconv.Itoa(m.id) }
 
 func (w *world) join() {
 	w.born++
-	m := &member{w: w, id: w.born, timerAt: clock.Never, stoppedAt: -1, lastFault: -1}
+	m := &member{w: w, id: w.born, timerAt: clock.Never, stoppedAt: -1, lastFault: -1, workers: w.plot.Workers}
 	cfg := w.plot.Config
 	cfg.NewSource = func(*schedule.Reading) delivery.Source { return nil }
+	cfg.Pacer = w.pacer.Join(time.Time{}, func() { m.after(0, func() {}) })
 	m.eng = engine.New(cfg)
+	m.readSkips()
 	w.members = append(w.members, m)
 	w.logf("%v joins", m)
 	w.after(w.upTo(10*ms), w.rebalance)
@@ -78,11 +83,11 @@ func (m *member) pump() {
 	}
 	w := m.w
 	for c := m.eng.Next(w.now); c != nil; c = m.eng.Next(w.now) {
+		m.carryOutEffects() // a skip may have let the call start
 		m.start(c, c.Records...)
 	}
-	for _, f := range m.eng.Effects() {
-		m.carryOut(f)
-	}
+	m.carryOutEffects()
+	m.checkSpent()
 	m.checkHandovers()
 	if m.eng.CommitReady() && !m.committing {
 		m.committing = true
@@ -109,6 +114,12 @@ func (m *member) pump() {
 	m.stale = true
 }
 
+func (m *member) carryOutEffects() {
+	for _, f := range m.eng.Effects() {
+		m.carryOut(f)
+	}
+}
+
 func (m *member) carryOut(f engine.Effect) {
 	w := m.w
 	switch f := f.(type) {
@@ -129,7 +140,9 @@ func (m *member) carryOut(f engine.Effect) {
 	case engine.RunOnCommit:
 		m.after(w.upTo(2*ms), func() { m.eng.OnCommitDone(w.now) })
 	case engine.Log:
-		m.notes++
+		if m.notes++; f.Kind == note.Skipped {
+			m.skipped(f.Note)
+		}
 		if w.trace != nil {
 			w.logf("%v note %d %v@%d: %v", m, f.Kind, f.TopicPartition, f.Offset, f.Err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/listener"
 )
 
@@ -22,6 +23,9 @@ type plot struct {
 	seeks       bool
 	lateAcks    bool
 	deletes     bool // a topic is deleted and created again
+	orders      bool // records are parked and skipped, and the workers and the rate limit change
+	breaker     int
+	backOff     time.Duration
 
 	trouble, gaps int // percent of records
 	delays        bool
@@ -66,6 +70,7 @@ func (w *world) choosePlot() plot {
 	p.Marks = p.Sink == engine.Kafka && p.TopicIDs
 	p.deletes = p.TopicIDs && !p.seeks && w.chance(40)
 	p.trouble, p.gaps, p.delays = pick(w, 0, 10, 40), pick(w, 0, 25), w.chance(15)
+	p.orders, p.breaker, p.backOff = w.chance(40), pick(w, 0, 0, 1, 3), delay
 	return p
 }
 
@@ -85,6 +90,7 @@ const (
 func (w *world) begin() {
 	w.plot = w.choosePlot()
 	w.logf("%+v", w.plot.summary())
+	w.pacer = pace.New(pace.Config{Breaker: w.plot.breaker, BackOff: w.plot.BackOff})
 	for i, n := 0, 1+w.rng.IntN(3); i < n; i++ {
 		name := listener.TopicPartition{Topic: "t", Partition: int32(i)}
 		if i == n-1 {
@@ -103,6 +109,14 @@ func (w *world) begin() {
 	for range w.rng.IntN(10) {
 		w.after(w.upTo(pick(w, storm/8, storm)), w.disturb)
 	}
+	for i := 0; w.plot.orders && i < 4; i++ {
+		w.after(w.upTo(pick(w, storm/8, storm)), func() {
+			if len(w.members) > 0 {
+				m := pick(w, w.members...)
+				m.after(0, pick(w, m.skipAnything, m.changePace))
+			}
+		})
+	}
 	w.after(storm, func() {
 		for _, m := range w.members {
 			m.after(0, func() { m.pause(engine.Pauses{}) })
@@ -120,6 +134,7 @@ func (w *world) newPartition(name listener.TopicPartition, generation byte) *par
 		if w.chance(w.plot.trouble) {
 			r.fate = w.chooseFate()
 		}
+		r.parks = w.plot.orders && w.chance(40)
 		if w.plot.delays && w.chance(20) {
 			r.due = w.upTo(storm)
 		}
@@ -168,8 +183,9 @@ type summary struct {
 	Ordering                                    schedule.Ordering
 	Workers, MaxPoll, MaxInFlight, Bytes, Tries int
 	Batch, Async, Marks, Eager                  bool
+	Breaker                                     int
 }
 
 func (p *plot) summary() summary {
-	return summary{p.Mode, p.Sink, p.Ordering, p.Workers, p.MaxPoll, p.MaxInFlight, p.MaxInFlightBytes, p.Attempts, p.Batch, p.Async, p.Marks, p.eager}
+	return summary{p.Mode, p.Sink, p.Ordering, p.Workers, p.MaxPoll, p.MaxInFlight, p.MaxInFlightBytes, p.Attempts, p.Batch, p.Async, p.Marks, p.eager, p.breaker}
 }

@@ -21,6 +21,9 @@ type call struct {
 	ctx   context.Context
 	claim *claim
 	items []item
+	skips bool
+
+	breakerChanges int // at its start
 }
 
 // An item is one record of a call.
@@ -51,7 +54,7 @@ var errHandler = errors.New("handler failed")
 // start calls the handler for records, which are ec's own or the next of its run.
 func (m *member) start(ec *schedule.Call, records ...*schedule.Entry) {
 	w := m.w
-	c := &call{c: ec, ctx: ec.Context}
+	c := &call{c: ec, ctx: ec.Context, skips: ec.Skips}
 	for _, en := range records {
 		h := m.held[en.Partition]
 		if h == nil || h.pass == nil || h.ended {
@@ -65,6 +68,8 @@ func (m *member) start(ec *schedule.Call, records ...*schedule.Entry) {
 	}
 	c.claim = c.items[0].h.claim
 	m.checkCall(c)
+	m.checkNotSkipped(c)
+	w.checkProbe(c, ec)
 	m.calls = append(m.calls, c)
 	took := w.upTo(pick(w, 0, ms, 15*ms))
 	if w.fault(3) {
@@ -83,10 +88,15 @@ func (m *member) behave(c *call) failure.Outcome {
 	switch {
 	case ended(c.ctx) && w.chance(70):
 		return failure.Outcome{Verdict: failure.Retryable, Err: context.Canceled}
+	case c.skips:
+		return failure.Outcome{}
 	case w.fault(1) && w.chance(20):
 		return fail(failure.Stop)
 	case c.c.Failure != nil && w.fault(25):
 		return fail(pick(w, failure.Retryable, failure.Permanent, failure.Outage))
+	case c.c.Failure != nil && c.items[0].parks:
+		w.after(w.upTo(pick(w, 0, 300*ms)), func() { w.orderSkip(c.items[0].p, c.items[0].offset) })
+		return fail(failure.Parked)
 	case c.c.Failure != nil:
 		return failure.Outcome{}
 	}
@@ -212,7 +222,10 @@ func (m *member) end(c *call, o failure.Outcome) {
 		}
 	}
 	notes, heeded := m.notes, !cut && c.items[0].counts()
-	m.eng.Done(c.c, o, w.now)
+	cutShort := o.Verdict != failure.Success && (cut || errors.Is(o.Err, context.Canceled)) || o.Verdict == failure.NotOwner
+	if m.eng.Done(c.c, o, w.now); !cutShort {
+		w.checkBreaker(c, o.Verdict == failure.Outage)
+	}
 	m.pump()
 	if o.Verdict != failure.Success && heeded && m.notes == notes && m.eng.Err() == nil {
 		w.failf("the failure of %v was silent", c.items)
@@ -227,7 +240,7 @@ func (m *member) write(c *call) (o failure.Outcome) {
 	case engine.Transaction:
 		for _, it := range c.items {
 			out := delivery.Outgoing{Topic: "out", Partition: it.p.name.Partition, Key: []byte{byte(it.offset), it.p.topicID[0]}}
-			if c.c.Failure != nil {
+			if c.c.Failure != nil || c.skips { // a skip sends nothing, but the model needs its trace
 				out.Topic = "dlt"
 			}
 			o.Sends = append(o.Sends, out)

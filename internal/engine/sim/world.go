@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/internal/testing/agenda"
 )
 
@@ -34,6 +35,9 @@ type world struct {
 	parts   []*partition
 	logs    []*partition // the same, and those of deleted topics
 	members []*member    // the live ones
+	skips   []*skipOrder
+	pacer   *pace.Pacer // of all members
+	breaker breakerModel
 	born    int
 	ending  bool
 	trace   *[]string // nil unless replaying

@@ -21,6 +21,7 @@ type Set struct {
 	Suffixes   []string                 // each source needs a topic with each of these
 	Delays     map[string]time.Duration // of those suffixes that are retry topics'
 	DeadLetter string                   // one topic for all sources, if not ""
+	Control    string                   // the control topic, which a Pattern never matches
 	Create     bool                     // those that the sources need
 }
 
@@ -167,7 +168,7 @@ func (s Set) sources(have map[string]int) []string {
 		return s.Names
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(have)), func(name string) bool {
-		own := name == s.DeadLetter || slices.ContainsFunc(s.Suffixes, func(suffix string) bool {
+		own := name == s.DeadLetter || name == s.Control || slices.ContainsFunc(s.Suffixes, func(suffix string) bool {
 			source, ok := strings.CutSuffix(name, suffix)
 			return ok && s.Pattern.MatchString(source)
 		})

@@ -1,0 +1,172 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/engine/schedule"
+)
+
+// A skipOrder is an operator's order to skip a record, as a control topic holds it.
+type skipOrder struct {
+	log    *partition
+	offset int64
+}
+
+// A knownSkip is a skipOrder that a member has read.
+type knownSkip struct {
+	*skipOrder
+	skip *engine.Skip
+	// carriedOut says that it has been logged, and passed that a later commit has passed it.
+	carriedOut, passed bool
+}
+
+// orderSkip has each member learn of a skip in its own time.
+func (w *world) orderSkip(p *partition, offset int64) {
+	w.logf("the operator skips %v@%d", p.name, offset)
+	w.skips = append(w.skips, &skipOrder{p, offset})
+	for _, m := range w.members {
+		m.after(w.upTo(pick(w, ms, 30*ms)), m.readSkips)
+	}
+}
+
+// skipAnything skips a record, which is often one that is in a call.
+func (m *member) skipAnything() {
+	w := m.w
+	switch p := pick(w, w.parts...); {
+	case len(m.calls) > 0 && w.chance(60):
+		it := pick(w, pick(w, m.calls...).items...)
+		w.orderSkip(it.p, it.offset)
+	case p.end > 0:
+		w.orderSkip(p, w.rng.Int64N(p.end))
+	}
+}
+
+// readSkips gives the engine the orders, and checks whose contexts that ends.
+func (m *member) readSkips() {
+	var skips []*engine.Skip
+	for i, o := range m.w.skips {
+		if i == len(m.skips) {
+			skip := &engine.Skip{TopicPartition: o.log.name, Offset: o.offset, TopicID: o.log.topicID.String()}
+			m.skips = append(m.skips, &knownSkip{skipOrder: o, skip: skip})
+		}
+		skips = append(skips, m.skips[i].skip)
+	}
+	live := slices.DeleteFunc(slices.Clone(m.calls), func(c *call) bool { return ended(c.ctx) })
+	ordered := func(it item) bool {
+		return it.counts() && !it.pass.finished.has(it.offset) && m.standingSkip(it.p, it.offset) != nil
+	}
+	doomed := slices.DeleteFunc(slices.Clone(live), func(c *call) bool { return !slices.ContainsFunc(c.items, ordered) })
+	m.eng.SetSkips(skips, m.w.now)
+	for _, c := range live {
+		if want := slices.Contains(doomed, c) && !c.skips; ended(c.ctx) != want {
+			m.w.failf("after a skip, the context of %v has ended: %v", c.items, !want)
+		}
+	}
+}
+
+func (m *member) standingSkip(p *partition, offset int64) *knownSkip {
+	for _, k := range m.skips {
+		if k.log == p && k.offset == offset && !k.passed && !k.skip.Spent() {
+			return k
+		}
+	}
+	return nil
+}
+
+// checkNotSkipped checks that a call is a skip's own if, and only if, one is ordered.
+func (m *member) checkNotSkipped(c *call) {
+	for _, it := range c.items {
+		ordered := slices.ContainsFunc(m.skips, func(k *knownSkip) bool { return k.log == it.p && k.offset == it.offset })
+		if m.standingSkip(it.p, it.offset) != nil && !c.skips || c.skips && (!ordered || len(c.items) > 1) {
+			m.w.failf("%v is in a call that skips: %v", it, c.skips)
+		}
+	}
+}
+
+// skipped takes the engine's word that a skip has finished a record, if there was an order.
+func (m *member) skipped(n note.Note) {
+	h, ordered := m.held[n.Partition], false
+	for _, k := range m.skips {
+		if k.log == h.log && k.offset == n.Offset && !k.passed {
+			k.carriedOut, ordered = true, true
+		}
+	}
+	if !ordered {
+		m.w.failf("%v skipped %v@%d without an order, or after it was spent", m, n.TopicPartition, n.Offset)
+	}
+	if m.w.plot.Sink == engine.Kafka {
+		h.log.finished |= only(n.Offset)
+		h.pass.finished |= only(n.Offset)
+	}
+}
+
+// passSkips follows a commit that has succeeded.
+func (m *member) passSkips(p *partition, committed int64) {
+	for _, k := range m.skips {
+		k.passed = k.passed || k.carriedOut && k.log == p && k.offset < committed
+	}
+}
+
+// checkSpent checks that no skip is spent before a commit has passed it.
+func (m *member) checkSpent() {
+	for _, k := range m.skips {
+		if k.skip.Spent() && k.offset >= k.log.highestCommit && !k.log.replaced && !k.log.troubled {
+			m.w.failf("the skip of %v@%d is spent too soon", k.log.name, k.offset)
+		}
+	}
+}
+
+func (m *member) changePace() {
+	w := m.w
+	m.workers = pick(w, 1, 1, 2, 6)
+	w.logf("%v has %d workers", m, m.workers)
+	m.eng.SetWorkers(m.workers)
+	if w.chance(30) {
+		w.pacer.SetRate(pick(w, 0.0, 40, 1000))
+	}
+}
+
+// A breakerModel follows the breaker that all members share.
+type breakerModel struct {
+	open      bool
+	changes   int // how often it has opened or closed
+	changedAt time.Duration
+	inARow    int // outages of calls that started since then
+	probes    int
+}
+
+// checkProbe checks that an open breaker lets one call of the handler start for each back-off.
+func (w *world) checkProbe(c *call, ec *schedule.Call) {
+	b := &w.breaker
+	if c.breakerChanges = b.changes; ec.Failure != nil || ec.Skips {
+		c.breakerChanges = -1 // it shows nothing of the dependency
+	} else if b.open {
+		if b.probes++; time.Duration(b.probes)*max(w.plot.backOff, ms) > w.now-b.changedAt {
+			w.failf("%v is probe %d of a breaker that opened at %v", c.items, b.probes, b.changedAt)
+		}
+	}
+}
+
+// checkBreaker follows the end of a call that was not cut short.
+func (w *world) checkBreaker(c *call, outage bool) {
+	b, open := &w.breaker, w.pacer.Outage() != nil
+	counts := c.breakerChanges == b.changes
+	if counts && outage {
+		b.inARow++
+	} else if counts {
+		b.inARow = 0
+	}
+	switch {
+	case open != b.open && (!counts || open != outage):
+		w.failf("the result of %v changed the breaker; open: %v", c.items, open)
+	case open != b.open:
+		*b = breakerModel{open: open, changes: b.changes + 1, changedAt: w.now}
+	case open && counts && !outage:
+		w.failf("the probe %v met no outage, but the breaker stays open", c.items)
+	case !open && w.plot.breaker > 0 && b.inARow >= w.plot.breaker:
+		w.failf("the breaker stays closed after %d outages in a row", b.inARow)
+	}
+}
