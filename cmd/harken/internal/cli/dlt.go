@@ -14,8 +14,8 @@ import (
 
 // A selection is the dead letters that the command line asks for.
 type selection struct {
-	topic  string
-	filter deadletter.Filter
+	topic, journal string
+	filter         deadletter.Filter
 }
 
 // maxFilterText keeps a filter within the 4,096 bytes of a commit's metadata,
@@ -32,6 +32,7 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&f.Group, "group", "", "only letters that failed in this group")
 	flags.Var(numberFlag(&f.Partition), "partition", "only this partition of the dead-letter topic")
 	flags.Var(numberFlag(&f.Offset), "offset", "only the letter at this offset of --partition")
+	flags.StringVar(&s.journal, "journal", "harken-replay", "`prefix` of the groups that record what has been replayed; a new one starts afresh")
 	cmd.Long += "\n\nA letter must meet every filter. For --since and --until, give\n" + timeForms + "."
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch {
@@ -51,7 +52,7 @@ func (s *selection) addFlags(cmd *cobra.Command) {
 
 // spans returns the offsets that may hold selected letters, as they are now.
 func (s selection) spans(ctx context.Context, c *cluster.Cluster) ([]cluster.Span, error) {
-	ps, err := choosePartitions(ctx, c, s.topic, s.filter.Partition)
+	ps, err := c.ChoosePartitions(ctx, s.topic, s.filter.Partition)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +65,44 @@ func (s selection) spans(ctx context.Context, c *cluster.Cluster) ([]cluster.Spa
 		}
 	}
 	return spans, err
+}
+
+// history returns what earlier replays of the topic have sent.
+func (s selection) history(ctx context.Context, c *cluster.Cluster) (*deadletter.History, error) {
+	id, err := c.TopicID(ctx, s.topic)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := c.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	history, journal := &deadletter.History{TopicID: id}, deadletter.Journal{Name: s.journal, Topic: s.topic}
+	for _, group := range groups {
+		if !journal.Holds(group) {
+			continue
+		}
+		offsets, err := c.Committed(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		for _, o := range offsets {
+			if err := history.Add(o); err != nil {
+				return nil, fmt.Errorf("group %q records a replay, but %w; delete that group, or start afresh with another --journal", group, err)
+			}
+		}
+	}
+	return history, nil
+}
+
+// historyIfKnown is history for a command that can do without, as it must if the
+// credentials allow no look at groups.
+func (a *app) historyIfKnown(ctx context.Context, c *cluster.Cluster, s selection) *deadletter.History {
+	history, err := s.history(ctx, c)
+	if err != nil && ctx.Err() == nil {
+		a.note("warning: cannot tell which letters have been replayed: %v", err)
+	}
+	return history
 }
 
 // each calls f with the selected letters, a partition at a time.
@@ -118,22 +157,39 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List dead letters, and why they failed",
 		Long:  "List dead letters, Harken's or Spring's, and why they failed. Values are left out.",
 		Example: `  harken dlt list --brokers localhost:9092 --topic orders-dlt
-  harken dlt list --config client.properties --topic orders-dlt --since 2h --error timeout`,
+  harken dlt list --config client.properties --topic orders-dlt --since 2h --error timeout
+  harken dlt list --brokers localhost:9092 --topic orders-dlt --pending --summary`,
 	}
 	s.addFlags(cmd)
-	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
-		list := letterList{app: a}
-		var listed census
-		err := a.each(ctx, c, s, func(l deadletter.Letter) error {
-			listed.add(l)
-			return list.add(l)
-		})
-		if err := errors.Join(err, list.flush()); err != nil {
-			return err
+	pending := cmd.Flags().Bool("pending", false, "only letters that have not been replayed")
+	summary := cmd.Flags().Bool("summary", false, "count the letters by cause, in place of listing them")
+	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error { return a.list(ctx, c, s, *pending, *summary) }, "topic")
+}
+
+func (a *app) list(ctx context.Context, c *cluster.Cluster, s selection, pending, summary bool) (err error) {
+	list := letterList{app: a}
+	if !pending && !summary {
+		list.history = a.historyIfKnown(ctx, c, s)
+	} else if list.history, err = s.history(ctx, c); err != nil {
+		return err
+	}
+	var listed census
+	var causes deadletter.Causes
+	err = a.each(ctx, c, s, func(l deadletter.Letter) error {
+		if pending && list.history.Replayed(l) {
+			return nil
 		}
-		a.note("%v", listed)
+		if listed.add(l); !summary {
+			return list.add(l)
+		}
+		causes.Add(l, list.history.Replayed(l))
 		return nil
-	}, "topic")
+	})
+	if err := errors.Join(err, list.flush()); err != nil {
+		return err
+	}
+	defer a.note("%v", listed)
+	return a.printCauses(causes.Tallies())
 }
 
 func (a *app) showCommand() *cobra.Command {
@@ -147,10 +203,10 @@ func (a *app) showCommand() *cobra.Command {
 	}
 	s.addFlags(cmd)
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
-		found := false
+		found, history := false, a.historyIfKnown(ctx, c, s)
 		err := a.each(ctx, c, s, func(l deadletter.Letter) error {
 			found = true
-			return a.showLetter(l)
+			return a.showLetter(l, history)
 		})
 		if err == nil && !found {
 			return fmt.Errorf("no dead letter of %q matches; 'harken dlt list' shows what is there", s.topic)

@@ -56,3 +56,13 @@ func jsonLines[T any](w io.Writer, rows []T) error {
 	}
 	return nil
 }
+
+func yesOrNo(b *bool) string {
+	switch {
+	case b == nil:
+		return ""
+	case *b:
+		return "yes"
+	}
+	return "no"
+}

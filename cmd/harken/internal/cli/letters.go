@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ type letterSummary struct {
 	Attempts        int           `json:"attempts,omitzero"`
 	ErrorType       string        `json:"error_type,omitzero"`
 	Error           string        `json:"error,omitzero"`
+	Replayed        *bool         `json:"replayed,omitzero"` // nil if that is not known
 }
 
 // A letterDetail is the JSON of a letter shown in full.
@@ -42,12 +44,17 @@ type letterHeader struct {
 	Value display.Bytes `json:"value"`
 }
 
-func summarize(l deadletter.Letter) letterSummary {
+// summarize takes a nil history if that is not known.
+func summarize(l deadletter.Letter, history *deadletter.History) letterSummary {
+	var replayed *bool
+	if history != nil {
+		replayed = new(history.Replayed(l))
+	}
 	return letterSummary{
 		Topic: l.Topic, Partition: l.Partition, Offset: l.Offset, Time: l.Timestamp.UTC(), Key: l.Key, Group: l.Group,
 		OriginTopic: l.Origin.Topic, OriginPartition: known(l.Origin.Partition), OriginOffset: known(l.Origin.Offset),
 		OriginTime: l.Origin.Timestamp.UTC(), Attempts: l.Attempts,
-		ErrorType: l.Exception.Type(), Error: l.Exception.Message,
+		ErrorType: l.Exception.Type(), Error: l.Exception.Message, Replayed: replayed,
 	}
 }
 
@@ -62,19 +69,20 @@ func (s letterSummary) origin() string {
 // A letterList prints a line for each letter. It aligns a page at a time, so
 // that a topic of any size can be listed.
 type letterList struct {
-	app  *app
-	page [][]string
+	app     *app
+	history *deadletter.History // may be nil
+	page    [][]string
 }
 
 const pageSize = 1000
 
 func (ll *letterList) add(l deadletter.Letter) error {
-	s := summarize(l)
+	s := summarize(l, ll.history)
 	if ll.app.json {
 		return display.JSON(ll.app.stdout, s)
 	}
 	ll.page = append(ll.page, []string{
-		number(&s.Partition), number(&s.Offset), clock(s.Time), display.Shorten(s.Group, 60), s.origin(),
+		number(&s.Partition), number(&s.Offset), clock(s.Time), display.Shorten(s.Group, 60), s.origin(), yesOrNo(s.Replayed),
 		display.Shorten(string(s.Key), 40), display.Shorten(cmp.Or(s.Error, s.ErrorType), 160),
 	})
 	if len(ll.page) < pageSize {
@@ -87,13 +95,20 @@ func (ll *letterList) flush() error {
 	if len(ll.page) == 0 {
 		return nil
 	}
-	table := append([][]string{{"PARTITION", "OFFSET", "TIME", "GROUP", "ORIGIN", "KEY", "ERROR"}}, ll.page...)
+	table := append([][]string{{"PARTITION", "OFFSET", "TIME", "GROUP", "ORIGIN", "REPLAYED", "KEY", "ERROR"}}, ll.page...)
+	if ll.history == nil || ll.history.Empty() {
+		const replayed = 5
+		for i := range table {
+			table[i] = slices.Delete(table[i], replayed, replayed+1)
+		}
+	}
+	ll.app.clearProgress()
 	ll.page = nil
 	return display.Table(ll.app.stdout, table)
 }
 
-func (a *app) showLetter(l deadletter.Letter) error {
-	d := letterDetail{letterSummary: summarize(l), Stack: l.Exception.Stack, Headers: []letterHeader{}, Value: l.Value}
+func (a *app) showLetter(l deadletter.Letter, history *deadletter.History) error {
+	d := letterDetail{letterSummary: summarize(l, history), Stack: l.Exception.Stack, Headers: []letterHeader{}, Value: l.Value}
 	// Without a group, these are the record's own headers. The rest are decoded above.
 	for _, h := range headers.Replay(l.Headers, "", "") {
 		d.Headers = append(d.Headers, letterHeader{h.Key, h.Value})
@@ -119,6 +134,7 @@ func (a *app) showLetter(l deadletter.Letter) error {
 	if d.Attempts > 0 {
 		field("Attempts", strconv.Itoa(d.Attempts))
 	}
+	ifKnown("Replayed", yesOrNo(d.Replayed))
 	ifKnown("Error type", d.ErrorType)
 	ifKnown("Error", d.Error)
 	ifKnown("Stack", d.Stack)
@@ -129,4 +145,21 @@ func (a *app) showLetter(l deadletter.Letter) error {
 	field("Value", d.Value.String())
 	_, err := fmt.Fprintln(a.stdout, b.String())
 	return err
+}
+
+func (a *app) printCauses(tallies []*deadletter.Tally) error {
+	if a.json {
+		return jsonLines(a.stdout, tallies)
+	}
+	table := [][]string{{"LETTERS", "PENDING", "FIRST", "LAST", "GROUP", "TYPE", "ERROR"}}
+	for _, t := range tallies {
+		table = append(table, []string{
+			strconv.Itoa(t.Letters), strconv.Itoa(t.Pending), clock(t.First), clock(t.Last),
+			display.Shorten(t.Group, 60), display.Shorten(t.ErrorType, 80), display.Shorten(t.Error, 160),
+		})
+	}
+	if len(tallies) == 0 {
+		return nil
+	}
+	return display.Table(a.stdout, table)
 }

@@ -46,6 +46,25 @@ billing orders 1 3 3 0 - -
 	start(t, b, "lag --group biling").exits(1, `group "biling" has no offsets`)
 }
 
+func TestLagOfOneTopic(t *testing.T) {
+	t.Parallel()
+	b := kafkatest.New(t)
+	for _, topic := range []string{"orders", "refunds", "unread"} {
+		b.CreateTopic(topic, 1)
+	}
+	b.Produce("orders", blanks(0, 5)...)
+	b.SetCommitted("audit", "orders", 0, 1, "")
+	b.SetCommitted("billing", "orders", 0, 4, "")
+	b.SetCommitted("billing", "refunds", 0, 0, "")
+
+	const head = "GROUP TOPIC PARTITION COMMITTED END LAG OWNER HOST\n"
+	expect.Equal(t, "every group", start(t, b, "lag --topic orders").exits(0).table(), head+"audit orders 0 1 5 4 - -\nbilling orders 0 4 5 1 - -\n")
+	expect.Equal(t, "one group", start(t, b, "lag --topic refunds --group billing").exits(0).table(), head+"billing refunds 0 0 0 0 - -\n")
+	start(t, b, "lag --topic unread").exits(0, `no group has offsets or owns a partition of topic "unread"`)
+	start(t, b, "lag --topic refunds --group audit").exits(1, `group "audit" has no offsets and owns no partition of topic "refunds"; leave out --group`)
+	start(t, b, "lag --topic ordres").exits(1, `topic "ordres" does not exist; did you mean "orders"?`)
+}
+
 func TestLagWatchShowsThePace(t *testing.T) {
 	t.Parallel()
 	b := kafkatest.New(t)
@@ -150,6 +169,27 @@ func TestReset(t *testing.T) {
 	start(t, b, "offsets reset --group billing --topic ordres --to 0").exits(1, `topic "ordres" does not exist`)
 	b.Inject(kafkatest.Fault{On: kafkatest.OnCommit, Code: kafkatest.UnknownMemberID})
 	start(t, b, reset+"0 --execute").exits(1, "is running")
+}
+
+func TestResetByANumberOfOffsets(t *testing.T) {
+	t.Parallel()
+	b := kafkatest.New(t)
+	b.CreateTopic("orders", 3)
+	b.Produce("orders", slices.Concat(blanks(0, 10), blanks(1, 3), blanks(2, 3))...)
+	b.SetCommitted("billing", "orders", 0, 6, "")
+	b.SetCommitted("billing", "orders", 1, 2, "")
+	const reset = "offsets reset --group billing --topic orders --to "
+
+	expect.Text(t, start(t, b, reset+"-3").exits(0, "leaving out partition 2", "nothing was changed").table(),
+		"billing orders 0 6 3 repeats 3 -\n", "billing orders 1 2 0 repeats 2 -1 is before the earliest\n")
+	expect.Text(t, start(t, b, reset+"+2 --execute").exits(0, "in 2 partitions").table(),
+		"billing orders 0 6 8 skips 2 -\n", "billing orders 1 2 3 skips 1 4 is past the end\n")
+	start(t, b, reset+"-1 --partition 0 --execute").exits(0, "in 1 partition")
+	for p, want := range []int64{7, 3, -1} {
+		expect.Equal(t, "the commit", b.Committed("billing", "orders", int32(p)).Offset, want)
+	}
+	start(t, b, reset+"+1 --partition 2 --execute").exits(1, "no commit to count from in partition 2", "give --to an offset")
+	start(t, b, "offsets reset --group biling --topic orders --to +1 --execute").exits(1, "partitions 0, 1, 2", `did you mean "billing"?`)
 }
 
 func TestResetWarnsOfAGroupThatDoesNotExist(t *testing.T) {

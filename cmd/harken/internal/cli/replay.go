@@ -22,10 +22,13 @@ const (
 	batchBytes   = 4 << 20
 )
 
+// terminalRows is how many letters a replay lists on a terminal.
+const terminalRows = 20
+
 type replayOptions struct {
 	selection
-	asGroup, journal string
-	execute          bool
+	asGroup string
+	execute bool
 }
 
 func (a *app) replayCommand() *cobra.Command {
@@ -46,9 +49,9 @@ interruption just run it again.`,
 	o.addFlags(cmd)
 	cmd.Flags().BoolVar(&o.execute, "execute", false, "send the letters")
 	cmd.Flags().StringVar(&o.asGroup, "as-group", "", "the `group` to mark letters for if they name none")
-	cmd.Flags().StringVar(&o.journal, "journal", "harken-replay", "`prefix` of the groups that record progress; a new one replays letters again")
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
 		r := replay{app: a, replayOptions: o, cluster: c, list: letterList{app: a}, partitions: map[string]int{}, reported: time.Now()}
+		r.brief = isTerminal(a.stdout) && !a.json
 		return r.run(ctx)
 	}, "topic")
 }
@@ -59,9 +62,10 @@ type replay struct {
 	replayOptions
 	cluster   *cluster.Cluster
 	list      letterList
+	brief     bool               // only terminalRows letters are listed
 	committer *cluster.Committer // nil without --execute
 
-	history         deadletter.History
+	history         *deadletter.History
 	group, metadata string         // under which progress is committed
 	partitions      map[string]int // of each source topic met
 	batch           []deadletter.Letter
@@ -71,20 +75,27 @@ type replay struct {
 
 	seen                    census
 	sent, already, unusable int
+	offsets, offsetsRead    int64 // in all spans, and in those before span
 	reported                time.Time
 }
 
 func (r *replay) run(ctx context.Context) (err error) {
-	// The id comes first: if the topic is replaced later, no progress is recorded for the new one.
-	if r.history.TopicID, err = r.cluster.TopicID(ctx, r.topic); err != nil {
+	// The history, with the topic's id, comes first: if the topic is replaced later, no
+	// progress is recorded for the new one.
+	if r.history, err = r.selection.history(ctx, r.cluster); err != nil {
 		return err
 	}
 	spans, err := r.spans(ctx, r.cluster)
 	if err != nil {
 		return err
 	}
-	if err := r.openJournal(ctx); err != nil {
+	covered := r.filter
+	covered.OnlyWithGroup = r.asGroup == ""
+	if r.group, r.metadata, err = (deadletter.Journal{Name: r.journal, Topic: r.topic}).Entry(covered, r.history.TopicID); err != nil {
 		return err
+	}
+	for _, s := range spans {
+		r.offsets += s.End - s.First
 	}
 	if r.execute {
 		if r.committer, err = r.cluster.Committer(ctx, r.group); err != nil {
@@ -95,6 +106,7 @@ func (r *replay) run(ctx context.Context) (err error) {
 	r.note("warning: consumers of the source topic that are not Harken containers will see replayed records again")
 	for i := 0; err == nil && i < len(spans); i++ {
 		err = r.partition(ctx, spans[i])
+		r.offsetsRead += spans[i].End - spans[i].First
 	}
 	err = errors.Join(err, r.list.flush())
 
@@ -115,36 +127,6 @@ func (r *replay) run(ctx context.Context) (err error) {
 		return fmt.Errorf("%s cannot be replayed, for the reasons above", count(r.unusable, "dead letter"))
 	}
 	return err
-}
-
-// openJournal learns what earlier replays sent, and where this one's progress goes.
-func (r *replay) openJournal(ctx context.Context) (err error) {
-	covered := r.filter
-	covered.OnlyWithGroup = r.asGroup == ""
-	journal := deadletter.Journal{Name: r.journal, Topic: r.topic}
-	if r.group, r.metadata, err = journal.Entry(covered, r.history.TopicID); err != nil {
-		return err
-	}
-
-	groups, err := r.cluster.Groups(ctx)
-	if err != nil {
-		return err
-	}
-	for _, group := range groups {
-		if !journal.Holds(group) {
-			continue
-		}
-		offsets, err := r.cluster.Committed(ctx, group)
-		if err != nil {
-			return err
-		}
-		for _, o := range offsets {
-			if err := r.history.Add(o); err != nil {
-				return fmt.Errorf("group %q records a replay, but %w; delete that group, or start afresh with another --journal", group, err)
-			}
-		}
-	}
-	return nil
 }
 
 func (r *replay) partition(ctx context.Context, s cluster.Span) error {
@@ -273,9 +255,16 @@ func (r *replay) await() ([]deadletter.Letter, error) {
 
 // report counts and lists letters that have been sent.
 func (r *replay) report(sent []deadletter.Letter) error {
-	r.sent += len(sent)
 	for _, l := range sent {
-		if err := r.list.add(l); err != nil {
+		var err error
+		switch r.sent++; {
+		case r.sent <= terminalRows || !r.brief:
+			err = r.list.add(l)
+		case r.sent == terminalRows+1:
+			err = r.list.flush()
+			r.note("listing only the first %d; 'harken dlt list', or a pipe, shows all", terminalRows)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -291,8 +280,12 @@ func (r *replay) commit(ctx context.Context, l deadletter.Letter, next int64) er
 }
 
 func (r *replay) showProgress(offset int64) {
-	if r.execute && time.Since(r.reported) >= time.Second {
+	if (r.execute || r.brief) && time.Since(r.reported) >= time.Second {
 		r.reported = time.Now()
-		r.note("replayed %d so far; partition %d is at offset %d of %d", r.sent, r.span.Partition, offset, r.span.End)
+		verb, read := "found", r.offsetsRead+offset-r.span.First
+		if r.execute {
+			verb = "replayed"
+		}
+		r.progress("%s %d so far; read %d of %d offsets (%d%%)", verb, r.sent, read, r.offsets, 100*read/r.offsets)
 	}
 }

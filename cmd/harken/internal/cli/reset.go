@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,193 +14,122 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/driver"
-	"github.com/harken/harken/listener"
+	"github.com/harken/harken/cmd/harken/internal/reset"
 )
 
 type resetOptions struct {
-	group, topic string
-	partition    *int32
-	to           target
-	execute      bool
+	reset.Request
+	execute bool
 }
 
-// A target is an offset, or else a moment as Cluster.OffsetsAt takes it.
-type target struct {
-	offset *int64
-	at     int64
-}
-
-func (t *target) parse(s string) error {
+func parseTarget(s string, now time.Time) (reset.Target, error) {
 	switch strings.ToLower(s) {
 	case "earliest":
-		*t = target{at: driver.Earliest}
-		return nil
+		return reset.Earliest(), nil
 	case "latest":
-		*t = target{at: driver.Latest}
-		return nil
+		return reset.Latest(), nil
 	}
-	if n, err := strconv.ParseUint(s, 10, 63); err == nil {
-		*t = target{offset: new(int64(n))}
-		return nil
+	if n, err := strconv.ParseInt(s, 10, 64); err == nil {
+		if s[0] == '+' || s[0] == '-' {
+			return reset.By(n), nil
+		}
+		return reset.ToOffset(n), nil
 	}
-	at, err := parseTime(s, time.Now())
+	at, err := parseTime(s, now)
 	if err != nil {
-		return errors.New("want earliest, latest, an offset, " + timeForms)
+		return reset.Target{}, errors.New("want earliest, latest, an offset, +N or -N offsets from the commit, " + timeForms)
 	}
-	*t = target{at: at.UnixMilli()}
-	return nil
-}
-
-// A move is one line of a reset's plan.
-type move struct {
-	Group     string `json:"group"`
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	From      *int64 `json:"from"`
-	To        int64  `json:"to"`
-	Note      string `json:"note,omitempty"`
+	return reset.ToTime(at), nil
 }
 
 func (a *app) resetCommand() *cobra.Command {
 	var o resetOptions
 	cmd := &cobra.Command{
-		Use:   "reset --group GROUP --topic TOPIC --to earliest|latest|OFFSET|TIME",
+		Use:   "reset --group GROUP --topic TOPIC --to earliest|latest|OFFSET|+N|-N|TIME",
 		Short: "Move a stopped group's offsets",
 		Long: `Show the plan for moving a group's offsets in a topic, and with --execute carry
 it out. The group must have no members. Offsets kept in Postgres do not move.
 
++N and -N count offsets from each partition's commit.
 TIME is ` + timeForms + ".",
 		Example: `  harken offsets reset --brokers localhost:9092 --group billing --topic orders --to 2h
+  harken offsets reset --brokers localhost:9092 --group billing --topic orders --partition 3 --to +1
   harken offsets reset --config client.properties --group billing --topic orders --partition 3 --to 1042 --execute`,
 	}
-	cmd.Flags().StringVar(&o.group, "group", "", "the group to move (required)")
-	cmd.Flags().StringVar(&o.topic, "topic", "", "the topic to move it in (required)")
-	cmd.Flags().Var(parsed{"position", o.to.parse}, "to", "earliest, latest, an offset or a time (required)")
-	cmd.Flags().Var(numberFlag(&o.partition), "partition", "only this partition")
+	cmd.Flags().StringVar(&o.Group, "group", "", "the group to move (required)")
+	cmd.Flags().StringVar(&o.Topic, "topic", "", "the topic to move it in (required)")
+	cmd.Flags().Var(parsed{"position", func(s string) (err error) {
+		o.To, err = parseTarget(s, time.Now())
+		return err
+	}}, "to", "earliest, latest, an offset, +N, -N or a time (required)")
+	cmd.Flags().Var(numberFlag(&o.Partition), "partition", "only this partition")
 	cmd.Flags().BoolVar(&o.execute, "execute", false, "carry out the plan")
 	suggest(cmd, "to", "earliest", "latest")
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error { return a.reset(ctx, c, o) }, "group", "topic", "to")
 }
 
 func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) error {
-	plan, err := planReset(ctx, c, o)
+	plan, err := reset.NewPlan(ctx, c, o.Request)
 	if err != nil {
 		return err
 	}
-	if err := a.printPlan(plan); err != nil {
+	if len(plan.Moves) == 0 {
+		known, _ := c.Groups(ctx) // only for the advice
+		advice := cmp.Or(didYouMean(o.Group, known), "; give --to an offset, a time, earliest or latest")
+		return fmt.Errorf("group %q has no commit to count from in %s of topic %q%s", o.Group, partitionList(plan.Uncommitted), o.Topic, advice)
+	}
+	if err := a.printMoves(plan.Moves); err != nil {
 		return err
 	}
-	members, err := c.Members(ctx, o.group)
+	if len(plan.Uncommitted) > 0 {
+		a.note("leaving out %s, where the group has no commit to count from", partitionList(plan.Uncommitted))
+	}
+	members, err := c.Members(ctx, o.Group)
 	if err != nil {
 		return err
 	}
 	if len(members) > 0 {
 		return fmt.Errorf("group %q is running, with %s such as %s on %s; stop its consumers first",
-			o.group, count(len(members), "member"), members[0].ID, members[0].Host)
+			o.Group, count(len(members), "member"), members[0].ID, members[0].Host)
 	}
 	// The list only feeds a warning, so a failure to get it does not stop the reset.
-	if groups, err := c.Groups(ctx); err == nil && !slices.Contains(groups, o.group) {
-		a.note("warning: there is no group %q, so this reset makes one%s", o.group, didYouMean(o.group, groups))
+	if groups, err := c.Groups(ctx); err == nil && !slices.Contains(groups, o.Group) {
+		a.note("warning: there is no group %q, so this reset makes one%s", o.Group, didYouMean(o.Group, groups))
 	}
 	if !o.execute {
 		a.note("nothing was changed; add --execute to carry out this plan")
 		return nil
 	}
-	// The new commits have no metadata: finished marks must not outlive a reset.
-	offsets := make([]driver.Offset, len(plan))
-	for i, m := range plan {
-		offsets[i] = driver.Offset{TopicPartition: listener.TopicPartition{Topic: m.Topic, Partition: m.Partition}, Offset: m.To}
-	}
-	if err := ctx.Err(); err != nil {
+	if err := plan.Execute(ctx, c); err != nil {
 		return err
 	}
-	// Once the request is out, the operator needs to hear its answer.
-	if err := c.Commit(context.WithoutCancel(ctx), o.group, offsets...); err != nil {
-		return err
-	}
-	a.note("moved group %q in %s", o.group, count(len(plan), "partition"))
+	a.note("moved group %q in %s", o.Group, count(len(plan.Moves), "partition"))
 	return nil
 }
 
-func planReset(ctx context.Context, c *cluster.Cluster, o resetOptions) ([]move, error) {
-	ps, err := choosePartitions(ctx, c, o.topic, o.partition)
-	if err != nil {
-		return nil, err
-	}
-	var found map[listener.TopicPartition]int64
-	if o.to.offset == nil {
-		if found, err = c.OffsetsAt(ctx, o.to.at, ps); err != nil {
-			return nil, err
-		}
-	}
-	spans, err := c.Spans(ctx, ps)
-	if err != nil {
-		return nil, err
-	}
-	committed, err := c.Committed(ctx, o.group)
-	if err != nil {
-		return nil, err
-	}
-	plan := make([]move, len(spans))
-	for i, s := range spans {
-		want := found[s.TopicPartition]
-		if o.to.offset != nil {
-			want = *o.to.offset
-		}
-		plan[i] = move{Group: o.group, Topic: s.Topic, Partition: s.Partition}
-		plan[i].To, plan[i].Note = within(s, want)
-		if from, ok := committed[s.TopicPartition]; ok {
-			plan[i].From = &from.Offset
-		}
-	}
-	return plan, nil
-}
-
-// within returns the offset of s nearest to want, and why it is not want.
-func within(s cluster.Span, want int64) (offset int64, note string) {
+// partitionList names a few partitions, and counts more.
+func partitionList(ps []int32) string {
+	const mostNamed = 10
 	switch {
-	case want == driver.None:
-		return s.End, "no record is that late, so the end"
-	case want > s.End:
-		return s.End, fmt.Sprintf("%d is past the end", want)
-	case want < s.First:
-		return s.First, fmt.Sprintf("%d is before the earliest", want)
+	case len(ps) == 1:
+		return "partition " + number(&ps[0])
+	case len(ps) > mostNamed:
+		return count(len(ps), "partition")
 	}
-	return want, ""
+	names := make([]string, len(ps))
+	for i := range ps {
+		names[i] = number(&ps[i])
+	}
+	return "partitions " + strings.Join(names, ", ")
 }
 
-// choosePartitions returns the partitions of topic, or just the one asked for.
-func choosePartitions(ctx context.Context, c *cluster.Cluster, topic string, only *int32) ([]listener.TopicPartition, error) {
-	ps, err := c.Partitions(ctx, topic)
-	switch {
-	case err != nil || only == nil:
-		return ps, err
-	case int(*only) >= len(ps):
-		return nil, fmt.Errorf("topic %q has no partition %d; its last is %d", topic, *only, len(ps)-1)
-	}
-	return ps[*only : *only+1], nil
-}
-
-func (a *app) printPlan(plan []move) error {
+func (a *app) printMoves(moves []reset.Move) error {
 	if a.json {
-		return jsonLines(a.stdout, plan)
+		return jsonLines(a.stdout, moves)
 	}
 	table := [][]string{{"GROUP", "TOPIC", "PARTITION", "FROM", "TO", "EFFECT", "NOTE"}}
-	for _, m := range plan {
-		table = append(table, []string{m.Group, m.Topic, number(&m.Partition), number(m.From), number(&m.To), m.effect(), m.Note})
+	for _, m := range moves {
+		table = append(table, []string{m.Group, m.Topic, number(&m.Partition), number(m.From), number(&m.To), m.Effect(), m.Note})
 	}
 	return display.Table(a.stdout, table)
-}
-
-func (m move) effect() string {
-	switch {
-	case m.From == nil:
-		return "first commit"
-	case m.To < *m.From:
-		return fmt.Sprintf("repeats %d", *m.From-m.To)
-	case m.To > *m.From:
-		return fmt.Sprintf("skips %d", m.To-*m.From)
-	}
-	return "stays"
 }

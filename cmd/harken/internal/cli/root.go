@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -55,6 +56,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 type app struct {
 	stdout, stderr io.Writer
 	started        bool // the command line was understood
+	inProgress     bool // the terminal's last line is a progress line
 
 	brokers []string
 	config  string
@@ -64,11 +66,12 @@ type app struct {
 
 func (a *app) root() *cobra.Command {
 	root := parent("harken", "See what Kafka consumers are doing, and put it right",
-		a.lagCommand(),
+		a.lagCommand(), a.statusCommand(), a.tailCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.skipCommand(), a.setCommand(),
 		parent("offsets", "Watch and reset committed offsets", a.watchCommand(), a.resetCommand()),
 		parent("dlt", "Read and replay dead letters", a.listCommand(), a.showCommand(), a.replayCommand()),
 	)
-	root.Long = root.Short + ".\n\nIt works with any consumer group. Without --execute, it changes nothing."
+	root.Long = root.Short + ".\n\nIt works with any consumer group, but status, pause, resume, skip and set need\ncontainers that have a ControlTopic. Without --execute, it changes nothing."
 	root.Example = `  harken lag --brokers localhost:9092
   harken dlt list --config client.properties --topic orders-dlt`
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -136,7 +139,7 @@ func (a *app) checkFlags(cmd *cobra.Command, required []string) error {
 		}
 	}
 	// An unset shell variable must not widen a replay to every letter.
-	for _, name := range []string{"topic", "group", "error", "key", "as-group", "journal"} {
+	for _, name := range []string{"topic", "group", "error", "key", "as-group", "journal", "control-topic"} {
 		if f := cmd.Flags().Lookup(name); f != nil && f.Changed && f.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
@@ -187,5 +190,33 @@ func (a *app) connect(cmd *cobra.Command) (*cluster.Cluster, error) {
 
 // note tells the operator something that is not a result.
 func (a *app) note(format string, args ...any) {
+	a.clearProgress()
 	fmt.Fprintln(a.stderr, "harken:", display.Text(fmt.Sprintf(format, args...)))
+}
+
+// progress is note for a line that the next replaces, if stderr is a terminal.
+func (a *app) progress(format string, args ...any) {
+	if !isTerminal(a.stderr) {
+		a.note(format, args...)
+		return
+	}
+	a.clearProgress()
+	fmt.Fprint(a.stderr, "harken: ", display.Text(fmt.Sprintf(format, args...)))
+	a.inProgress = true
+}
+
+func (a *app) clearProgress() {
+	if a.inProgress {
+		fmt.Fprint(a.stderr, "\r\x1b[K")
+		a.inProgress = false
+	}
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(interface{ Stat() (fs.FileInfo, error) })
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&fs.ModeCharDevice != 0
 }

@@ -28,7 +28,7 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 		"dlt list --since 1h --until 2h":               "earlier than --until",
 		"dlt list --since 01/02/2026":                  "a date in UTC",
 		"offsets reset --group g --topic t":            "--to is required",
-		"offsets reset --to -5":                        "want earliest, latest",
+		"offsets reset --to -5m":                       "want earliest, latest",
 		"offsets reset --to 2026-03-01T14:30:00":       "with its zone",
 		"dlt list --error " + strings.Repeat("x", 256): "up to 255 bytes",
 	} {

@@ -3,11 +3,13 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/spelling"
 	"github.com/harken/harken/listener"
 )
 
@@ -36,6 +38,9 @@ func (c *Cluster) Topics(ctx context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(counts)), err
 }
 
+// ErrMissing is in the error for a topic that does not exist.
+var ErrMissing = errors.New("does not exist")
+
 // Partitions returns the partitions of a topic, in order. It fails if there is
 // no such topic.
 func (c *Cluster) Partitions(ctx context.Context, topic string) ([]listener.TopicPartition, error) {
@@ -45,12 +50,31 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]listener.Topi
 	}
 	ps := make([]listener.TopicPartition, described[topic].Partitions)
 	if len(ps) == 0 {
-		return nil, fmt.Errorf("topic %q does not exist", topic)
+		return nil, fmt.Errorf("topic %q %w", topic, ErrMissing)
 	}
 	for i := range ps {
 		ps[i] = listener.TopicPartition{Topic: topic, Partition: int32(i)}
 	}
 	return ps, nil
+}
+
+// ChoosePartitions returns the partitions of a topic that an operator has named,
+// or just the one asked for.
+func (c *Cluster) ChoosePartitions(ctx context.Context, topic string, only *int32) ([]listener.TopicPartition, error) {
+	ps, err := c.Partitions(ctx, topic)
+	switch {
+	case errors.Is(err, ErrMissing):
+		existing, _ := c.Topics(ctx) // only for the advice
+		if near := spelling.Nearest(topic, existing); near != "" && near != topic {
+			err = fmt.Errorf("%w; did you mean %q?", err, near)
+		}
+		return nil, err
+	case err != nil || only == nil:
+		return ps, err
+	case int(*only) >= len(ps):
+		return nil, fmt.Errorf("topic %q has no partition %d; its last is %d", topic, *only, len(ps)-1)
+	}
+	return ps[*only : *only+1], nil
 }
 
 // TopicID returns a topic's id. It is zero if there is no such topic, or if the

@@ -83,6 +83,12 @@ func (h *History) Add(o driver.Offset) error {
 	return nil
 }
 
+// Empty reports whether there has been no replay.
+func (h *History) Empty() bool { return len(h.passes) == 0 }
+
+// Replayed reports whether an earlier replay has sent l. None sends a letter that has no source.
+func (h *History) Replayed(l Letter) bool { return l.Origin.Topic != "" && h.Covers(l) }
+
 // Covers reports whether an earlier replay has dealt with l.
 func (h *History) Covers(l Letter) bool {
 	for _, p := range h.passes[l.Partition] {

@@ -1,0 +1,86 @@
+package deadletter
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// MaxCauses is the most causes that are told apart. Letters with further ones count as [OtherCauses].
+	MaxCauses = 1_000
+	// OtherCauses is the Error of the letters past MaxCauses.
+	OtherCauses = "(other causes)"
+	causeBytes  = 300
+)
+
+// A Cause is what the letters that failed in the same way have in common.
+type Cause struct {
+	Group     string `json:"group,omitzero"`
+	ErrorType string `json:"error_type,omitzero"`
+	// Error is the first line of the error, with * for what tends to differ from record to record.
+	Error string `json:"error"`
+}
+
+// A Tally counts the letters of one cause.
+type Tally struct {
+	Cause
+	Letters int       `json:"letters"`
+	Pending int       `json:"pending"` // those that have not been replayed
+	First   time.Time `json:"first,omitzero"`
+	Last    time.Time `json:"last,omitzero"`
+}
+
+// particulars are quoted texts, and words with a digit, such as ids and addresses.
+var particulars = regexp.MustCompile(`"[^"]*"|[\w.-]*\d[\w.-]*`)
+
+// statusCode matches numbers that may be HTTP's, which tell causes apart.
+var statusCode = regexp.MustCompile(`(?i)\b(?:status|code|http)\W{1,2}[1-5]\d\d\b`)
+
+func causeOf(l Letter) Cause {
+	line, _, _ := strings.Cut(l.Exception.Message, "\n")
+	line = strings.ToValidUTF8(line[:min(len(line), causeBytes)], "")
+	var text strings.Builder
+	from := 0
+	for _, kept := range statusCode.FindAllStringIndex(line, -1) {
+		text.WriteString(particulars.ReplaceAllString(line[from:kept[0]], "*") + line[kept[0]:kept[1]])
+		from = kept[1]
+	}
+	return Cause{l.Group, l.Exception.Type(), text.String() + particulars.ReplaceAllString(line[from:], "*")}
+}
+
+// Causes counts letters by their cause. The zero value has counted none.
+type Causes struct{ tallies map[Cause]*Tally }
+
+// Add counts a letter.
+func (cs *Causes) Add(l Letter, replayed bool) {
+	cause := causeOf(l)
+	if cs.tallies[cause] == nil && len(cs.tallies) >= MaxCauses {
+		cause = Cause{Error: OtherCauses}
+	}
+	t, at := cs.tallies[cause], l.Timestamp.UTC()
+	if t == nil {
+		if t = (&Tally{Cause: cause, First: at, Last: at}); cs.tallies == nil {
+			cs.tallies = map[Cause]*Tally{}
+		}
+		cs.tallies[cause] = t
+	}
+	if t.Letters++; !replayed {
+		t.Pending++
+	}
+	if at.Before(t.First) {
+		t.First = at
+	} else if at.After(t.Last) {
+		t.Last = at
+	}
+}
+
+// Tallies returns the counts, the largest first.
+func (cs *Causes) Tallies() []*Tally {
+	return slices.SortedFunc(maps.Values(cs.tallies), func(a, b *Tally) int {
+		return cmp.Or(b.Letters-a.Letters, cmp.Compare(a.Error, b.Error), cmp.Compare(a.Group, b.Group), cmp.Compare(a.ErrorType, b.ErrorType))
+	})
+}
