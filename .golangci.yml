@@ -67,12 +67,13 @@ linters:
             - errors
             - fmt
             - hash/
+            - iter
             - maps
             - math
             - slices
             - strconv
             - strings
-            - sync/atomic # for a run; see schedule/run.go
+            - sync/atomic # for a run and a skip; see schedule/run.go and skip.go
             - time
             - github.com/cenkalti/backoff/v4
             - github.com/harken/harken/ackmode
@@ -80,6 +81,7 @@ linters:
             - github.com/harken/harken/internal/driver$
             - github.com/harken/harken/internal/delivery
             - github.com/harken/harken/internal/failure$
+            - github.com/harken/harken/internal/pace
             - github.com/harken/harken/internal/engine/
         parts:
           files: ["**/internal/engine/{schedule,commit,fetch}/*.go", "!$test"]
@@ -113,7 +115,7 @@ linters:
         core:
           files:
             - "**/{container,producer,properties}/*.go"
-            - "**/internal/{call,delivery,logging,member,spelling,telemetry}/*.go"
+            - "**/internal/{call,control,delivery,logging,member,pace,spelling,telemetry}/*.go"
             - "**/internal/failure/**"
             - "**/internal/driver/*.go"
             - "**/internal/driver/{builtin,credentials,props,rdkafka,sending,shared}/*.go"
