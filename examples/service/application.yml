@@ -8,7 +8,7 @@ harken:
     orders:
       workers: 16
       ordering: by-key
-      create-topics: true # the retry topics and orders-dlt
+      create-topics: true # the retry topics, orders-dlt and billing-control
 
 ---
 # SPRING_PROFILES_ACTIVE=prod

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -27,12 +28,23 @@ func configs() (prices, orders container.Config) {
 		Group:   "billing",
 		Topics:  []string{"orders"},
 		Handler: listener.JSON(b.charge),
+
+		RateLimit:    200,               // what the bank allows each process
+		ControlTopic: "billing-control", // for harken status, pause, skip and set
 		ErrorHandler: errorhandler.Policy{
+			Outage:      unreachable,
+			Breaker:     5,
 			RetryTopics: errorhandler.RetryTopics{Delays: []time.Duration{time.Second, 2 * time.Second}},
 			Recover:     errorhandler.DeadLetter{},
 		},
 	}
 	return prices, orders
+}
+
+// unreachable reports whether a call failed on the network, which is not the order's fault.
+func unreachable(err error) bool {
+	_, ok := errors.AsType[*net.OpError](err)
+	return ok
 }
 
 type price struct {
@@ -73,6 +85,11 @@ func (b *billing) charge(ctx context.Context, o order, _ *listener.Record) error
 	if !ok {
 		return fmt.Errorf("%q has no price yet", o.Item) // it may have one by the next retry
 	}
-	listener.Logger(ctx).Info("charged", "order", o.ID, "cents", cents*o.Count)
+	return debit(ctx, o, cents*o.Count)
+}
+
+// debit stands for a call to the bank.
+func debit(ctx context.Context, o order, cents int) error {
+	listener.Logger(ctx).Info("charged", "order", o.ID, "cents", cents)
 	return nil
 }

@@ -61,3 +61,33 @@ func namesQueriedIn(t *testing.T, path string) (names []string) {
 	visit(&root)
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
+
+func TestEveryAlertPointsToItsSectionOfTheRunbook(t *testing.T) {
+	t.Parallel()
+	var file struct {
+		Groups []struct {
+			Rules []struct {
+				Alert       string
+				Annotations struct{ Runbook string }
+			}
+		}
+	}
+	if err := yaml.Load([]byte(read(t, "monitoring/alerts.yml")), &file); err != nil {
+		t.Fatal(err)
+	}
+	var alerts, sections []string
+	for _, group := range file.Groups {
+		for _, rule := range group.Rules {
+			alerts = append(alerts, rule.Alert)
+			if want := "docs/runbook.md#" + strings.ToLower(rule.Alert); rule.Annotations.Runbook != want {
+				t.Errorf("the runbook of %s is %q; want %q", rule.Alert, rule.Annotations.Runbook, want)
+			}
+		}
+	}
+	for _, m := range regexp.MustCompile(`(?m)^## (Harken\w+)`).FindAllStringSubmatch(read(t, "../../docs/runbook.md"), -1) {
+		sections = append(sections, m[1])
+	}
+	if len(alerts) == 0 || !slices.Equal(alerts, sections) {
+		t.Errorf("the alerts are\n%v\nand the runbook's sections are\n%v", alerts, sections)
+	}
+}

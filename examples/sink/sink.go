@@ -25,6 +25,7 @@ type sink struct {
 func (s *sink) configure(cfg *container.Config) {
 	cfg.AckMode = ackmode.Manual
 	cfg.Handler = s
+	cfg.ErrorHandler.Breaker = 3 // after three Nacks in a row, one write for each back-off
 	cfg.Hooks.OnRevoked = func(ctx context.Context, _ []container.TopicPartition) error { return s.flush(ctx, 1) }
 	cfg.Hooks.OnLost = func(_ context.Context, lost []container.TopicPartition) { s.drop(lost) }
 }
