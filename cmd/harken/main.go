@@ -1,6 +1,6 @@
-// Harken is the operator's command for Kafka consumers. It shows lag and
-// commits, resets offsets, and lists and replays dead letters. Run "harken help"
-// for its use.
+// Harken is the operator's command for Kafka consumers. It shows lag, commits
+// and records, gives orders to running containers, resets offsets, and lists and
+// replays dead letters. Run "harken help" for its use.
 package main
 
 import (

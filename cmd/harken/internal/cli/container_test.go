@@ -22,7 +22,8 @@ import (
 
 // A service is a running container that remembers the values it has handled.
 type service struct {
-	stop func()
+	container *container.ListenerContainer
+	stop      func()
 
 	mu      sync.Mutex
 	handled []string
@@ -48,6 +49,7 @@ func serve(t *testing.T, b *kafkatest.Broker, config container.Config, check fun
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.container = c
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -58,6 +60,13 @@ func serve(t *testing.T, b *kafkatest.Broker, config container.Config, check fun
 	s.stop = func() { cancel(); running.Wait() }
 	t.Cleanup(s.stop)
 	return s
+}
+
+// values returns what s has handled so far.
+func (s *service) values() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.handled)
 }
 
 func accept(string) error { return nil }

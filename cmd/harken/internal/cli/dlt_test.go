@@ -3,6 +3,7 @@ package cli_test
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -217,7 +218,7 @@ func TestReplayShowsProgressAndStopsAtTheEndItSaw(t *testing.T) {
 	held.Wait(1)
 	b.Produce("orders-dlt", threeLetters()...)
 	held.Clear()
-	c.exits(0, "replayed 100 so far; partition 0 is at offset 100 of 150")
+	c.exits(0, "replayed 100 so far; read 100 of 150 offsets (66%)")
 	wantReplayed(t, b, keys...)
 }
 
@@ -319,4 +320,68 @@ func TestStoredProgressIsStillRead(t *testing.T) {
 		start(t, b, replay+"--execute").exits(0, "left out: 3")
 		wantReplayed(t, b, want...)
 	}
+}
+
+func TestALetterShowsWhetherItWasReplayed(t *testing.T) {
+	t.Parallel()
+	b := withLetters(t, threeLetters()...)
+	const list = "dlt list --topic orders-dlt "
+	expect.Equal(t, "pending at first", listed(start(t, b, list+"--pending --json").exits(0)), "abc")
+	start(t, b, replay+"--execute --key b").exits(0)
+
+	expect.Text(t, start(t, b, list).exits(0).table(), "ORIGIN REPLAYED KEY", "@41 no a ", "@41 yes b ", "@41 no c ")
+	expect.Text(t, start(t, b, list+"--json").exits(0).table(), `"card declined","replayed":false}`, `"Timeout","replayed":true}`)
+	expect.Text(t, start(t, b, "dlt show --topic orders-dlt --key b").exits(0).table(), "Replayed: yes\n")
+	expect.Equal(t, "pending", listed(start(t, b, list+"--pending --json").exits(0, "2 dead letters")), "ac")
+	expect.Equal(t, "pending in another journal", listed(start(t, b, list+"--pending --json --journal again").exits(0)), "abc")
+}
+
+func TestAListDoesWithoutProgressThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	b := withLetters(t, threeLetters()...)
+	b.SetCommitted(unfiltered, "orders-dlt", 0, 1, `harken:replay:1:{"newer":true}`)
+	c := start(t, b, "dlt list --topic orders-dlt --json").exits(0, "cannot tell which letters have been replayed")
+	if listed(c) != "abc" || strings.Contains(c.table(), "replayed") {
+		t.Errorf("got:\n%s", c.table())
+	}
+	start(t, b, "dlt list --topic orders-dlt --pending").exits(1, "another --journal").prints("")
+}
+
+func TestSummaryCountsLettersByCause(t *testing.T) {
+	t.Parallel()
+	letters := []kafkatest.Record{
+		letter("kafka_dlt-", "billing", "a", "card declined"),
+		letter("kafka_dlt-", "billing", "b", "order 17 timed out"),
+		letter("kafka_dlt-", "billing", "c", "order 18 timed out"),
+	}
+	for i := range letters {
+		letters[i].Timestamp = time.Date(2024, 3, 1+i, 0, 0, 0, 0, time.UTC)
+	}
+	b := withLetters(t, letters...)
+	start(t, b, replay+"--execute --key b").exits(0)
+	const summary = "dlt list --topic orders-dlt --summary "
+	start(t, b, summary).exits(0, "3 dead letters").prints(`LETTERS PENDING FIRST LAST GROUP TYPE ERROR
+2 1 2024-03-02T00:00:00.000Z 2024-03-03T00:00:00.000Z billing java.io.IOException order * timed out
+1 1 2024-03-01T00:00:00.000Z 2024-03-01T00:00:00.000Z billing java.io.IOException card declined
+`)
+	start(t, b, summary+"--pending --error timed --json").exits(0, "1 dead letter").prints(`{"group":"billing","error_type":"java.io.IOException",` +
+		`"error":"order * timed out","letters":1,"pending":1,"first":"2024-03-03T00:00:00Z","last":"2024-03-03T00:00:00Z"}` + "\n")
+	start(t, b, summary+"--group audit").exits(0, "0 dead letters").prints("")
+}
+
+func TestALongReplayOnATerminalShowsProgressAndATotal(t *testing.T) {
+	t.Parallel()
+	letters, keys := manyLetters(150)
+	b := withLetters(t, letters...)
+	onTerminal := func(o *output) io.Writer { return terminal{o} }
+	rows := func(c *command) int { return strings.Count(c.table(), "orders") }
+	expect.Equal(t, "rows in a pipe", rows(start(t, b, replay).exits(0)), 150)
+	expect.Equal(t, "rows of JSON", len(objects[struct{}](startOn(t, b, onTerminal, replay+"--json").exits(0))), 150)
+	expect.Equal(t, "rows of a plan", rows(startOn(t, b, onTerminal, replay).exits(0, "only the first 20", "to replay 150 dead letters")), 20)
+
+	b.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Delay: time.Second, Times: 1})
+	c := startOn(t, b, onTerminal, replay+"--execute").exits(0,
+		"replayed 100 so far; read 100 of 150 offsets (66%)\r\x1b[K", "\r\x1b[Kharken: replayed 150 dead letters\n")
+	expect.Equal(t, "rows", rows(c), 20)
+	wantReplayed(t, b, keys...)
 }

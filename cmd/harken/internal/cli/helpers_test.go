@@ -3,27 +3,44 @@ package cli_test
 import (
 	"context"
 	"encoding/json"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 	"time"
-
-	"go.uber.org/goleak"
 
 	"github.com/harken/harken/cmd/harken/internal/cli"
 	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// instead, if it is not nil, is what this process does in place of the tests.
+var instead func() int
+
+func TestMain(m *testing.M) {
+	if instead != nil {
+		os.Exit(instead())
+	}
+	testbed.Main(m, 8)
+}
 
 // An output can be read while the command writes to it.
 type output struct {
 	mu sync.Mutex
 	b  strings.Builder
+}
+
+// A terminal is an output that passes for one.
+type terminal struct{ *output }
+
+func (terminal) Stat() (fs.FileInfo, error) {
+	return fstest.MapFS{"tty": {Mode: fs.ModeDevice | fs.ModeCharDevice}}.Stat("tty")
 }
 
 func (o *output) Write(p []byte) (int, error) {
@@ -50,6 +67,11 @@ type command struct {
 // start runs harken with the words of line, followed by more. If b is not nil,
 // it is the cluster.
 func start(t *testing.T, b *kafkatest.Broker, line string, more ...string) *command {
+	return startOn(t, b, func(o *output) io.Writer { return o }, line, more...)
+}
+
+// startOn is start for a command that writes to what device makes of its outputs.
+func startOn(t *testing.T, b *kafkatest.Broker, device func(*output) io.Writer, line string, more ...string) *command {
 	args := append(strings.Fields(line), more...)
 	if b != nil {
 		args = slices.Concat([]string{"--brokers", strings.Join(b.Addrs(), ","), "--timeout", "1m"}, args)
@@ -58,7 +80,7 @@ func start(t *testing.T, b *kafkatest.Broker, line string, more ...string) *comm
 	c := &command{t: t, interrupt: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
-		c.status = cli.Run(ctx, args, &c.stdout, &c.stderr)
+		c.status = cli.Run(ctx, args, device(&c.stdout), device(&c.stderr))
 	}()
 	t.Cleanup(func() { <-c.done })
 	return c
@@ -87,6 +109,21 @@ func (c *command) table() string {
 		lines = append(lines, strings.Join(strings.Fields(line), " ")+"\n")
 	}
 	return strings.Join(lines, "")
+}
+
+// prints checks the whole of the command's table.
+func (c *command) prints(want string) {
+	c.t.Helper()
+	expect.Equal(c.t, "the output", c.table(), want)
+}
+
+// doesNotTell checks that the command's notes lack a text.
+func (c *command) doesNotTell(text string) *command {
+	c.t.Helper()
+	if strings.Contains(c.stderr.String(), text) {
+		c.t.Errorf("%q is in:\n%s", text, &c.stderr)
+	}
+	return c
 }
 
 // objects decodes the lines that the command has printed so far.

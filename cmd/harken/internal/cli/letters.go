@@ -128,13 +128,13 @@ func (a *app) showLetter(l deadletter.Letter, history *deadletter.History) error
 	}
 	field("Letter", fmt.Sprintf("%s[%d]@%d", d.Topic, d.Partition, d.Offset))
 	ifKnown("Time", clock(d.Time))
+	ifKnown("Replayed", yesOrNo(d.Replayed))
 	ifKnown("Group", d.Group)
 	ifKnown("Origin", d.origin())
 	ifKnown("Origin time", clock(d.OriginTime))
 	if d.Attempts > 0 {
 		field("Attempts", strconv.Itoa(d.Attempts))
 	}
-	ifKnown("Replayed", yesOrNo(d.Replayed))
 	ifKnown("Error type", d.ErrorType)
 	ifKnown("Error", d.Error)
 	ifKnown("Stack", d.Stack)

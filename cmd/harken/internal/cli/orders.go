@@ -9,11 +9,13 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/display"
+	"github.com/harken/harken/cmd/harken/internal/lag"
 	"github.com/harken/harken/cmd/harken/internal/oncall"
 	"github.com/harken/harken/internal/control"
 )
@@ -43,28 +45,36 @@ func (a *app) openControl(ctx context.Context, c *cluster.Cluster, o controlOpti
 	return t, nil
 }
 
-// A planner returns the change that a command line asks for, given the orders in force.
-type planner func(context.Context, *cluster.Cluster, []control.Order) (oncall.Change, error)
+// A planner returns the change that a command line asks for, given what the control topic holds.
+type planner func(context.Context, *cluster.Cluster, *oncall.Topic) (oncall.Change, error)
 
 // orderCommand makes cmd show the change that plan returns and, with --execute, write it
 // and wait for the answer.
 func (a *app) orderCommand(cmd *cobra.Command, plan planner, required ...string) *cobra.Command {
 	var o controlOptions
 	o.addFlags(cmd)
-	execute := cmd.Flags().Bool("execute", false, "give the order, and wait up to --timeout for the answer")
+	execute := cmd.Flags().Bool("execute", false, "give the order, and wait for the answer")
+	var wait *time.Duration
+	cmd.Flags().Var(parsed{"duration", func(s string) error {
+		d, err := time.ParseDuration(s)
+		if wait = &d; err != nil || d < 0 {
+			return errors.New("want a duration such as 90s, or 0")
+		}
+		return nil
+	}}, "wait", "how long to wait for the pods' answer (default: --timeout)")
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
 		t, err := a.openControl(ctx, c, o)
 		if err != nil {
 			return err
 		}
-		change, err := plan(ctx, c, t.Orders())
+		change, err := plan(ctx, c, t)
 		for i := 0; err == nil && i < len(change.Give); i++ {
 			change.Give[i], err = t.Complete(change.Give[i], operator())
 		}
 		switch {
 		case err != nil:
 			return err
-		case len(change.Give)+len(change.Withdraw) == 0:
+		case change.Empty():
 			a.note("nothing to do: no such order is in force")
 			return nil
 		case !*execute:
@@ -75,14 +85,33 @@ func (a *app) orderCommand(cmd *cobra.Command, plan planner, required ...string)
 		if err != nil {
 			return err
 		}
-		answer, err := t.Await(ctx, soFar, a.timeout)
+		answer, err := t.Await(ctx, soFar, *cmp.Or(wait, &a.timeout))
 		if err != nil {
-			a.note("the change is written, but its answer could not be read")
+			a.note("the change is written, but its answer was not read; see 'harken status'")
 			return err
 		}
-		defer a.explain(answer, o.group)
-		return a.printChange(o.group, change, answer.Pods)
+		defer a.explain(change, answer)
+		return a.printChange(o.group, change, &answer)
 	}, append([]string{"group"}, required...)...)
+}
+
+// warnIfUnread warns of an order about a topic in which the group has no partition. Pods
+// answer a pause of such a topic like any other.
+func (a *app) warnIfUnread(ctx context.Context, c *cluster.Cluster, group, topic string) {
+	groups, err := c.Groups(ctx)
+	if err != nil || !slices.Contains(groups, group) {
+		return
+	}
+	for _, g := range groups {
+		// A retry topic may be read by a group of its own, which has the topic's suffix.
+		if suffix, ok := strings.CutPrefix(g, group); !ok || !strings.HasSuffix(topic, suffix) {
+			continue
+		}
+		if rows, err := lag.Sample(ctx, c, lag.Selection{Group: g, Topic: topic}); err != nil || len(rows) > 0 {
+			return
+		}
+	}
+	a.note("warning: group %q has no offsets and owns no partition of topic %q", group, topic)
 }
 
 // operator names who gives an order, as far as the system knows.
@@ -100,16 +129,27 @@ type changeJSON struct {
 	Action string   `json:"action"`
 	Order  string   `json:"order"`
 	Pods   []string `json:"carried_out_by,omitempty"`
+	// Complete says whether every pod that was expected to has answered. It is nil in a plan.
+	Complete *bool `json:"complete,omitempty"`
 }
 
-func (a *app) printChange(group string, c oncall.Change, pods []string) error {
+// printChange takes a nil answer for a plan.
+func (a *app) printChange(group string, c oncall.Change, answer *oncall.Answer) error {
 	var rows []changeJSON
-	for _, o := range c.Give {
-		rows = append(rows, changeJSON{group, "give", o.String(), pods})
+	add := func(action string, orders []control.Order) {
+		for _, o := range orders {
+			row := changeJSON{Group: group, Action: action, Order: o.String()}
+			if answer != nil {
+				if row.Complete = &answer.Complete; !answer.Needless {
+					row.Pods = answer.Pods
+				}
+			}
+			rows = append(rows, row)
+		}
 	}
-	for _, o := range c.Withdraw {
-		rows = append(rows, changeJSON{group, "withdraw", o.String(), pods})
-	}
+	add("give", c.Give)
+	add("keep", c.Keep)
+	add("withdraw", c.Withdraw)
 	if a.json {
 		return jsonLines(a.stdout, rows)
 	}
@@ -120,18 +160,24 @@ func (a *app) printChange(group string, c oncall.Change, pods []string) error {
 	return display.Table(a.stdout, table)
 }
 
-func (a *app) explain(answer oncall.Answer, group string) {
-	pods := strings.Join(answer.Pods, ", ")
+func (a *app) explain(c oncall.Change, answer oncall.Answer) {
+	pods, withdrawn := strings.Join(answer.Pods, ", "), len(c.Withdraw) > 0
 	switch {
+	case withdrawn && !answer.Complete:
+		a.note("withdrawn, but there is no answer yet from %s; a pod that has died gives none", strings.Join(answer.Lingering, ", "))
+	case withdrawn && pods == "":
+		a.note("withdrawn; no running pod had carried it out")
+	case withdrawn && c.Withdraw[0].Key.Kind == control.Skip:
+		a.note("withdrawn too late: %s had skipped the record already", pods)
+	case withdrawn:
+		a.note("withdrawn in %s", pods)
 	case answer.Needless:
 		a.note("nothing was skipped: %s found the record finished already", pods)
-	case answer.Complete && pods == "":
-		a.note("withdrawn; no running pod had carried it out")
 	case answer.Complete:
 		a.note("carried out by %s", pods)
 	case pods == "":
-		a.note("nobody has carried it out yet; it stays in force, and 'harken status --group %s' shows who does", group)
+		a.note("nobody has carried it out yet; it stays in force, and 'harken status' shows who does")
 	default:
-		a.note("carried out by %s; the other pods have not answered yet, so see 'harken status --group %s'", pods, group)
+		a.note("carried out by %s; the other pods have not answered yet, so see 'harken status'", pods)
 	}
 }

@@ -33,17 +33,20 @@ func (a *app) pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pause --group GROUP",
 		Short: "Stop a group's deliveries, in every pod",
-		Long: `Stop a group's deliveries, in every pod, once the running calls have returned.
+		Long: `Stop a group's deliveries, in every pod. Calls that are running go on to their end.
 The pods stay in the group. The pause outlasts restarts, until 'harken resume'.`,
 		Example: `  harken pause --brokers localhost:9092 --group billing --execute
   harken pause --config client.properties --group billing --topic orders --partition 3`,
 	}
 	addPauseFlags(cmd, &key)
-	return a.orderCommand(cmd, func(ctx context.Context, c *cluster.Cluster, _ []control.Order) (_ oncall.Change, err error) {
+	return a.orderCommand(cmd, func(ctx context.Context, c *cluster.Cluster, t *oncall.Topic) (oncall.Change, error) {
 		if key.Topic != "" {
-			_, err = c.ChoosePartitions(ctx, key.Topic, key.Partition)
+			if _, err := c.ChoosePartitions(ctx, key.Topic, key.Partition); err != nil {
+				return oncall.Change{}, err
+			}
+			a.warnIfUnread(ctx, c, t.Group(), key.Topic)
 		}
-		return oncall.Change{Give: []control.Order{{Key: key}}}, err
+		return oncall.Change{Give: []control.Order{{Key: key}}}, nil
 	})
 }
 
@@ -58,8 +61,8 @@ What the service itself has paused stays paused, and an open breaker stays open.
   harken resume --config client.properties --group billing --topic orders`,
 	}
 	addPauseFlags(cmd, &key)
-	return a.orderCommand(cmd, func(_ context.Context, _ *cluster.Cluster, inForce []control.Order) (change oncall.Change, _ error) {
-		for _, o := range inForce {
+	return a.orderCommand(cmd, func(_ context.Context, _ *cluster.Cluster, t *oncall.Topic) (change oncall.Change, _ error) {
+		for _, o := range t.Orders() {
 			switch {
 			case o.Key.Kind != control.Pause:
 			case includes(key, o.Key):

@@ -30,6 +30,19 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 		"offsets reset --group g --topic t":            "--to is required",
 		"offsets reset --to -5m":                       "want earliest, latest",
 		"offsets reset --to 2026-03-01T14:30:00":       "with its zone",
+		"status":                                       "--group is required",
+		"status --group g --control-topic=":            "--control-topic is empty",
+		"pause --group g --topic=":                     "--topic is empty",
+		"pause --group g --partition 1":                "--partition needs --topic",
+		"resume --group g --wait -1s":                  "want a duration",
+		"skip --group g --topic t --offset 1":          "--partition is required",
+		"skip --offset -1":                             "whole number",
+		"set --group g":                                "or else --reset",
+		"set --group g --workers 2 --reset":            "or else --reset",
+		"set --group g --workers 0":                    "pause to stop all calls",
+		"set --group g --rate-limit NaN":               "out of range",
+		"tail --topic t --offset 3":                    "--offset needs --partition",
+		"tail --topic t -n -1":                         "-n takes 0 to",
 		"dlt list --error " + strings.Repeat("x", 256): "up to 255 bytes",
 	} {
 		start(t, nil, line).exits(2, want, "--help")
@@ -38,7 +51,7 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 
 func TestHelpAndCompletion(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"", "lag", "offsets watch", "offsets reset", "dlt list", "dlt show", "dlt replay"} {
+	for _, line := range []string{"", "lag", "offsets watch", "offsets reset", "dlt list", "dlt show", "dlt replay", "status", "pause", "resume", "skip", "set", "tail"} {
 		expect.Text(t, start(t, nil, line, "--help").exits(0).table(), "Examples:\nharken "+line, "--brokers", "--config", "--json")
 	}
 	expect.Text(t, start(t, nil, "completion bash").exits(0).table(), "__start_harken")
@@ -81,7 +94,7 @@ func TestAnUnreachableBrokerIsAnError(t *testing.T) {
 	b := kafkatest.New(t)
 	b.Outage()
 	var all []*command
-	for _, line := range []string{"lag", "lag --watch", "offsets watch", "offsets reset --group g --topic t --to 0", "dlt list --topic t", "dlt replay --topic t --execute"} {
+	for _, line := range []string{"lag", "lag --watch", "offsets watch", "offsets reset --group g --topic t --to 0", "dlt list --topic t", "dlt replay --topic t --execute", "status --group g", "pause --group g --execute", "tail --topic t --follow"} {
 		all = append(all, start(t, b, line, "--timeout", "1s"))
 	}
 	for _, c := range all {

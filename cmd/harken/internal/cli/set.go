@@ -37,9 +37,9 @@ rebalance. The values outlast restarts, until --reset.`,
 		}
 		return err
 	}
-	return a.orderCommand(cmd, func(_ context.Context, _ *cluster.Cluster, inForce []control.Order) (oncall.Change, error) {
+	return a.orderCommand(cmd, func(_ context.Context, _ *cluster.Cluster, t *oncall.Topic) (oncall.Change, error) {
 		change := oncall.Change{Give: give}
-		for _, o := range inForce {
+		for _, o := range t.Orders() {
 			if *reset && (o.Key.Kind == control.Workers || o.Key.Kind == control.RateLimit) {
 				change.Withdraw = append(change.Withdraw, o)
 			}

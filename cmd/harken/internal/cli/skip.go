@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,18 +29,45 @@ where 'harken tail' shows it. The skip is spent once the commit has passed it.`,
 	cmd.Flags().Var(numberFlag(&key.Partition), "partition", "its partition (required)")
 	cmd.Flags().Var(numberFlag(&key.Offset), "offset", "its offset (required)")
 	withdraw := cmd.Flags().Bool("withdraw", false, "withdraw a skip that no pod has carried out")
-	return a.orderCommand(cmd, func(ctx context.Context, c *cluster.Cluster, inForce []control.Order) (change oncall.Change, err error) {
-		if !*withdraw {
-			order, err := planSkip(ctx, c, cmd.Flag("group").Value.String(), key)
-			return oncall.Change{Give: []control.Order{order}}, err
+	return a.orderCommand(cmd, func(ctx context.Context, c *cluster.Cluster, t *oncall.Topic) (oncall.Change, error) {
+		same := slices.DeleteFunc(t.Orders(), func(o control.Order) bool {
+			return o.Key.Kind != control.Skip || o.Key.TopicPartition() != key.TopicPartition() || *o.Key.Offset != *key.Offset
+		})
+		if *withdraw {
+			return oncall.Change{Withdraw: same}, nil
 		}
-		for _, o := range inForce {
-			if o.Key.Kind == control.Skip && o.Key.TopicPartition() == key.TopicPartition() && *o.Key.Offset == *key.Offset {
-				change.Withdraw = append(change.Withdraw, o)
-			}
+		order, err := planSkip(ctx, c, t.Group(), key)
+		if err != nil {
+			return oncall.Change{}, err
 		}
-		return change, nil
+		if i := slices.IndexFunc(same, func(o control.Order) bool { return o.TopicID == order.TopicID }); i >= 0 {
+			a.note("this skip is in force already, and is not given again")
+			return oncall.Change{Keep: same[i : i+1]}, nil
+		}
+		return oncall.Change{Give: []control.Order{order}}, a.noteHold(ctx, c, t, key)
 	}, "topic", "partition", "offset")
+}
+
+// noteHold says what the pods report of the record of a skip, so that a wrong number stands out.
+func (a *app) noteHold(ctx context.Context, c *cluster.Cluster, t *oncall.Topic, key control.Key) error {
+	status, err := t.Status(ctx)
+	if err != nil {
+		return err
+	}
+	other := ""
+	for _, h := range status.Holds {
+		if h.Topic != key.Topic || h.Partition != *key.Partition || h.Reason == control.Refused {
+			continue
+		}
+		if h.Offset == *key.Offset {
+			a.note("the record is %s in %s", h.Reason, strings.TrimSuffix(h.Pod+": "+h.Error, ": "))
+			return nil
+		}
+		other = cmp.Or(other, fmt.Sprintf(", but offset %d is %s", h.Offset, h.Reason))
+	}
+	a.note("warning: no pod reports this record as held up%s", other)
+	a.warnIfUnread(ctx, c, t.Group(), key.Topic)
+	return nil
 }
 
 // planSkip returns the order to skip a record, if the group has yet to pass it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,8 +97,12 @@ func (a *app) noteStatus(s oncall.Status, group string, members int) {
 		a.note("leaving out %s, which has not reported for %s; it has died, or cannot write to the control topic", r.Pod, age(r.At))
 	}
 	held := "no pod reports anything held up"
-	if len(s.Holds) > 0 {
-		held = "'harken tail' shows a record that is held up, and 'harken skip' finishes it"
+	// Only a parked record is sure to need a person. In an outage, a skip would drop a sound one.
+	if i := slices.IndexFunc(s.Holds, func(h oncall.Hold) bool { return h.Reason == control.Parked }); i >= 0 {
+		h := s.Holds[i]
+		held = fmt.Sprintf("with --topic %s --partition %d --offset %d, 'harken tail' shows a parked record and 'harken skip' finishes it", h.Topic, h.Partition, h.Offset)
+	} else if len(s.Holds) > 0 {
+		held = "nothing is parked, so what is held up may yet go on by itself"
 	}
 	a.note("group %q has %s; %s", group, count(members, "member"), held)
 }

@@ -47,7 +47,7 @@ group and commits nothing. Records of aborted transactions are left out.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.topic, "topic", "", "the topic (required)")
-	flags.IntVarP(&o.records, "records", "n", 10, "how many records to show")
+	flags.IntVarP(&o.records, "records", "n", 10, "how many records to show; --offset with --follow shows all")
 	flags.BoolVarP(&o.follow, "follow", "f", false, "go on with later records, until interrupted")
 	flags.Var(numberFlag(&o.partition), "partition", "only this partition")
 	flags.Var(numberFlag(&o.offset), "offset", "start at this offset of --partition")
@@ -96,17 +96,31 @@ func (a *app) tailFrom(ctx context.Context, c *cluster.Cluster, s cluster.Span, 
 	if at < s.First || at > s.End || at == s.End && !o.follow {
 		return fmt.Errorf("%v has no offset %d; it starts at %d and ends before %d", s.TopicPartition, at, s.First, s.End)
 	}
+	// Whoever asks for one record must not take the next for it.
+	missing := func() {
+		a.note("offset %d holds no record: it was compacted away or aborted, or ends a transaction", at)
+	}
+	shown := false
+	show := func(m driver.Message) error {
+		if !shown && m.Offset != at {
+			missing()
+		}
+		shown = true
+		return a.printRecord(m)
+	}
 	if s.First = at; o.follow {
-		return c.Follow(ctx, map[listener.TopicPartition]int64{s.TopicPartition: at}, a.printRecord)
+		return c.Follow(ctx, map[listener.TopicPartition]int64{s.TopicPartition: at}, show)
 	}
 	err := c.Read(ctx, s, func(m driver.Message) error {
 		if left--; left < 0 {
 			return errEnough
 		}
-		return a.printRecord(m)
+		return show(m)
 	})
 	if errors.Is(err, errEnough) {
 		return nil
+	} else if err == nil && !shown {
+		missing()
 	}
 	return err
 }

@@ -47,6 +47,9 @@ func (c *Cluster) Read(ctx context.Context, s Span, each func(driver.Message) er
 // Follow calls each with the committed records from the given offsets on, until
 // ctx ends or no broker answers.
 func (c *Cluster) Follow(ctx context.Context, from map[listener.TopicPartition]int64, each func(driver.Message) error) error {
+	// A reader that Read has made would ask an idle broker 50 times a second.
+	closeConsumer(c.reader)
+	c.reader = nil
 	if err := c.openReader(ctx, nil); err != nil {
 		return err
 	}

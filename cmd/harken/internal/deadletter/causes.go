@@ -34,22 +34,22 @@ type Tally struct {
 	Last    time.Time `json:"last,omitzero"`
 }
 
-// particulars are quoted texts, and words with a digit, such as ids and addresses.
-var particulars = regexp.MustCompile(`"[^"]*"|[\w.-]*\d[\w.-]*`)
-
-// statusCode matches numbers that may be HTTP's, which tell causes apart.
-var statusCode = regexp.MustCompile(`(?i)\b(?:status|code|http)\W{1,2}[1-5]\d\d\b`)
+// particulars are quoted texts, which a cut may have left open, and words with a digit, such
+// as ids and addresses. Its group is a number that may be HTTP's status, which tells causes apart.
+var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.?)*"?|((?i)\b(?:status|code|http)\W{1,2}[1-5]\d\d\b)|[\w.-]*\d[\w.-]*`)
 
 func causeOf(l Letter) Cause {
 	line, _, _ := strings.Cut(l.Exception.Message, "\n")
 	line = strings.ToValidUTF8(line[:min(len(line), causeBytes)], "")
 	var text strings.Builder
 	from := 0
-	for _, kept := range statusCode.FindAllStringIndex(line, -1) {
-		text.WriteString(particulars.ReplaceAllString(line[from:kept[0]], "*") + line[kept[0]:kept[1]])
-		from = kept[1]
+	for _, at := range particulars.FindAllStringSubmatchIndex(line, -1) {
+		if isStatus := at[2] >= 0; !isStatus {
+			text.WriteString(line[from:at[0]] + "*")
+			from = at[1]
+		}
 	}
-	return Cause{l.Group, l.Exception.Type(), text.String() + particulars.ReplaceAllString(line[from:], "*")}
+	return Cause{l.Group, l.Exception.Type(), strings.TrimSpace(text.String() + line[from:])}
 }
 
 // Causes counts letters by their cause. The zero value has counted none.

@@ -55,6 +55,9 @@ func (t *Topic) refresh(ctx context.Context) error {
 	return err
 }
 
+// Group returns the name of the group.
+func (t *Topic) Group() string { return t.group }
+
 func (t *Topic) apply(m driver.Message) error {
 	r := &listener.Record{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Timestamp: m.Timestamp, Key: m.Key, Value: m.Value}
 	if err := t.Apply(r); err != nil {
@@ -79,11 +82,20 @@ func (t *Topic) Complete(o control.Order, by string) (control.Order, error) {
 }
 
 // A Change gives some orders, which [Topic.Complete] has completed, and withdraws others.
-type Change struct{ Give, Withdraw []control.Order }
+type Change struct {
+	Give, Withdraw []control.Order
+	// Keep, in place of those, are orders that are in force already. Only their answer is awaited.
+	Keep []control.Order
+}
+
+// Empty reports whether c names no order.
+func (c Change) Empty() bool { return len(c.Give)+len(c.Withdraw)+len(c.Keep) == 0 }
 
 // An Answer says who has carried out a Change.
 type Answer struct {
 	Pods []string
+	// Lingering are the pods that still report an order that has been withdrawn.
+	Lingering []string
 	// Complete says that no further pod is expected to answer.
 	Complete bool
 	// Needless says that a pod found the record of a skip finished already.
@@ -95,6 +107,9 @@ func (t *Topic) Write(ctx context.Context, c Change) (answer func() Answer, err 
 	members, err := t.cluster.Members(ctx, t.group)
 	if err != nil {
 		return nil, err
+	}
+	if len(c.Keep) > 0 {
+		return func() Answer { return t.given(c.Keep, len(members)) }, nil
 	}
 	var records []delivery.Outgoing
 	for _, o := range c.Give {
@@ -135,14 +150,17 @@ func (t *Topic) given(orders []control.Order, members int) (a Answer) {
 	return a
 }
 
-func (t *Topic) withdrawn(orders []control.Order, obeying []string) Answer {
-	pods := slices.Clone(obeying)
-	for _, r := range t.Reports() {
-		if slices.ContainsFunc(orders, r.HasCarriedOut) {
-			pods = slices.DeleteFunc(pods, func(pod string) bool { return pod == r.Pod })
+func (t *Topic) withdrawn(orders []control.Order, obeying []string) (a Answer) {
+	reports := t.Reports()
+	for _, pod := range obeying {
+		if slices.ContainsFunc(reports, func(r control.Report) bool { return r.Pod == pod && slices.ContainsFunc(orders, r.HasCarriedOut) }) {
+			a.Lingering = append(a.Lingering, pod)
+		} else {
+			a.Pods = append(a.Pods, pod)
 		}
 	}
-	return Answer{Pods: pods, Complete: len(pods) == len(obeying)}
+	a.Complete = len(a.Lingering) == 0
+	return a
 }
 
 // Await reads on until the answer is complete or the time is up, and returns it as it then is.
@@ -154,6 +172,7 @@ func (t *Topic) Await(ctx context.Context, answer func() Answer, wait time.Durat
 		}
 		select {
 		case <-ctx.Done():
+			return Answer{}, ctx.Err()
 		case <-time.After(lookInterval):
 		}
 	}
