@@ -90,6 +90,8 @@ func ExampleJSONBatch() {
 	// Output: saving: order A7 is a duplicate; rolled back
 }
 
+// Use Nack with a breaker, as in errorhandler.Policy{Breaker: 10}. Otherwise every key
+// that is waiting calls the bank again after its own five seconds.
 func ExampleNack() {
 	h := listener.HandlerFunc(func(context.Context, *listener.Record) error {
 		return listener.Nack(5*time.Second, errors.New("the bank is offline"))

@@ -534,3 +534,30 @@ func TestTheExampleBooksItsPayments(t *testing.T) {
 	expect.NoError(t, d.admin.QueryRow(t.Context(), "select cents from balances").Scan(&cents))
 	expect.Equal(t, "the balance", cents, 180)
 }
+
+func TestASkipRollsBackItsCallAndMovesTheRow(t *testing.T) {
+	s := newService(t, 1)
+	s.kafka.Fill(s.topic, 0, 5)
+	s.config.ErrorHandler.Recover = errorhandler.Park()
+	running := make(chan struct{})
+	s.handle(func(ctx context.Context, r *listener.Record) error {
+		switch r.Offset {
+		case 1:
+			close(running)
+			return run(ctx, "select pg_sleep(600)")
+		case 4:
+			return errorhandler.Permanent(errDeclined)
+		}
+		return nil
+	})
+	c, _ := s.start()
+	p := container.TopicPartition{Topic: s.topic}
+	testbed.Receive(t, "the call that hangs", running)
+	expect.NoError(t, c.Skip(t.Context(), p, 1))
+	testbed.Eventually(t, "a parked record", func() bool { return c.Status().Partitions[0].Parked == 1 })
+	s.awaitRows(4)
+	expect.NoError(t, c.Skip(t.Context(), p, 4))
+	s.awaitRows(5)
+	s.wantWrites([]int64{0, 2, 3})
+	s.wantCalls("[0/1]", "[1/1]", "[2/1]", "[3/1]", "[4/1]")
+}

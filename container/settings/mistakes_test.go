@@ -38,7 +38,7 @@ func TestAMistakeHasItsPlaceAndItsCure(t *testing.T) {
 		{yaml("harken.idle-after: 9999999999999999"), "want a duration"},
 		{yaml("harken.create-topics: -1"), "want true or false"},
 		{yaml("harken.partitions: [orders]"), "such as orders-3"},
-		{yaml("harken.recover: drop"), "want dead-letter, skip or stop"},
+		{yaml("harken.recover: drop"), "want dead-letter, park, skip or stop"},
 		{yaml("harken.group: “billing”"), "typographic quotation marks"},
 		{yaml("harken.group: ${TEAM}"), "${TEAM} has no value"},
 		{yaml("name: @project.name@", "harken.group: ${name}"), "app.yml:2: harken.group: its value has the form @name@"},

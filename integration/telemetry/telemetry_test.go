@@ -298,6 +298,7 @@ func TestGaugesShowAStuckPartition(t *testing.T) {
 		return ctx.Err()
 	})
 	s.config.Workers = 2 // so that polling goes on
+	s.config.ErrorHandler.Breaker = 10
 	_, stop := s.start()
 	s.await(5, "harken.partition.lag", "messaging.destination.partition.id=0", "messaging.destination.name="+s.topic)
 	s.await(5, "harken.partition.in_flight")

@@ -58,7 +58,8 @@ func (e *Engine) Done(c *schedule.Call, o failure.Outcome, now clock.Time) {
 		urgent = true
 	}
 	var progress schedule.Progress
-	if o.Verdict != failure.Success && (c.Context.Err() != nil || e.stopping && errors.Is(o.Err, context.Canceled)) {
+	cutShort := c.Context.Err() != nil || e.stopping && errors.Is(o.Err, context.Canceled)
+	if cutShort && o.Verdict != failure.Success && o.Verdict != failure.NotOwner {
 		progress = e.calls.Interrupted(c, now)
 	} else {
 		progress = e.calls.Returned(c, o, now)

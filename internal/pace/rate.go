@@ -39,6 +39,9 @@ func (l *limiter) reserve(want int, notBefore time.Duration) (records int, at ti
 	}
 	first := max(l.next, notBefore-unused)
 	records = int(min(1+max(notBefore-first, slack).Seconds()*l.rate, float64(want)))
+	if want-records <= records/2 { // a short wait is cheaper than a call for the few that are left
+		records = want
+	}
 	l.next = first + l.interval(records)
 	return records, max(first+l.interval(records-1), notBefore)
 }

@@ -129,7 +129,7 @@ func (m *member) answered(c *commit.Request, held [3]*holding, err error) {
 		if held[o.Partition].acked = nil; stored(o, err) {
 			held[o.Partition].acked = &o
 			if h := held[o.Partition]; !h.ended && h.log.topicID == o.TopicID {
-				m.passSkips(h.log, o.Offset)
+				m.passSkips(h, o.Offset)
 			}
 		}
 	}

@@ -21,6 +21,9 @@ type knownSkip struct {
 	skip *engine.Skip
 	// carriedOut says that it has been logged, and passed that a later commit has passed it.
 	carriedOut, passed bool
+	// passedIn is the pass at the time of that commit. A seek may have begun it while the
+	// skip still stood, and with an atomic sink the skip's call may be yet to come.
+	passedIn *pass
 }
 
 // orderSkip has each member learn of a skip in its own time.
@@ -90,7 +93,7 @@ func (m *member) checkNotSkipped(c *call) {
 func (m *member) skipped(n note.Note) {
 	h, ordered := m.held[n.Partition], false
 	for _, k := range m.skips {
-		if k.log == h.log && k.offset == n.Offset && !k.passed {
+		if k.log == h.log && k.offset == n.Offset && (!k.passed || k.passedIn == h.pass && m.w.plot.Sink != engine.Kafka) {
 			k.carriedOut, ordered = true, true
 		}
 	}
@@ -104,9 +107,11 @@ func (m *member) skipped(n note.Note) {
 }
 
 // passSkips follows a commit that has succeeded.
-func (m *member) passSkips(p *partition, committed int64) {
+func (m *member) passSkips(h *holding, committed int64) {
 	for _, k := range m.skips {
-		k.passed = k.passed || k.carriedOut && k.log == p && k.offset < committed
+		if !k.passed && k.carriedOut && k.log == h.log && k.offset < committed {
+			k.passed, k.passedIn = true, h.pass
+		}
 	}
 }
 
