@@ -331,3 +331,36 @@ func TestStatusCopesWithWhateverTheTopicHolds(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordThatParksAfterASeekBackCanBeSkipped(t *testing.T) {
+	t.Parallel()
+	g := newTeam(t, 1)
+	g.Produce(g.topic, kafkatest.Values(0, "poison", "a")...)
+	g.SetCommitted(g.group, g.topic, 0, 1, "")
+	s := serve(t, g.Broker, g.config(), refusePoison)
+	g.WaitCommit(g.group, g.topic, 0, 2)
+	expect.NoError(t, s.container.Seek(t.Context(), container.Beginning(), container.TopicPartition{Topic: g.topic}))
+	pod := g.awaitHold(0).Pod
+	g.skip(0, 0, "--execute").exits(0, "carried out by "+pod)
+	testbed.Eventually(t, "the record behind it", func() bool { return len(s.values()) == 2 })
+}
+
+func TestARecordThatParksInARetryTopicCanBeSkipped(t *testing.T) {
+	t.Parallel()
+	for name, sameGroup := range map[string]bool{"own group": false, "same group": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newTeam(t, 1)
+			g.Produce(g.topic, kafkatest.Values(0, "poison")...)
+			config := g.config()
+			config.CreateTopics = true
+			config.ErrorHandler.RetryTopics = errorhandler.RetryTopics{Delays: []time.Duration{time.Millisecond}, SameGroup: sameGroup}
+			serve(t, g.Broker, config, refusePoison)
+			h := g.awaitHold(0)
+			expect.Text(t, h.Topic, g.topic+"-retry")
+			g.run("set --workers 2 --execute").exits(0, "carried out by "+h.Pod+"\n")
+			g.run("skip --topic %s --partition 0 --offset 0 --execute", h.Topic).exits(0, "carried out by "+h.Pod+"\n").doesNotTell("warning")
+			g.awaitStatus("the hold to go", func(s groupStatus) bool { return len(s.Holds) == 0 })
+		})
+	}
+}
