@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// A pod that has something to report writes it again every Heartbeat. A report that is
-	// older than StaleAfter is that of a pod that has died or cannot write.
-	Heartbeat  = 20 * time.Second
+	// Heartbeat is how often a pod that has something to report writes it again.
+	Heartbeat = 20 * time.Second
+	// StaleAfter is the age at which a report is taken for that of a pod that has died or cannot write.
 	StaleAfter = 3 * Heartbeat
 	// AbandonedAfter is the age at which any pod of the group deletes a report.
 	AbandonedAfter = time.Hour

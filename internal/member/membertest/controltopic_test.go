@@ -92,7 +92,7 @@ func TestNothingIsWrittenWhileAllIsWell(t *testing.T) {
 }
 
 func TestAnOrderThatCannotBeFollowedIsLoggedAndPassedOver(t *testing.T) {
-	script(t, func(t *testing.T, s *scene) {
+	script(t, func(_ *testing.T, s *scene) {
 		r := s.start(s.controlled(nil, "b"))
 		key := func(kind control.Kind) string { return string(control.Key{Group: group, Kind: kind}.Encode()) }
 		for _, bad := range []struct{ key, value, why string }{
