@@ -128,7 +128,8 @@ func (t *controlTopic) follow(reader *ListenerContainer) {
 			return
 		case <-time.After(backOff.NextBackOff()):
 		}
-		if next, err := t.newReader(); err == nil { // else this one's Run fails again
+		// If none can be made now, the old reader's Run returns an error at once, and so leads back here.
+		if next, err := t.newReader(); err == nil {
 			reader = next
 		}
 	}

@@ -141,7 +141,7 @@ func (r *reporter) compose() control.Report {
 	for _, h := range holds[:len(holds)-report.MoreHolds] {
 		hold := control.Hold{Topic: h.Topic, Partition: h.Partition, Offset: h.Offset, Reason: holdReasons[h.Reason], Since: h.since}
 		if h.Err != nil {
-			hold.Error = control.ErrorText(h.Err.Error(), h.Key, h.Value)
+			hold.Error = control.ErrorText(h.Err.Error(), h.Keys, h.Values)
 		}
 		report.Holds = append(report.Holds, hold)
 	}

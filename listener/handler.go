@@ -18,7 +18,9 @@ import "context"
 //
 // A container with several workers or members calls Handle from several
 // goroutines at once. The context ends when the partition is lost, when the
-// handler's timeout passes, or when a stop or revoke has waited long enough.
+// handler's timeout passes, when a stop or revoke has waited long enough, or
+// when the record is skipped. A context that is kept after its record is finished
+// may also end with the skip of a later record.
 type Handler interface {
 	Handle(ctx context.Context, r *Record) error
 }

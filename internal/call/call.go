@@ -83,7 +83,14 @@ func (c *Caller) Handle(ctx context.Context, r *listener.Record) (o failure.Outc
 // HandleBatch gives rs to the BatchHandler.
 func (c *Caller) HandleBatch(ctx context.Context, rs []*listener.Record) failure.Outcome {
 	ctx, span := c.Telemetry.StartCall(logging.WithBatch(ctx, rs), rs, true)
-	run := func(ctx context.Context) error { return c.BatchHandler.HandleBatch(ctx, rs) }
+	run := func(ctx context.Context) error {
+		err := c.BatchHandler.HandleBatch(ctx, rs)
+		// A handler that a skip has cut short may return nil with records left undone.
+		if err == nil && errors.Is(context.Cause(ctx), delivery.ErrSkipped) {
+			return delivery.ErrSkipped
+		}
+		return err
+	}
 	return c.run(ctx, Invocation{Last: rs[len(rs)-1], caller: c, run: run}, &span)
 }
 

@@ -109,7 +109,7 @@ func TestErrorTextLeavesOutTheKeyAndTheValue(t *testing.T) {
 		{"a bank said no", "a", "", "[key] bank said no"},
 		{strings.Repeat("é", 300), "", "", strings.Repeat("é", 256) + "…"},
 	} {
-		expect.Equal(t, "the text", control.ErrorText(c.text, []byte(c.key), []byte(c.value)), c.want)
+		expect.Equal(t, "the text", control.ErrorText(c.text, [][]byte{[]byte(c.key)}, [][]byte{[]byte(c.value)}), c.want)
 	}
 }
 
@@ -131,7 +131,7 @@ func FuzzApply(f *testing.F) {
 			expect.NoError(t, again.Apply(&listener.Record{Key: o.RawKey, Value: o.Encode()}))
 			expect.List(t, "orders", describe(append(again.Orders(), again.Spent()...)), o.String())
 		}
-		if text := control.ErrorText(string(value), key, nil); !utf8.ValidString(text) {
+		if text := control.ErrorText(string(value), [][]byte{key}, nil); !utf8.ValidString(text) {
 			t.Errorf("ErrorText returns %q", text)
 		}
 	})

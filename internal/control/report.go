@@ -83,20 +83,19 @@ func (r Report) Encode() []byte {
 	}{version{Version}, r})
 }
 
-// ErrorText returns the text of a record's error as a report may hold it: cut to a limit,
-// and without the record's key and value, which a handler may have quoted.
-func ErrorText(text string, key, value []byte) string {
-	for _, secret := range []struct {
-		bytes []byte
-		name  string
-	}{{value, "[value]"}, {key, "[key]"}} {
-		if n := len(secret.bytes); n == 0 || n > len(text) {
-			continue
+// ErrorText returns the text of a call's error as a report may hold it: cut to a limit,
+// and without its records' keys and values, which a handler may have quoted.
+func ErrorText(text string, keys, values [][]byte) string {
+	hide := func(secrets [][]byte, name string) {
+		for _, secret := range secrets {
+			if n := len(secret); n > 0 && n <= len(text) {
+				quoted := strconv.Quote(string(secret))
+				text = replaceWhole(replaceWhole(text, string(secret), name), quoted[1:len(quoted)-1], name)
+			}
 		}
-		quoted := strconv.Quote(string(secret.bytes))
-		text = replaceWhole(text, string(secret.bytes), secret.name)
-		text = replaceWhole(text, quoted[1:len(quoted)-1], secret.name)
 	}
+	hide(values, "[value]")
+	hide(keys, "[key]")
 	if len(text) > maxError {
 		text = text[:maxError] + "…"
 	}

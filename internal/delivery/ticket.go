@@ -72,3 +72,6 @@ func (e *PrefixPendingError) Unwrap() error { return e.Err }
 
 // ErrParked is what errorhandler.Park's recoverer returns.
 var ErrParked = errors.New("the record is parked")
+
+// ErrSkipped is the cause of the end of a call's context, if a skip has ended it.
+var ErrSkipped = errors.New("a record of the call has been skipped")

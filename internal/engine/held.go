@@ -15,9 +15,10 @@ type Hold struct {
 	Offset int64
 	// Since is when a record first failed, a call started, or a record that lacks its ack
 	// was polled. It is 0 for trouble with the topic or with commits.
-	Since      clock.Time
-	Err        error  // may be nil
-	Key, Value []byte // of the record that failed with Err; to be read only
+	Since clock.Time
+	Err   error // may be nil
+	// Keys and Values are those of the records whose call failed with Err. They are only to be read.
+	Keys, Values [][]byte
 }
 
 // A HoldReason is the kind of a Hold.
@@ -36,8 +37,13 @@ const (
 // for, however briefly they have.
 func (e *Engine) Holds() (holds []Hold) {
 	e.calls.EndRun()
-	failed := func(reason HoldReason, en *schedule.Entry) {
-		holds = append(holds, Hold{en.TopicPartition, reason, en.Offset, en.FailedAt(), en.History.LastError(), en.Key, en.Value})
+	failed := func(reason HoldReason, records ...*schedule.Entry) {
+		first := records[0]
+		h := Hold{TopicPartition: first.TopicPartition, Reason: reason, Offset: first.Offset, Since: first.FailedAt(), Err: first.History.LastError()}
+		for _, en := range records {
+			h.Keys, h.Values = append(h.Keys, en.Key), append(h.Values, en.Value)
+		}
+		holds = append(holds, h)
 	}
 	for _, p := range e.partitions {
 		if err := cmp.Or(p.topicErr, p.commits.Refused()); err != nil {
@@ -58,7 +64,7 @@ func (e *Engine) Holds() (holds []Hold) {
 	}
 	for _, c := range e.calls.All() {
 		if len(c.Records) > 0 && !c.Records[0].Reading.Closed() && c.Records[0].History.LastError() != nil {
-			failed(Failing, c.Records[0])
+			failed(Failing, c.Unsettled()...)
 		}
 	}
 	return holds

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/harken/harken/internal/driver"
@@ -42,8 +43,14 @@ func (e *Engine) SetSkips(skips []*Skip, now clock.Time) {
 	}
 	due := commit.NotDue
 	for _, p := range e.partitions {
+		old := p.skips
 		if p.skips = e.skips[p.TopicPartition]; p.reading == nil || p.reading.Closed() {
 			continue
+		}
+		for _, s := range old {
+			if !slices.Contains(p.skips, s) { // it has been withdrawn
+				p.reading.Unskip(s.Offset)
+			}
 		}
 		for _, s := range p.skips {
 			if p.applies(s, s.Offset) && p.skip(s.Offset) {

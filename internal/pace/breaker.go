@@ -26,6 +26,7 @@ type breaker struct {
 
 	started   uint64 // the number of the latest call
 	lastStart time.Duration
+	changes   int    // how often it has opened or closed
 	changedAt uint64 // the calls up to this one started before it last opened or closed
 
 	inARow  int             // outages, in the order in which their calls ended
@@ -49,13 +50,14 @@ func (b *breaker) reserve(now time.Duration) time.Duration {
 		return now
 	}
 	delay, _ := b.delays.Next(b.backOff)
-	b.lastProbe = max(b.lastProbe+min(max(delay, leastProbeInterval), -longAgo/2-b.lastProbe), now)
+	delay = min(max(delay, leastProbeInterval), -longAgo/2-b.lastProbe) // the limit keeps the sum from overflowing
+	b.lastProbe = max(b.lastProbe+delay, now)
 	return b.lastProbe
 }
 
 // heldUntil returns until when calls wait for others to return, or 0.
 func (b *breaker) heldUntil() time.Duration {
-	if b.open() || b.allowance > 0 {
+	if b.threshold == 0 || b.open() || b.allowance > 0 {
 		return 0
 	}
 	return b.lastStart + hungInterval
@@ -79,6 +81,7 @@ func (b *breaker) ended(number uint64, r Result, now time.Duration) Change {
 	case r.Interrupted:
 	case r.Outage == nil && b.open():
 		b.cause, b.changedAt, b.allowance = nil, b.started, 2
+		b.changes++
 		return Closed
 	case r.Outage == nil:
 		b.inARow, b.allowance = 0, min(b.allowance+1, unlimited)
@@ -87,6 +90,7 @@ func (b *breaker) ended(number uint64, r Result, now time.Duration) Change {
 	case b.count(number) >= b.threshold:
 		b.cause, b.changedAt, b.delays, b.lastProbe = r.Outage, b.started, failure.Delays{}, now
 		b.inARow, b.outages = 0, nil
+		b.changes++
 		return Opened
 	}
 	return NoChange

@@ -99,6 +99,9 @@ type reservation struct {
 	records int // 0 if there is none
 	at      time.Duration
 	changes int
+	// The breaker's part of it outlasts a change of the rate.
+	notBefore      time.Duration
+	breakerChanges int
 }
 
 // Join adds a member that started at start. wake tells it that a call which it was told
@@ -126,8 +129,12 @@ func (m *Member) Allow(want int, now time.Duration) (records int, again time.Dur
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now += m.start
-	if r.records == 0 || r.changes != p.changes || now-r.at > reservationLasts {
-		r.records, r.at = p.limiter.reserve(want, p.breaker.reserve(now))
+	gone := r.records == 0 || now-r.at > reservationLasts
+	if gone || r.breakerChanges != p.breaker.changes {
+		r.notBefore, r.breakerChanges = p.breaker.reserve(now), p.breaker.changes
+	}
+	if gone || r.changes != p.changes {
+		r.records, r.at = p.limiter.reserve(want, max(r.notBefore, now))
 		r.changes = p.changes
 	}
 	at := max(r.at, p.breaker.heldUntil())

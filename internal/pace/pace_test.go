@@ -104,3 +104,13 @@ func TestAnOpenBreakerProbesOnceABackOffAndThenDoubles(t *testing.T) {
 		}
 	}
 }
+
+func TestChangingTheRateDoesNotPutOffAProbe(t *testing.T) {
+	p, m := withBreaker(1)
+	m.End(startAll(m, 1, 0)[0], outage, 0)
+	for now := time.Duration(0); now < time.Second; now += 100 * time.Millisecond {
+		p.SetRate(100 + now.Seconds())
+		expect.Equal(t, "calls within the back-off", len(startAll(m, 1, now)), 0)
+	}
+	expect.Equal(t, "probes", len(startAll(m, 100, time.Second)), 1)
+}

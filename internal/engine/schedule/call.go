@@ -43,6 +43,15 @@ type Call struct {
 // First returns the record that the call started with. It needs no lock.
 func (c *Call) First() *Entry { return c.first }
 
+// Unsettled returns every record that c has yet to settle.
+func (c *Call) Unsettled() []*Entry {
+	all := slices.Clone(c.Records)
+	for _, step := range c.later {
+		all = append(all, step.records...)
+	}
+	return all
+}
+
 // A step is some records to be delivered together.
 type step struct {
 	records []*Entry
@@ -62,7 +71,9 @@ func (s *Scheduler) Start(c *Call, now clock.Time) bool {
 		}
 	}
 	first := c.Records[0]
-	if !s.paced && first.needsHandler() && s.cfg.Pacer.Limits() { // it was picked for a record that has now been pruned
+	// Pick did not ask the pacer if the first record needed no handler. That one has now been
+	// pruned, so the call must be picked again.
+	if !s.paced && first.needsHandler() && s.cfg.Pacer.Limits() {
 		s.Release(c, now)
 		return false
 	}

@@ -5,13 +5,13 @@ import (
 	"slices"
 )
 
-// A callContext is the context of one running call, so that a skip can end that call alone.
+// A callContext is the context of one running call, so that a skip ends no other running call.
 //
 // A handler may go on using its context after it has returned, so the context does not
 // end then. It is used again for later calls instead, which bounds the number of contexts.
 type callContext struct {
 	ctx      context.Context
-	cancel   context.CancelFunc
+	cancel   context.CancelCauseFunc
 	pool     *contexts
 	outdated bool      // a partition has gone, so it ends when its call returns
 	unacked  []unacked // the records of its last call that were left to their acks
@@ -35,8 +35,8 @@ func (c *callContext) inUse() bool {
 // scheduler has those for calls with records of several partitions.
 type contexts struct {
 	free    []*callContext
-	inUse   []*callContext // or so they were when last looked at
-	checkAt int            // the length of inUse at which to look again
+	inUse   []*callContext // a handler had records to ack when they were last checked
+	checkAt int            // the length of inUse at which to check them again
 }
 
 func (cs *contexts) get(parent context.Context) *callContext {
@@ -55,7 +55,7 @@ func (cs *contexts) get(parent context.Context) *callContext {
 		}
 	}
 	c := &callContext{pool: cs}
-	c.ctx, c.cancel = context.WithCancel(parent)
+	c.ctx, c.cancel = context.WithCancelCause(parent)
 	return c
 }
 
@@ -63,7 +63,7 @@ func (cs *contexts) get(parent context.Context) *callContext {
 func (c *callContext) giveBack() {
 	switch cs := c.pool; {
 	case c.outdated:
-		c.cancel()
+		c.cancel(nil)
 	case len(c.unacked) > 0 && c.inUse():
 		cs.inUse = append(cs.inUse, c)
 	default:
@@ -75,7 +75,7 @@ func (c *callContext) giveBack() {
 // call that has no record of p.
 func (cs *contexts) cancel(p *Partition, running []*Call) {
 	for _, c := range slices.Concat(cs.free, cs.inUse) {
-		c.cancel()
+		c.cancel(nil)
 	}
 	*cs = contexts{}
 	for _, c := range running {
@@ -84,7 +84,7 @@ func (cs *contexts) cancel(p *Partition, running []*Call) {
 		}
 		c.context.outdated = true
 		if slices.ContainsFunc(c.readings, func(r *Reading) bool { return r.partition == p }) {
-			c.context.cancel()
+			c.context.cancel(nil)
 		}
 	}
 }

@@ -1,6 +1,10 @@
 package schedule
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/harken/harken/internal/delivery"
+)
 
 // Skip keeps an unfinished record of r from the handler and the recoverer, and ends the
 // context of a call that has it. It reports whether the record is now finished.
@@ -22,11 +26,18 @@ func (s *Scheduler) Skip(r *Reading, offset int64) (finished bool) {
 	case c == nil || !slices.Contains(c.Records, en): // it is found when its turn comes
 	case c.context != nil && c.Skips:
 	case c.context != nil:
-		c.context.cancel()
+		c.context.cancel(delivery.ErrSkipped)
 	default:
 		s.hurry(c)
 	}
 	return finished
+}
+
+// Unskip undoes a Skip that has not finished its record, unless the call that does has started.
+func (r *Reading) Unskip(offset int64) {
+	if en, c := r.find(offset); en != nil && en.unfinished() && (c == nil || c.context == nil || !c.Skips || c.Records[0] != en) {
+		en.skipped = false
+	}
 }
 
 // find returns the entry of a record that is not settled, and the call that has it, if any.

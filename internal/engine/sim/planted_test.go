@@ -54,7 +54,7 @@ var faults = []struct{ name, file, right, wrong string }{
 	{"apply a skip again after a seek", "skip.go", "&& !s.Spent() &&", "&&"},
 	{"apply a skip to a new topic", "skip.go", "|| s.TopicID == topic.String()", "|| true"},
 	{"skip a record without moving an atomic sink", "schedule/skip.go", "!s.cfg.Atomic && r.ledger", "r.ledger"},
-	{"leave a skipped call its context", "schedule/skip.go", "c.context.cancel()", ""},
+	{"leave a skipped call its context", "schedule/skip.go", "c.context.cancel(delivery.ErrSkipped)", "_ = delivery.ErrSkipped"},
 	{"let calls through an open breaker", "../pace/breaker.go", "\treturn b.lastProbe\n", "\treturn now\n"},
 	{"close the breaker by a call from before it opened", "../pace/breaker.go", " || number <= b.changedAt", ""},
 	{"never lower the number of workers", "engine.go", "e.cfg.Workers = n", "e.cfg.Workers = max(e.cfg.Workers, n)"},

@@ -215,3 +215,39 @@ func TestASkipByOrderReachesTheNextOwnerAndIsThenSpent(t *testing.T) {
 		}
 	})
 }
+
+func TestNoKeyOrValueOfABatchIsReported(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		cfg := s.controlled(nil, "b")
+		cfg.Handler, cfg.BatchWait = nil, time.Second
+		cfg.BatchHandler = listener.BatchHandlerFunc(func(_ context.Context, rs []*listener.Record) error {
+			return listener.Nack(time.Minute, fmt.Errorf("storing %s = %s", rs[1].Key, rs[1].Value))
+		})
+		s.Produce(b0, "k", "first")
+		s.Produce(b0, "secret-key", "secret-value")
+		r := s.start(cfg)
+		s.within(patience, "a report", func() bool { return len(s.controlState().Reports()) == 1 })
+		expect.Equal(t, "the error", s.controlState().Reports()[0].Holds[0].Error, "nack: storing [key] = [value]")
+		r.stop()
+	})
+}
+
+// With transactions, a skip takes effect only when its record's turn comes.
+func TestASkipThatIsWithdrawnInTimeDropsNothing(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		cfg := s.controlled(func(context.Context, *listener.Record) error {
+			time.Sleep(10 * time.Second)
+			return nil
+		}, "b")
+		cfg.TransactionalID = "t"
+		s.fill(b0, "", 3)
+		r := s.start(cfg)
+		s.within(patience, "the first call", func() bool { return len(s.values(b0)) == 1 })
+		skip := s.give(control.Order{Key: control.Key{Kind: control.Skip, Topic: "b", Partition: new(int32(0)), Offset: new(int64(1))}})
+		s.within(time.Second, "the order", func() bool { return len(s.journal.matching("order in force")) == 1 })
+		s.withdraw(skip)
+		s.caughtUp(patience, b0)
+		r.stop()
+		expect.List(t, "deliveries", s.values(b0), "0", "1", "2")
+	})
+}

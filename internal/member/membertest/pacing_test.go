@@ -215,7 +215,7 @@ func TestSetWorkersTakesEffectWithoutARebalance(t *testing.T) {
 		s.within(patience, "one call", func() bool { return running.Load() == 1 })
 		for _, n := range []int{40, 3, 100} {
 			expect.NoError(t, r.SetWorkers(n))
-			time.Sleep(1500 * time.Millisecond)
+			time.Sleep(1300 * time.Millisecond) // longer than a call, and never the moment at which one ends
 			expect.Equal(t, "calls at a time", running.Load(), int64(n))
 			expect.Equal(t, "Workers", r.Status().Workers, n)
 		}

@@ -23,7 +23,7 @@ type skipCase struct {
 	ordering container.Ordering
 	batch    bool
 	sink     string // "commits", "transactions" or "store"
-	state    string // "unpolled", "running", "failing" or "parked"
+	state    string // "unpolled", "running", "running, returns nil", "failing" or "parked"
 }
 
 func skipCases() (cases []skipCase) {
@@ -36,8 +36,10 @@ func skipCases() (cases []skipCase) {
 					if batch && mode == ackmode.Record || sink != "commits" && (manual(mode) || ordering != container.ByPartition) {
 						continue
 					}
-					for _, state := range []string{"unpolled", "running", "failing", "parked"} {
-						cases = append(cases, skipCase{mode, ordering, batch, sink, state})
+					for _, state := range []string{"unpolled", "running", "running, returns nil", "failing", "parked"} {
+						if batch || state != "running, returns nil" { // a single record would then have been handled
+							cases = append(cases, skipCase{mode, ordering, batch, sink, state})
+						}
 					}
 				}
 			}
@@ -96,6 +98,9 @@ func (c skipCase) test(t *testing.T, s *scene) {
 			case "running":
 				<-ctx.Done()
 				return ctx.Err()
+			case "running, returns nil":
+				<-ctx.Done()
+				return nil
 			case "failing":
 				return listener.Nack(time.Hour, errHandler)
 			}
