@@ -43,6 +43,7 @@ linters:
             - github.com/harken/harken/listener$
             - github.com/harken/harken/internal/delivery
             - github.com/harken/harken/internal/failure/headers$
+            - github.com/harken/harken/internal/jsonerror
         errorhandler:
           files: ["**/errorhandler/*.go", "!$test"]
           list-mode: strict

@@ -85,7 +85,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.SetBasicAuth(t.oauth.get("client.id"), t.oauth[oauthPrefix+"client.secret"])
 	}
-	once := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: t.dialer.configFor(r.URL.Hostname()), DisableKeepAlives: true}
+	once := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: t.dialer.ConfigFor(r.URL.Hostname()), DisableKeepAlives: true}
 	return once.RoundTrip(r)
 }
 

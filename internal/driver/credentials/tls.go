@@ -57,10 +57,11 @@ func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	return (&tls.Dialer{Config: d.configFor(host)}).DialContext(ctx, network, address)
+	return (&tls.Dialer{Config: d.ConfigFor(host)}).DialContext(ctx, network, address)
 }
 
-func (d *Dialer) configFor(host string) *tls.Config {
+// ConfigFor returns the settings for a connection to host.
+func (d *Dialer) ConfigFor(host string) *tls.Config {
 	config := d.config.Clone()
 	config.ServerName = host
 	// Go's own check cannot leave out the host name, nor find it where Java does.

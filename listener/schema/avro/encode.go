@@ -1,0 +1,131 @@
+package avro
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	codec "github.com/twmb/avro"
+	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/harken/harken/internal/registry"
+	"github.com/harken/harken/internal/registry/avroschema"
+	"github.com/harken/harken/listener/schema"
+)
+
+// Encoder returns an encoder of values. T must have every field of the schema that it
+// writes with. Without e.Schema, its own schema is made from T by [codec.SchemaFor], or is
+// that of a string, a number, a bool or bytes. If a subject's latest version is a union,
+// it writes the branch that has its own schema's name.
+//
+// Encoder panics if e contradicts itself, or if it needs a schema of its own and has none.
+func Encoder[T any](r *schema.Registry, e schema.Encoding) schema.Encoder[T] {
+	return encoder[T](r, registry.Value, e)
+}
+
+// KeyEncoder is [Encoder] for keys.
+func KeyEncoder[T any](r *schema.Registry, e schema.Encoding) schema.Encoder[T] {
+	return encoder[T](r, registry.Key, e)
+}
+
+func encoder[T any](r *schema.Registry, part registry.Part, e schema.Encoding) schema.Encoder[T] {
+	name := ""
+	own, err := ownSchema[T](e.Schema)
+	if err == nil {
+		name = fullName(own.Root())
+	} else if e.Schema != "" || !e.Latest {
+		panic(fmt.Sprintf("avro: no schema for %v; give a valid Encoding.Schema, or set Encoding.Latest: %v", reflect.TypeFor[T](), err))
+	}
+	return registry.NewEncoder(registry.In(r), part, registry.Encoding[schema.Strategy](e), registry.Format[T]{
+		Type: sr.TypeAvro, Name: name,
+		Own: func(context.Context) (sr.Schema, error) {
+			return sr.Schema{Type: sr.TypeAvro, Schema: own.String()}, nil
+		},
+		Build: func(s *registry.Schema) (registry.Writer[T], error) { return newWriter[T](s, name) },
+	}).Encode
+}
+
+var primitives = map[reflect.Kind]string{
+	reflect.String: "string", reflect.Bool: "boolean", reflect.Int32: "int", reflect.Int: "long", reflect.Int64: "long",
+	reflect.Float32: "float", reflect.Float64: "double",
+}
+
+func ownSchema[T any](text string) (*codec.Schema, error) {
+	t := reflect.TypeFor[T]()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch {
+	case text != "":
+		return codec.Parse(strings.TrimPrefix(text, "\uFEFF"), avroschema.Lax)
+	case t == reflect.TypeFor[[]byte]():
+		return codec.Parse(`"bytes"`)
+	case primitives[t.Kind()] != "":
+		return codec.Parse(`"` + primitives[t.Kind()] + `"`)
+	}
+	return codec.SchemaFor[T]()
+}
+
+func newWriter[T any](s *registry.Schema, name string) (w registry.Writer[T], err error) {
+	branches, union, err := branchesOf(s)
+	if err != nil {
+		return w, err
+	}
+	var branch []byte
+	i := 0
+	if union {
+		if i = branchFor(branches, name); i < 0 {
+			return w, fmt.Errorf("its union has no one branch named %q; give an Encoding.Schema with the branch's name", name)
+		}
+		branch = binary.AppendVarint(nil, int64(i))
+	}
+	// Names are not written, so the schema can be given those of T's fields.
+	root := branches[i].Root()
+	if _, err := fit(root, reflect.TypeFor[T](), true); err != nil {
+		return w, err
+	}
+	fitted, err := root.Schema(avroschema.Lax)
+	if err != nil {
+		return w, err
+	}
+	raw := !union && avroschema.IsBytes(fitted)
+	w.Append = func(b []byte, v T) ([]byte, error) {
+		out, err := fitted.AppendEncode(append(b, branch...), &v)
+		if err != nil {
+			return nil, explain(err)
+		}
+		if raw {
+			_, n := binary.Varint(out[len(b):])
+			out = slices.Delete(out, len(b), len(b)+n)
+		}
+		return out, nil
+	}
+	return w, nil
+}
+
+// branchFor returns the only branch that has a name, which may lack its namespace, or else
+// the only one that is not null. Otherwise it returns -1.
+func branchFor(branches []*codec.Schema, name string) int {
+	var named, notNull []int
+	for i, branch := range branches {
+		full := fullName(branch.Root())
+		if full == name {
+			return i
+		}
+		if strings.HasSuffix(full, "."+name) {
+			named = append(named, i)
+		}
+		if full != "null" {
+			notNull = append(notNull, i)
+		}
+	}
+	for _, candidates := range [][]int{named, notNull} {
+		if len(candidates) == 1 {
+			return candidates[0]
+		}
+	}
+	return -1
+}

@@ -1,0 +1,169 @@
+package avro
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	codec "github.com/twmb/avro"
+
+	"github.com/harken/harken/internal/registry/avroschema"
+)
+
+// resolve returns a schema that decodes what writer wrote into a t, with the options for that.
+//
+// Avro resolves a writer's schema against a reader's. One made from the Go type alone would
+// have to guess each record's name, each enum's symbols and each timestamp's unit. So the
+// reader's schema is the writer's, with the names and the defaults of t's fields put in.
+func resolve(writer *codec.Schema, t reflect.Type) (*codec.Schema, []codec.Opt, error) {
+	root := writer.Root()
+	f, err := fit(root, t, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	var options []codec.Opt
+	if f.skips {
+		options = append(options, codec.SkipUnknown())
+	}
+	if !f.changed {
+		return writer, options, nil
+	}
+	reader, err := root.Schema(avroschema.Lax)
+	if err == nil {
+		reader, err = codec.Resolve(writer, reader)
+	}
+	// A record that two Go types share may have gained fields that only one of them has.
+	return reader, []codec.Opt{codec.SkipUnknown()}, err
+}
+
+// A fitting changes a schema so that its fields have the names of a Go type's.
+type fitting struct {
+	writing    bool // so the Go type's further fields are left out, and need no default
+	records    map[string]*record
+	outerFirst []*record
+	visited    map[visit]bool
+
+	changed bool // the schema has
+	skips   bool // the Go type lacks some of its fields
+}
+
+type record struct {
+	node    *codec.SchemaNode
+	written []string       // the names of its fields before any change
+	named   map[int]string // what Go types call them
+	added   []codec.SchemaField
+}
+
+type visit struct {
+	record *record
+	t      reflect.Type
+}
+
+func fit(root *codec.SchemaNode, t reflect.Type, writing bool) (*fitting, error) {
+	f := &fitting{writing: writing, records: map[string]*record{}, visited: map[visit]bool{}}
+	f.collect(root)
+	err := f.node(root, t)
+	// Adding a field may move the records within, so those come first.
+	for _, r := range slices.Backward(f.outerFirst) {
+		r.node.Fields = append(r.node.Fields, r.added...)
+	}
+	return f, err
+}
+
+// collect finds the definition of each record, which later uses only name.
+func (f *fitting) collect(n *codec.SchemaNode) {
+	if n == nil {
+		return
+	}
+	if n.Type == "record" || n.Type == "error" {
+		r := &record{node: n, named: map[int]string{}}
+		f.records[fullName(n)], f.outerFirst = r, append(f.outerFirst, r)
+		for i := range n.Fields {
+			r.written = append(r.written, n.Fields[i].Name)
+			f.collect(&n.Fields[i].Type)
+		}
+	}
+	for i := range n.Branches {
+		f.collect(&n.Branches[i])
+	}
+	f.collect(n.Items)
+	f.collect(n.Values)
+}
+
+// node leaves a Go type of the wrong kind for the codec to refuse.
+func (f *fitting) node(n *codec.SchemaNode, t reflect.Type) error {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch kind := t.Kind(); {
+	case n.Type == "union":
+		for i := range n.Branches {
+			if err := f.node(&n.Branches[i], t); err != nil {
+				return err
+			}
+		}
+	case n.Type == "array" && (kind == reflect.Slice || kind == reflect.Array):
+		return f.node(n.Items, t.Elem())
+	case n.Type == "map" && kind == reflect.Map:
+		return f.node(n.Values, t.Elem())
+	case kind == reflect.Struct && f.records[fullName(n)] != nil:
+		return f.record(f.records[fullName(n)], t)
+	}
+	return nil
+}
+
+func (f *fitting) record(r *record, t reflect.Type) error {
+	if f.visited[visit{r, t}] {
+		return nil
+	}
+	f.visited[visit{r, t}] = true
+	fields, found := fieldsOf(t), 0
+	for _, field := range fields {
+		i := field.indexIn(r.written, fields)
+		var err error
+		if i >= 0 {
+			found++
+			if err = f.rename(r, i, field); err == nil {
+				err = f.node(&r.node.Fields[i].Type, field.Type)
+			}
+		} else if !f.writing {
+			err = f.addDefault(r, field)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	f.skips = f.skips || found < len(r.written)
+	return nil
+}
+
+func (f *fitting) rename(r *record, i int, field goField) error {
+	if earlier, ok := r.named[i]; ok && earlier != field.name {
+		return fmt.Errorf("the field %q of %s is read as both %s and %s; give both the tag `avro:%[1]q`", r.written[i], fullName(r.node), earlier, field.name)
+	}
+	r.named[i] = field.name
+	if own := &r.node.Fields[i]; own.Name != field.name {
+		own.Name, own.Aliases, f.changed = field.name, []string{own.Name}, true
+	}
+	return nil
+}
+
+// addDefault deals with a field of the Go type that the writer did not have.
+func (f *fitting) addDefault(r *record, field goField) error {
+	if !field.hasDefault {
+		if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, field.Type.Kind()) {
+			return nil
+		}
+		return fmt.Errorf("%s has no field %q; make %s a pointer, or give it a tag such as `avro:\"%[2]s,default=...\"`", fullName(r.node), field.name, field.Name)
+	}
+	if slices.ContainsFunc(r.added, func(other codec.SchemaField) bool { return other.Name == field.name }) {
+		return nil // another Go type has added it
+	}
+	added := codec.SchemaField{Name: field.name, HasDefault: true}
+	var err error
+	if added.Type.Type, added.Default, err = field.defaultValue(); err != nil {
+		return fmt.Errorf("the default in the tag of %s: %w", field.Name, err)
+	}
+	r.added, f.changed = append(r.added, added), true
+	return nil
+}
