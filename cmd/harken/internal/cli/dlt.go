@@ -201,12 +201,13 @@ func (a *app) showCommand() *cobra.Command {
 		Example: `  harken dlt show --brokers localhost:9092 --topic orders-dlt --partition 0 --offset 17
   harken dlt show --config client.properties --topic orders-dlt --key order-1042 --json`,
 	}
+	a.addRegistryFlag(cmd)
 	s.addFlags(cmd)
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
 		found, history := false, a.historyIfKnown(ctx, c, s)
 		err := a.each(ctx, c, s, func(l deadletter.Letter) error {
 			found = true
-			return a.showLetter(l, history)
+			return a.showLetter(ctx, l, history)
 		})
 		if err == nil && !found {
 			return fmt.Errorf("no dead letter of %q matches; 'harken dlt list' shows what is there", s.topic)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -37,6 +38,7 @@ type letterDetail struct {
 	Stack   string         `json:"stack,omitzero"`
 	Headers []letterHeader `json:"headers"`
 	Value   display.Bytes  `json:"value"`
+	decoded
 }
 
 type letterHeader struct {
@@ -107,8 +109,11 @@ func (ll *letterList) flush() error {
 	return display.Table(ll.app.stdout, table)
 }
 
-func (a *app) showLetter(l deadletter.Letter, history *deadletter.History) error {
+func (a *app) showLetter(ctx context.Context, l deadletter.Letter, history *deadletter.History) (err error) {
 	d := letterDetail{letterSummary: summarize(l, history), Stack: l.Exception.Stack, Headers: []letterHeader{}, Value: l.Value}
+	if d.decoded, err = a.decode(ctx, l.Message); err != nil {
+		return err
+	}
 	// Without a group, these are the record's own headers. The rest are decoded above.
 	for _, h := range headers.Replay(l.Headers, "", "") {
 		d.Headers = append(d.Headers, letterHeader{h.Key, h.Value})
@@ -141,9 +146,9 @@ func (a *app) showLetter(l deadletter.Letter, history *deadletter.History) error
 	for _, h := range d.Headers {
 		field("Header", display.Text(h.Key+"="+h.Value.String()))
 	}
-	field("Key", display.Text(d.Key.String()))
-	field("Value", d.Value.String())
-	_, err := fmt.Fprintln(a.stdout, b.String())
+	field("Key", display.Text(jsonOr(d.KeyJSON, d.Key)))
+	field("Value", jsonOr(d.ValueJSON, d.Value))
+	_, err = fmt.Fprintln(a.stdout, b.String())
 	return err
 }
 

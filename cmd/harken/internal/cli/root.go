@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
+	"github.com/harken/harken/cmd/harken/internal/decode"
 	"github.com/harken/harken/cmd/harken/internal/display"
 	"github.com/harken/harken/internal/driver/props"
 	"github.com/harken/harken/properties"
@@ -62,6 +63,9 @@ type app struct {
 	config  string
 	json    bool
 	timeout time.Duration
+
+	registryURL string
+	decoder     *decode.Decoder // nil without a registry
 }
 
 func (a *app) root() *cobra.Command {
@@ -123,6 +127,7 @@ func (a *app) leaf(cmd *cobra.Command, run func(context.Context, *cluster.Cluste
 		}
 		a.started = true
 		c, err := a.connect(cmd)
+		defer a.decoder.Close()
 		if err != nil {
 			return err
 		}
@@ -139,7 +144,7 @@ func (a *app) checkFlags(cmd *cobra.Command, required []string) error {
 		}
 	}
 	// An unset shell variable must not widen a replay to every letter.
-	for _, name := range []string{"topic", "group", "error", "key", "as-group", "journal", "control-topic"} {
+	for _, name := range []string{"topic", "group", "error", "key", "as-group", "journal", "control-topic", registryFlag} {
 		if f := cmd.Flags().Lookup(name); f != nil && f.Changed && f.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
@@ -166,6 +171,12 @@ func (a *app) connect(cmd *cobra.Command) (*cluster.Cluster, error) {
 	settings, ignored, errs := props.Translate(props.ForTool(file))
 	if len(errs) > 0 {
 		return nil, fmt.Errorf("%s: %w", a.config, errors.Join(errs...))
+	}
+	if err := a.openRegistry(cmd, file); err != nil {
+		return nil, err
+	}
+	if a.decoder != nil {
+		ignored = slices.DeleteFunc(ignored, isRegistrySetting)
 	}
 	if len(ignored) > 0 {
 		a.note("passing over settings that only a Java client uses: %s", strings.Join(ignored, ", "))

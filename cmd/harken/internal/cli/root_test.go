@@ -42,6 +42,7 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 		"set --group g --workers 0":                    "pause to stop all calls",
 		"set --group g --rate-limit NaN":               "out of range",
 		"tail --topic t --offset 3":                    "--offset needs --partition",
+		"tail --topic t --schema-registry=":            "--schema-registry is empty",
 		"tail --topic t -n -1":                         "-n takes 0 to",
 		"dlt list --error " + strings.Repeat("x", 256): "up to 255 bytes",
 	} {

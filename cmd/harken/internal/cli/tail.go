@@ -51,6 +51,7 @@ group and commits nothing. Records of aborted transactions are left out.`,
 	flags.BoolVarP(&o.follow, "follow", "f", false, "go on with later records, until interrupted")
 	flags.Var(numberFlag(&o.partition), "partition", "only this partition")
 	flags.Var(numberFlag(&o.offset), "offset", "start at this offset of --partition")
+	a.addRegistryFlag(cmd)
 	return a.leaf(cmd, func(ctx context.Context, c *cluster.Cluster) error {
 		if err := a.tail(ctx, c, o); !o.follow || ctx.Err() == nil {
 			return err
@@ -73,7 +74,7 @@ func (a *app) tail(ctx context.Context, c *cluster.Cluster, o tailOptions) error
 	}
 	last, err := lastRecords(ctx, c, spans, o.records)
 	for i := 0; err == nil && i < len(last); i++ {
-		err = a.printRecord(last[i].Message)
+		err = a.printRecord(ctx, last[i].Message)
 	}
 	if err != nil || !o.follow {
 		if err == nil && len(last) == 0 && o.records > 0 {
@@ -86,7 +87,7 @@ func (a *app) tail(ctx context.Context, c *cluster.Cluster, o tailOptions) error
 		from[s.TopicPartition] = s.End
 	}
 	a.note("waiting for further records; interrupt to end")
-	return c.Follow(ctx, from, a.printRecord)
+	return c.Follow(ctx, from, func(m driver.Message) error { return a.printRecord(ctx, m) })
 }
 
 var errEnough = errors.New("enough records have been shown")
@@ -106,7 +107,7 @@ func (a *app) tailFrom(ctx context.Context, c *cluster.Cluster, s cluster.Span, 
 			missing()
 		}
 		shown = true
-		return a.printRecord(m)
+		return a.printRecord(ctx, m)
 	}
 	if s.First = at; o.follow {
 		return c.Follow(ctx, map[listener.TopicPartition]int64{s.TopicPartition: at}, show)
@@ -175,11 +176,16 @@ type recordJSON struct {
 	Key       display.Bytes  `json:"key"`
 	Headers   []letterHeader `json:"headers"`
 	Value     display.Bytes  `json:"value"`
+	decoded
 }
 
-func (a *app) printRecord(m driver.Message) error {
-	r := recordJSON{m.Topic, m.Partition, m.Offset, m.Timestamp.UTC(), m.Key, []letterHeader{}, m.Value}
-	line := fmt.Sprintf("%s  partition=%d  offset=%d  key=%s", clock(r.Time), r.Partition, r.Offset, r.Key)
+func (a *app) printRecord(ctx context.Context, m driver.Message) error {
+	d, err := a.decode(ctx, m)
+	if err != nil {
+		return err
+	}
+	r := recordJSON{m.Topic, m.Partition, m.Offset, m.Timestamp.UTC(), m.Key, []letterHeader{}, m.Value, d}
+	line := fmt.Sprintf("%s  partition=%d  offset=%d  key=%s", clock(r.Time), r.Partition, r.Offset, jsonOr(d.KeyJSON, r.Key))
 	for _, h := range m.Headers {
 		r.Headers = append(r.Headers, letterHeader{h.Key, h.Value})
 		line += fmt.Sprintf("  header=%s:%s", h.Key, display.Shorten(display.Bytes(h.Value).String(), 80))
@@ -187,6 +193,6 @@ func (a *app) printRecord(m driver.Message) error {
 	if a.json {
 		return display.JSON(a.stdout, r)
 	}
-	_, err := fmt.Fprintln(a.stdout, display.Text(line+"  value="+r.Value.String()))
+	_, err = fmt.Fprintln(a.stdout, display.Text(line+"  value="+jsonOr(d.ValueJSON, r.Value)))
 	return err
 }
