@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -54,17 +55,18 @@ var ErrUnknown = errors.New("the registry has no such schema")
 
 // ByID returns the schema that has an id.
 func (c *Client) ByID(ctx context.Context, id ID) (*Schema, error) {
+	if !id.IsGUID && int32(id.Number) <= 0 { // a registry has only positive 32-bit numbers
+		return nil, fmt.Errorf("schema %v: %w", id, ErrUnknown)
+	}
 	return c.cache.get(ctx, "schema "+id.String(), func(ctx context.Context) (*Schema, error) {
 		found := sr.SubjectSchema{ID: int(id.Number)}
 		path := "/schemas/ids/"
 		if id.IsGUID {
 			path = "/schemas/guids/"
-		} else if int32(id.Number) <= 0 {
-			return nil, ErrUnknown // it has only positive 32-bit numbers
 		}
 		err := c.api.Do(ctx, http.MethodGet, path+id.String(), nil, &found)
 		// A bare 404 may come from a proxy or a wrong URL, and so says nothing of the record.
-		if answer, ok := errors.AsType[*sr.ResponseError](err); ok && answer.ErrorCode == sr.ErrSchemaNotFound.Code {
+		if answer, ok := errors.AsType[*sr.ResponseError](err); ok && answer.StatusCode == http.StatusNotFound && answer.ErrorCode == sr.ErrSchemaNotFound.Code {
 			return nil, ErrUnknown
 		}
 		return c.complete(ctx, found, err)
@@ -149,6 +151,9 @@ func explain(err error) error {
 // id returns how a record names s.
 func (s *Schema) id(asGUID bool) (ID, error) {
 	if !asGUID {
+		if s.ID == 0 {
+			return ID{}, listener.Nack(0, errors.New("schema registry: its answer holds no id; is the URL that of a schema registry?"))
+		}
 		return ID{Number: s.ID}, nil
 	}
 	guid, err := hex.DecodeString(strings.ReplaceAll(s.GUID, "-", ""))
@@ -166,5 +171,10 @@ func NewSlot(c *Client) Slot { return Slot{c} }
 
 func (s *Slot) held() *Client { return s.client }
 
-// In returns the Client of a struct that embeds a [Slot].
-func In(holder interface{ held() *Client }) *Client { return holder.held() }
+// In returns the Client of a struct that embeds a [Slot], and panics if there is none.
+func In(holder interface{ held() *Client }) *Client {
+	if reflect.ValueOf(holder).IsNil() || holder.held() == nil {
+		panic("schema: the Registry did not come from NewRegistry")
+	}
+	return holder.held()
+}

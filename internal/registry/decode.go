@@ -48,9 +48,6 @@ type compiled[C any] struct {
 // NewReader returns a Reader of one part of records. What build returns must depend only
 // on the schema and on the type C.
 func NewReader[C any](c *Client, format sr.SchemaType, part Part, build func(*Schema) (C, error)) *Reader[C] {
-	if c == nil {
-		panic("schema: the Registry did not come from NewRegistry")
-	}
 	return &Reader[C]{client: c, format: format, part: part, build: build}
 }
 

@@ -85,9 +85,6 @@ type Encoder[T any] struct {
 
 // NewEncoder returns an Encoder that has asked the registry nothing yet.
 func NewEncoder[T any, S ~uint8](c *Client, part Part, e Encoding[S], f Format[T]) *Encoder[T] {
-	if c == nil {
-		panic("schema: the Registry did not come from NewRegistry")
-	}
 	e.check(f.Name)
 	topics, _ := lru.New[string, Writer[T]](maxTopics) // it refuses only a size below 1
 	return &Encoder[T]{c, part, Encoding[Strategy]{Strategy(e.Subject), e.Schema, e.Register, e.Latest, e.IDInHeader}, f, topics}

@@ -88,11 +88,11 @@ var (
 	errBadIndexes = errors.New("its Protobuf message indexes are malformed")
 )
 
-// Read sets f to a part of r, which must not be null. A header is tried first.
+// Read sets f to a part of r, which must not be null. A header is tried first, unless it is null.
 func (f *Frame) Read(r *listener.Record, part Part) error {
 	f.Data = part.Of(r)
-	var header []byte
-	if header, f.hasHeader = r.Headers.Get(part.header()); !f.hasHeader {
+	header, _ := r.Headers.Get(part.header())
+	if f.hasHeader = header != nil; !f.hasHeader {
 		if !f.ID.cut(&f.Data) {
 			return errNoID
 		}

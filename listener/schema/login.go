@@ -67,7 +67,7 @@ func (c Config) basicFrom(source string) (login, error) {
 		}
 		return basic(brokers["sasl.username"], brokers["sasl.password"]), nil
 	}
-	return nil, fmt.Errorf("basic.auth.credentials.source is %.40q; want URL, USER_INFO or SASL_INHERIT", source)
+	return nil, errors.New("basic.auth.credentials.source is unknown; want URL, USER_INFO or SASL_INHERIT")
 }
 
 type tokenFunc = func(context.Context) (string, error)
@@ -78,7 +78,12 @@ func (c Config) bearer(token tokenFunc) login {
 		"target-sr-cluster":          c.property("bearer.auth.logical.cluster"),
 		"Confluent-Identity-Pool-Id": c.property("bearer.auth.identity.pool.id"),
 	}
-	return func(r *http.Request) error {
+	return func(r *http.Request) (err error) {
+		defer func() { // nothing else on this goroutine would keep a panic from ending the process
+			if p := recover(); p != nil {
+				err = fmt.Errorf("getting a token: panic: %v", p)
+			}
+		}()
 		value, err := token(r.Context())
 		if err != nil {
 			return fmt.Errorf("getting a token: %w", err)
@@ -106,7 +111,7 @@ func (c Config) tokenFrom(source string) (tokenFunc, error) {
 		provider, _, _ = props.Translate(c.Properties) // their mistakes are for a container to report
 	case "OAUTHBEARER":
 	default:
-		return nil, fmt.Errorf("bearer.auth.credentials.source is %.40q; want STATIC_TOKEN, OAUTHBEARER or SASL_OAUTHBEARER_INHERIT, or set Config.Token", source)
+		return nil, errors.New("bearer.auth.credentials.source is unknown; want STATIC_TOKEN, OAUTHBEARER or SASL_OAUTHBEARER_INHERIT, or set Config.Token")
 	}
 	// The provider is described to package credentials as that of the brokers would be.
 	provider["security.protocol"], provider["sasl.mechanism"], provider["sasl.oauthbearer.method"] = "sasl_ssl", "OAUTHBEARER", "oidc"
@@ -116,8 +121,13 @@ func (c Config) tokenFrom(source string) (tokenFunc, error) {
 		to := "sasl.oauthbearer." + names[1]
 		provider[to] = cmp.Or(c.property("bearer.auth."+names[0]), provider[to])
 	}
-	if provider["sasl.oauthbearer.token.endpoint.url"] == "" {
+	endpoint := provider["sasl.oauthbearer.token.endpoint.url"]
+	if endpoint == "" {
 		return nil, fmt.Errorf("bearer.auth.issuer.endpoint.url is missing, which %s needs", source)
+	}
+	if strings.EqualFold(source, "OAUTHBEARER") && !strings.HasPrefix(endpoint, "file:") &&
+		(provider["sasl.oauthbearer.client.id"] == "" || provider["sasl.oauthbearer.client.secret"] == "") {
+		return nil, errors.New("OAUTHBEARER needs both bearer.auth.client.id and bearer.auth.client.secret")
 	}
 	stores, _, _ := props.Translate(c.withPrefix(prefix+"ssl.", prefix)) // [Config.tls] reports their mistakes
 	for name, value := range stores {

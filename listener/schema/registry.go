@@ -25,7 +25,7 @@ import (
 // wins over the properties for the same thing.
 type Config struct {
 	// URL is the registry's. Several, with commas between them, are tried in order until
-	// one can be reached.
+	// one answers with a status below 500.
 	URL string
 	// Username and Password are for a basic login.
 	Username, Password string

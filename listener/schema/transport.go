@@ -2,6 +2,7 @@ package schema
 
 import (
 	"crypto/tls"
+	"fmt"
 	"net/http"
 	"net/url"
 	"time"
@@ -12,10 +13,13 @@ const maxAnswer = 16 << 20
 
 // A transport has an [http.Transport] for each of the registry's hosts, since the TLS
 // settings that come from Properties are for one host each.
-type transport struct{ hosts map[string]*http.Transport }
+type transport struct {
+	hosts    map[string]*http.Transport
+	failover bool // there are several URLs
+}
 
 func newTransport(urls []*url.URL, tlsFor func(host string) *tls.Config) *transport {
-	t := &transport{map[string]*http.Transport{}}
+	t := &transport{map[string]*http.Transport{}, len(urls) > 1}
 	for _, u := range urls {
 		// Lookups are rare, so a connection is not kept for long.
 		t.hosts[u.Hostname()] = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsFor(u.Hostname()), IdleConnTimeout: 10 * time.Second}
@@ -31,10 +35,16 @@ func (t *transport) client(timeout time.Duration) *http.Client {
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	answer, err := t.hosts[r.URL.Hostname()].RoundTrip(r)
-	if err == nil {
-		answer.Body = http.MaxBytesReader(nil, answer.Body, maxAnswer)
+	if err != nil {
+		return nil, err
 	}
-	return answer, err
+	// Package sr tries the next URL only after an error.
+	if t.failover && answer.StatusCode >= http.StatusInternalServerError {
+		_ = answer.Body.Close()
+		return nil, fmt.Errorf("the answer is %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
+	}
+	answer.Body = http.MaxBytesReader(nil, answer.Body, maxAnswer)
+	return answer, nil
 }
 
 func (t *transport) closeIdle() {

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bufbuild/protocompile/parser"
@@ -34,7 +35,26 @@ func Parse(name, text string) (*descriptorpb.FileDescriptorProto, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not valid: %w", err)
 	}
-	return result.FileDescriptorProto(), nil
+	file := result.FileDescriptorProto()
+	putEntriesLast(file.GetMessageType())
+	return file, nil
+}
+
+// putEntriesLast moves the messages that the parser made for map fields behind those that
+// the text declares, since Confluent's Java serializer counts only the latter in its indexes.
+func putEntriesLast(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		var declared, entries []*descriptorpb.DescriptorProto
+		for _, nested := range m.GetNestedType() {
+			if nested.GetOptions().GetMapEntry() { // an option in the text is not yet interpreted
+				entries = append(entries, nested)
+			} else {
+				declared = append(declared, nested)
+			}
+		}
+		putEntriesLast(declared)
+		m.NestedType = slices.Concat(declared, entries)
+	}
 }
 
 // Messages are those of a file or of a message, in order.

@@ -10,7 +10,7 @@
 // The writer's schema says what each field is. Take a pointer for a union with null, a
 // string for an enum, a [time.Time] for a timestamp or a date, a [*math/big.Rat] for a
 // decimal, and any for a wider union. The codec is [github.com/twmb/avro], which has the
-// whole table.
+// whole table. A null that goes to a field which is no pointer leaves it zero.
 package avro
 
 import (
@@ -71,7 +71,7 @@ type plan[T any] struct {
 }
 
 type choice struct {
-	schema  *codec.Schema
+	schema  *codec.Schema // nil for null
 	options []codec.Opt
 	bytes   bool
 	err     error // why T cannot take it
@@ -81,7 +81,7 @@ func newPlan[T any](s *registry.Schema) (*plan[T], error) {
 	branches, union, err := branchesOf(s)
 	p := &plan[T]{union: union}
 	for _, branch := range branches {
-		c := choice{bytes: !union && avroschema.IsBytes(branch), err: listener.ErrTombstone}
+		c := choice{bytes: !union && avroschema.IsBytes(branch)}
 		if branch.Root().Type != "null" {
 			c.schema, c.options, c.err = resolve(branch, reflect.TypeFor[T]())
 		}
@@ -130,6 +130,11 @@ func (p *plan[T]) decode(data []byte, v *T) (err error) {
 	if c.err != nil {
 		return c.err
 	}
+	if c.schema == nil && len(data) == 0 {
+		return listener.ErrTombstone
+	} else if c.schema == nil {
+		return leftOver(data)
+	}
 	if c.bytes {
 		data = avroschema.WithLength(data)
 	}
@@ -138,9 +143,13 @@ func (p *plan[T]) decode(data []byte, v *T) (err error) {
 		return explain(err)
 	}
 	if len(rest) > 0 {
-		return fmt.Errorf("%d bytes are left over, so it was not written with that schema", len(rest))
+		return leftOver(rest)
 	}
 	return nil
+}
+
+func leftOver(rest []byte) error {
+	return fmt.Errorf("%d bytes are left over, so it was not written with that schema", len(rest))
 }
 
 // explain rewords an error of the codec, which may quote the payload.
@@ -152,7 +161,7 @@ func explain(err error) error {
 		text = fmt.Sprintf("an Avro %s and this %v do not fit each other", e.AvroType, e.GoType)
 	}
 	if e, ok := errors.AsType[*codec.SemanticError](err); ok && e.Field != "" {
-		text += ", at " + e.Field
+		text += fmt.Sprintf(", at %.200s", e.Field)
 	}
 	return registry.Reworded(err, text)
 }

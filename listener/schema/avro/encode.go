@@ -17,7 +17,7 @@ import (
 )
 
 // Encoder returns an encoder of values. T must have every field of the schema that it
-// writes with. Without e.Schema, its own schema is made from T by [codec.SchemaFor], or is
+// writes with, apart from those that have a default there. Without e.Schema, its own schema is made from T by [codec.SchemaFor], or is
 // that of a string, a number, a bool or bytes. If a subject's latest version is a union,
 // it writes the branch that has its own schema's name.
 //
@@ -82,18 +82,13 @@ func newWriter[T any](s *registry.Schema, name string) (w registry.Writer[T], er
 		}
 		branch = binary.AppendVarint(nil, int64(i))
 	}
-	// Names are not written, so the schema can be given those of T's fields.
-	root := branches[i].Root()
-	if _, err := fit(root, reflect.TypeFor[T](), true); err != nil {
-		return w, err
-	}
-	fitted, err := root.Schema(avroschema.Lax)
+	encode, err := encodeFunc(branches[i], reflect.TypeFor[T]())
 	if err != nil {
 		return w, err
 	}
-	raw := !union && avroschema.IsBytes(fitted)
+	raw := !union && avroschema.IsBytes(branches[i])
 	w.Append = func(b []byte, v T) ([]byte, error) {
-		out, err := fitted.AppendEncode(append(b, branch...), &v)
+		out, err := encode(append(b, branch...), &v)
 		if err != nil {
 			return nil, explain(err)
 		}
@@ -104,6 +99,41 @@ func newWriter[T any](s *registry.Schema, name string) (w registry.Writer[T], er
 		return out, nil
 	}
 	return w, nil
+}
+
+// encodeFunc returns the way to append a t, or a pointer to one, as s has it.
+func encodeFunc(s *codec.Schema, t reflect.Type) (func([]byte, any, ...codec.Opt) ([]byte, error), error) {
+	// Names are not written, so the schema can be given those of t's fields.
+	root := s.Root()
+	f, err := fit(root, t, true)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := root.Schema(avroschema.Lax)
+	if err != nil || !f.skips {
+		return whole.AppendEncode, err
+	}
+	// The codec fills in defaults only when it reads. So a value is written without the
+	// fields that t lacks, read with them, and written again.
+	if err := f.dropUnnamed(); err != nil {
+		return nil, err
+	}
+	partial, err := root.Schema(avroschema.Lax)
+	if err != nil {
+		return nil, err
+	}
+	filling, err := codec.Resolve(partial, whole)
+	return func(b []byte, v any, _ ...codec.Opt) ([]byte, error) {
+		var filled any
+		data, err := partial.Encode(v)
+		if err == nil {
+			_, err = filling.Decode(data, &filled, codec.TaggedUnions())
+		}
+		if err != nil {
+			return nil, err
+		}
+		return whole.AppendEncode(b, filled)
+	}, err
 }
 
 // branchFor returns the only branch that has a name, which may lack its namespace, or else

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	codec "github.com/twmb/avro"
 
@@ -40,6 +41,7 @@ func resolve(writer *codec.Schema, t reflect.Type) (*codec.Schema, []codec.Opt, 
 type fitting struct {
 	writing    bool // so the Go type's further fields are left out, and need no default
 	records    map[string]*record
+	uses       map[*codec.SchemaNode]*record // what a node defines or names, if that is a record
 	outerFirst []*record
 	visited    map[visit]bool
 
@@ -51,7 +53,9 @@ type record struct {
 	node    *codec.SchemaNode
 	written []string       // the names of its fields before any change
 	named   map[int]string // what Go types call them
+	fewest  int            // how many of them each Go type has at least
 	added   []codec.SchemaField
+	absent  map[string]goField // the fields of Go types that it lacks
 }
 
 type visit struct {
@@ -60,8 +64,8 @@ type visit struct {
 }
 
 func fit(root *codec.SchemaNode, t reflect.Type, writing bool) (*fitting, error) {
-	f := &fitting{writing: writing, records: map[string]*record{}, visited: map[visit]bool{}}
-	f.collect(root)
+	f := &fitting{writing: writing, records: map[string]*record{}, uses: map[*codec.SchemaNode]*record{}, visited: map[visit]bool{}}
+	f.collect(root, "")
 	err := f.node(root, t)
 	// Adding a field may move the records within, so those come first.
 	for _, r := range slices.Backward(f.outerFirst) {
@@ -70,24 +74,30 @@ func fit(root *codec.SchemaNode, t reflect.Type, writing bool) (*fitting, error)
 	return f, err
 }
 
-// collect finds the definition of each record, which later uses only name.
-func (f *fitting) collect(n *codec.SchemaNode) {
+// collect finds the definition of each record, which later uses only name, perhaps without
+// the namespace of the record around them. That namespace is empty or ends in a dot.
+func (f *fitting) collect(n *codec.SchemaNode, namespace string) {
 	if n == nil {
 		return
 	}
+	if f.uses[n] = f.records[namespace+n.Type]; f.uses[n] == nil {
+		f.uses[n] = f.records[n.Type]
+	}
 	if n.Type == "record" || n.Type == "error" {
-		r := &record{node: n, named: map[int]string{}}
+		r := &record{node: n, fewest: len(n.Fields), named: map[int]string{}, absent: map[string]goField{}}
 		f.records[fullName(n)], f.outerFirst = r, append(f.outerFirst, r)
+		f.uses[n], namespace = r, fullName(n)[:strings.LastIndex(fullName(n), ".")+1]
 		for i := range n.Fields {
 			r.written = append(r.written, n.Fields[i].Name)
-			f.collect(&n.Fields[i].Type)
+			n.Fields[i].Aliases = nil // a writer's have no effect, but could collide with a Go type's names
+			f.collect(&n.Fields[i].Type, namespace)
 		}
 	}
 	for i := range n.Branches {
-		f.collect(&n.Branches[i])
+		f.collect(&n.Branches[i], namespace)
 	}
-	f.collect(n.Items)
-	f.collect(n.Values)
+	f.collect(n.Items, namespace)
+	f.collect(n.Values, namespace)
 }
 
 // node leaves a Go type of the wrong kind for the codec to refuse.
@@ -106,8 +116,8 @@ func (f *fitting) node(n *codec.SchemaNode, t reflect.Type) error {
 		return f.node(n.Items, t.Elem())
 	case n.Type == "map" && kind == reflect.Map:
 		return f.node(n.Values, t.Elem())
-	case kind == reflect.Struct && f.records[fullName(n)] != nil:
-		return f.record(f.records[fullName(n)], t)
+	case kind == reflect.Struct && f.uses[n] != nil:
+		return f.record(f.uses[n], t)
 	}
 	return nil
 }
@@ -118,6 +128,9 @@ func (f *fitting) record(r *record, t reflect.Type) error {
 	}
 	f.visited[visit{r, t}] = true
 	fields, found := fieldsOf(t), 0
+	if len(fields) == 0 && t.NumField() > 0 { // such as a time.Time, which would stay zero
+		return fmt.Errorf("%s is a record, and %v has no exported field", fullName(r.node), t)
+	}
 	for _, field := range fields {
 		i := field.indexIn(r.written, fields)
 		var err error
@@ -133,7 +146,7 @@ func (f *fitting) record(r *record, t reflect.Type) error {
 			return err
 		}
 	}
-	f.skips = f.skips || found < len(r.written)
+	f.skips, r.fewest = f.skips || found < len(r.written), min(r.fewest, found)
 	return nil
 }
 
@@ -150,13 +163,17 @@ func (f *fitting) rename(r *record, i int, field goField) error {
 
 // addDefault deals with a field of the Go type that the writer did not have.
 func (f *fitting) addDefault(r *record, field goField) error {
-	if !field.hasDefault {
+	other, seen := r.absent[field.name]
+	if seen && (other.hasDefault != field.hasDefault || other.defaultText != field.defaultText) {
+		return fmt.Errorf("%s has no field %q, for which Go types have two defaults; give both the same", fullName(r.node), field.name)
+	}
+	if r.absent[field.name] = field; !field.hasDefault {
 		if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, field.Type.Kind()) {
 			return nil
 		}
 		return fmt.Errorf("%s has no field %q; make %s a pointer, or give it a tag such as `avro:\"%[2]s,default=...\"`", fullName(r.node), field.name, field.Name)
 	}
-	if slices.ContainsFunc(r.added, func(other codec.SchemaField) bool { return other.Name == field.name }) {
+	if seen {
 		return nil // another Go type has added it
 	}
 	added := codec.SchemaField{Name: field.name, HasDefault: true}
@@ -165,5 +182,27 @@ func (f *fitting) addDefault(r *record, field goField) error {
 		return fmt.Errorf("the default in the tag of %s: %w", field.Name, err)
 	}
 	r.added, f.changed = append(r.added, added), true
+	return nil
+}
+
+// dropUnnamed takes out the fields that the Go types lack, which must have defaults.
+func (f *fitting) dropUnnamed() error {
+	for _, r := range slices.Backward(f.outerFirst) { // fields are copied, so inner records come first
+		if r.fewest == len(r.written) {
+			continue
+		}
+		if r.fewest < len(r.named) {
+			return fmt.Errorf("the Go types for %s have different fields; give them the same", fullName(r.node))
+		}
+		var kept []codec.SchemaField
+		for i, field := range r.node.Fields {
+			if _, ok := r.named[i]; ok {
+				kept = append(kept, field)
+			} else if !field.HasDefault {
+				return fmt.Errorf("the field %q of %s has no default, and the Go type lacks it", field.Name, fullName(r.node))
+			}
+		}
+		r.node.Fields = kept
+	}
 	return nil
 }

@@ -21,7 +21,8 @@ import (
 type Option uint8
 
 // Validate has a decoder refuse a record that does not meet its own schema. That takes
-// several times as long as decoding alone.
+// several times as long as decoding alone. It also refuses one that is nested over 100 deep,
+// or has a number of over 1,000 digits.
 const Validate Option = 1
 
 // Decoder returns a decoder of values, for [listener.Typed] and [listener.TypedBatch]. If T

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -13,8 +14,12 @@ import (
 	"github.com/harken/harken/internal/registry"
 )
 
-// location is where a schema without an $id is taken to be.
-const location = "registry:///schema.json"
+// location is where a schema without an $id is taken to be. No reference has such a name.
+const location = "registry:///.root"
+
+// The validator's work grows with the square of a value's depth, and with a number's
+// digits and exponent.
+const maxDepth, maxDigits = 100, 1_000
 
 // A document is a JSON Schema.
 type document struct {
@@ -49,12 +54,18 @@ type imports []registry.Import
 
 func (all imports) Load(address string) (any, error) {
 	// A reference's name is the $ref as it was written, which may be relative.
+	// Of id.json and bank/id.json, the longer that fits is meant.
+	longest, text := "", ""
 	for _, imported := range all {
-		if name, _, _ := strings.Cut(imported.Name, "#"); name == address || strings.HasSuffix(address, "/"+strings.TrimLeft(name, "./")) {
-			return validator.UnmarshalJSON(strings.NewReader(imported.Text))
+		name, _, _ := strings.Cut(imported.Name, "#")
+		if name = strings.TrimLeft(name, "./"); len(name) > len(longest) && strings.HasSuffix("/"+address, "/"+name) {
+			longest, text = name, imported.Text
 		}
 	}
-	return nil, errors.New("it is not one of the schema's references in the registry")
+	if longest == "" {
+		return nil, errors.New("it is not one of the schema's references in the registry")
+	}
+	return validator.UnmarshalJSON(strings.NewReader(text))
 }
 
 // validate returns an error that names a rule of the schema, and nothing of data.
@@ -67,6 +78,9 @@ func (d *document) validate(data []byte) error {
 	if err != nil {
 		return registry.Reworded(err, "it is not JSON")
 	}
+	if err := checkSize(value, 0); err != nil {
+		return err
+	}
 	err = compiled.Validate(value)
 	broken, ok := errors.AsType[*validator.ValidationError](err)
 	if !ok {
@@ -77,4 +91,34 @@ func (d *document) validate(data []byte) error {
 	}
 	rule := append([]string{strings.TrimPrefix(broken.SchemaURL, location)}, broken.ErrorKind.KeywordPath()...)
 	return registry.Reworded(err, "it breaks the schema's rule "+strings.Join(rule, "/"))
+}
+
+// checkSize refuses a value that would cost far more to validate than its bytes suggest.
+func checkSize(value any, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("it is nested over %d deep, which is the limit for validation", maxDepth)
+	}
+	switch value := value.(type) {
+	case []any:
+		for _, inner := range value {
+			if err := checkSize(inner, depth+1); err != nil {
+				return err
+			}
+		}
+	case map[string]any:
+		for _, inner := range value {
+			if err := checkSize(inner, depth+1); err != nil {
+				return err
+			}
+		}
+	case json.Number:
+		exponent := 0
+		if i := strings.IndexAny(string(value), "eE"); i >= 0 {
+			exponent, _ = strconv.Atoi(string(value[i+1:])) // which stops at the limits of int
+		}
+		if len(value) > maxDigits || exponent > maxDigits || exponent < -maxDigits {
+			return fmt.Errorf("it has a number of over %d digits, which is the limit for validation", maxDigits)
+		}
+	}
+	return nil
 }

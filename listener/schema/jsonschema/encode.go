@@ -43,10 +43,10 @@ func newWriter[T any](s *registry.Schema) (w registry.Writer[T], err error) {
 	}
 	w.Append = func(b []byte, v T) ([]byte, error) {
 		data, err := json.Marshal(v)
-		if err == nil {
-			err = d.validate(data)
+		if err != nil {
+			return nil, registry.Reworded(err, fmt.Sprintf("marshaling a %T as JSON failed with a %T", v, err))
 		}
-		return append(b, data...), err
+		return append(b, data...), d.validate(data)
 	}
 	return w, nil
 }
