@@ -1,0 +1,62 @@
+package avro_test
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/harken/harken/listener"
+	"github.com/harken/harken/listener/schema"
+	"github.com/harken/harken/listener/schema/avro"
+	"github.com/harken/harken/listener/schema/schematest"
+)
+
+func ExampleDecoder() {
+	registry := schematest.Start()
+	defer registry.Close()
+	registry.Register("orders-value", schematest.Avro, `{"type": "record", "name": "Order", "fields": [{"name": "order_id", "type": "string"}]}`)
+
+	type Order struct {
+		OrderID  string
+		Currency string `avro:"currency,default=EUR"`
+	}
+	handler := listener.Typed(avro.Decoder[Order](registry.Client()), func(_ context.Context, o Order, _ *listener.Record) error {
+		fmt.Println(o.OrderID, o.Currency)
+		return nil
+	})
+	fmt.Println(handler.Handle(context.Background(), &listener.Record{Value: []byte("\x00\x00\x00\x00\x01\x04o1")}))
+	// Output:
+	// o1 EUR
+	// <nil>
+}
+
+func ExampleEncoder() {
+	registry := schematest.Start()
+	defer registry.Close()
+
+	type Order struct {
+		ID string `avro:"id"`
+	}
+	encode := avro.Encoder[Order](registry.Client(), schema.Encoding{Register: true})
+	m := listener.Message{Topic: "orders"}
+	err := encode(context.Background(), &m, Order{ID: "o1"})
+	fmt.Printf("%q %v\n", m.Value, err)
+	// Output: "\x00\x00\x00\x00\x01\x04o1" <nil>
+}
+
+func ExampleRouteByName() {
+	registry := schematest.Start()
+	defer registry.Close()
+	registry.Register("shop.Refund", schematest.Avro, `{"type": "record", "name": "shop.Refund", "fields": [{"name": "id", "type": "string"}]}`)
+
+	type Refund struct{ ID string }
+	handler := avro.RouteByName(registry.Client(), map[string]listener.Handler{
+		"shop.Refund": listener.Typed(avro.Decoder[Refund](registry.Client()), func(_ context.Context, r Refund, _ *listener.Record) error {
+			fmt.Println("refund", r.ID)
+			return nil
+		}),
+	})
+	fmt.Println(handler.Handle(context.Background(), &listener.Record{Value: []byte("\x00\x00\x00\x00\x01\x04r1")}))
+	// Output:
+	// refund r1
+	// <nil>
+}
