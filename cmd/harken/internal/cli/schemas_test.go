@@ -68,6 +68,7 @@ func TestRecordsAreShownAsJSONWithARegistry(t *testing.T) {
 		import "confluent/meta.proto"; import "google/type/date.proto";
 		message Placed { Line first_line = 1; google.protobuf.Timestamp at = 2; int32 cents = 3 [(confluent.field_meta) = {doc: "net"}]; }
 		message Outer {
+			map<string, string> has_no_index = 1;
 			message Tagged {
 				repeated TagsEntry tags = 1;
 				message TagsEntry { option map_entry = true; string key = 1; string value = 2; }
