@@ -135,6 +135,88 @@ linters:
               desc: only the command uses cobra
             - pkg: go.opentelemetry.io/otel/sdk
               desc: the SDK is the service's choice
+        schemas:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/cmd/harken/**"
+            - "!**/bench/**"
+            - "!**/examples/**"
+            - "!**/internal/testing/**"
+            - "!**/listener/schema/**"
+            - "!**/internal/registry/**"
+          deny:
+            - pkg: github.com/harken/harken/listener/schema
+              desc: a service compiles the registry's client only if it asks for it
+            - pkg: github.com/harken/harken/internal/registry
+              desc: a service compiles the registry's client only if it asks for it
+            - pkg: github.com/twmb/franz-go/pkg/sr
+              desc: a service compiles the registry's client only if it asks for it
+        avro:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/cmd/harken/**"
+            - "!**/bench/**"
+            - "!**/examples/**"
+            - "!**/internal/testing/**"
+            - "!**/listener/schema/avro/**"
+            - "!**/internal/registry/avroschema/**"
+          deny:
+            - pkg: github.com/twmb/avro
+              desc: a service compiles only the formats that it imports
+            - pkg: github.com/harken/harken/internal/registry/avroschema
+              desc: a service compiles only the formats that it imports
+            - pkg: github.com/harken/harken/listener/schema/avro
+              desc: a service compiles only the formats that it imports
+        protobuf:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/cmd/harken/**"
+            - "!**/bench/**"
+            - "!**/examples/**"
+            - "!**/internal/testing/**"
+            - "!**/listener/schema/protobuf/**"
+            - "!**/internal/registry/protoschema/**"
+          deny:
+            - pkg: google.golang.org/protobuf
+              desc: a service compiles only the formats that it imports
+            - pkg: github.com/bufbuild
+              desc: a service compiles only the formats that it imports
+            - pkg: github.com/harken/harken/internal/registry/protoschema
+              desc: a service compiles only the formats that it imports
+            - pkg: github.com/harken/harken/listener/schema/protobuf
+              desc: a service compiles only the formats that it imports
+        jsonschema:
+          files:
+            - "$all"
+            - "!$test"
+            - "!**/cmd/harken/**"
+            - "!**/bench/**"
+            - "!**/examples/**"
+            - "!**/internal/testing/**"
+            - "!**/listener/schema/jsonschema/**"
+          deny:
+            - pkg: github.com/santhosh-tekuri
+              desc: a service compiles only the formats that it imports
+            - pkg: github.com/harken/harken/listener/schema/jsonschema
+              desc: a service compiles only the formats that it imports
+        schemas-without-cgo:
+          files:
+            - "**/listener/schema/**"
+            - "**/internal/registry/**"
+            - "**/cmd/harken/internal/decode/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/harken/harken/container
+              desc: schemas need no cgo, and so no driver
+            - pkg: github.com/harken/harken/producer
+              desc: schemas need no cgo, and so no driver
+            - pkg: github.com/harken/harken/kafkatest
+              desc: schemas need no cgo, and so no driver
+            - pkg: github.com/harken/harken/internal/driver/builtin
+              desc: schemas need no cgo, and so no driver
 
 formatters:
   enable:

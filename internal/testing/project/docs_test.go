@@ -34,6 +34,7 @@ func files(t *testing.T, ext string) map[string]string {
 
 var (
 	goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
+	inline  = regexp.MustCompile("`[^`\n]+`") // where f[T](x) is no link
 	link    = regexp.MustCompile(`\]\(([^)\s:#]+)(?:#[^)]*)?\)`)
 )
 
@@ -61,7 +62,7 @@ func TestGoInTheDocsIsCompiled(t *testing.T) {
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	for path, text := range files(t, ".md") {
-		for _, m := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
+		for _, m := range link.FindAllStringSubmatch(inline.ReplaceAllString(goBlock.ReplaceAllString(text, ""), ""), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), m[1])); err != nil {
 				t.Errorf("%s links to %s: %v", path, m[1], err)
 			}
