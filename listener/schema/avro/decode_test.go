@@ -145,6 +145,15 @@ func TestFieldsThatTheWriterLacks(t *testing.T) {
 	refuses[struct {
 		N int `avro:"n,default=many"`
 	}](t, moneySchema, long(1), "the default in the tag of N")
+	refuses[struct {
+		N uint8 `avro:"n,default=300"`
+	}](t, moneySchema, long(1), `"300" is not a uint8`)
+	type currency string
+	type cents int32
+	reads[struct {
+		C currency `avro:"c,default=EUR"`
+		P *cents   `avro:"p,default=5"`
+	}](t, moneySchema, long(1), `{"C":"EUR","P":5}`)
 }
 
 func TestRecordsWithinRecords(t *testing.T) {

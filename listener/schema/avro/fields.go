@@ -68,34 +68,34 @@ func (g goField) indexIn(names []string, all []goField) int {
 	})
 }
 
-// defaultValue returns the default of g's tag, and its Avro type.
-func (g goField) defaultValue() (avroType string, value any, err error) {
+// sameDefault reports whether g and other get the same value if the writer lacks them.
+func (g goField) sameDefault(other goField) bool {
+	if !g.hasDefault || !other.hasDefault {
+		return g.hasDefault == other.hasDefault
+	}
+	return g.defaultText == other.defaultText && g.Type == other.Type
+}
+
+// defaultValue returns the default of g's tag, in g's type without its pointers, or nil.
+func (g goField) defaultValue() (value any, err error) {
 	t := g.Type
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	zero := reflect.Zero(t)
-	switch {
+	switch v := reflect.New(t).Elem(); {
 	case g.defaultText == "null" && g.Type.Kind() == reflect.Pointer:
-		return "null", nil, nil
 	case t.Kind() == reflect.String:
 		text := g.defaultText
 		_ = json.Unmarshal([]byte(text), &text) // as for the codec, quotation marks are optional
-		return "string", text, nil
-	case t.Kind() == reflect.Bool:
-		return parseDefault[bool]("boolean", g.defaultText)
-	case zero.CanInt() || zero.CanUint():
-		return parseDefault[int64]("long", g.defaultText)
-	case zero.CanFloat():
-		return parseDefault[float64]("double", g.defaultText)
+		v.SetString(text)
+		value = v.Interface()
+	case t.Kind() == reflect.Bool || v.CanInt() || v.CanUint() || v.CanFloat():
+		if json.Unmarshal([]byte(g.defaultText), v.Addr().Interface()) != nil {
+			return nil, fmt.Errorf("%q is not a %v", g.defaultText, t)
+		}
+		value = v.Interface()
+	default:
+		err = fmt.Errorf("a %v can have none; take a pointer", g.Type)
 	}
-	return "", nil, fmt.Errorf("a %v can have none; take a pointer", g.Type)
-}
-
-func parseDefault[V bool | int64 | float64](avroType, text string) (string, any, error) {
-	var v V
-	if err := json.Unmarshal([]byte(text), &v); err != nil {
-		return "", nil, fmt.Errorf("%q is not a %s", text, avroType)
-	}
-	return avroType, v, nil
+	return value, err
 }

@@ -16,6 +16,8 @@ import (
 // Avro resolves a writer's schema against a reader's. One made from the Go type alone would
 // have to guess each record's name, each enum's symbols and each timestamp's unit. So the
 // reader's schema is the writer's, with the names and the defaults of t's fields put in.
+// It describes the same bytes, so the codec need not resolve anything, which is three
+// times as slow.
 func resolve(writer *codec.Schema, t reflect.Type) (*codec.Schema, []codec.Opt, error) {
 	root := writer.Root()
 	f, err := fit(root, t, false)
@@ -29,10 +31,7 @@ func resolve(writer *codec.Schema, t reflect.Type) (*codec.Schema, []codec.Opt, 
 	if !f.changed {
 		return writer, options, nil
 	}
-	reader, err := root.Schema(avroschema.Lax)
-	if err == nil {
-		reader, err = codec.Resolve(writer, reader)
-	}
+	reader, err := root.Schema(append(f.defaults, avroschema.Lax)...)
 	// A record that two Go types share may have gained fields that only one of them has.
 	return reader, []codec.Opt{codec.SkipUnknown()}, err
 }
@@ -44,6 +43,7 @@ type fitting struct {
 	uses       map[*codec.SchemaNode]*record // what a node defines or names, if that is a record
 	outerFirst []*record
 	visited    map[visit]bool
+	defaults   []codec.SchemaOpt // the logical types of the added fields
 
 	changed bool // the schema has
 	skips   bool // the Go type lacks some of its fields
@@ -156,7 +156,7 @@ func (f *fitting) rename(r *record, i int, field goField) error {
 	}
 	r.named[i] = field.name
 	if own := &r.node.Fields[i]; own.Name != field.name {
-		own.Name, own.Aliases, f.changed = field.name, []string{own.Name}, true
+		own.Name, f.changed = field.name, true
 	}
 	return nil
 }
@@ -164,8 +164,8 @@ func (f *fitting) rename(r *record, i int, field goField) error {
 // addDefault deals with a field of the Go type that the writer did not have.
 func (f *fitting) addDefault(r *record, field goField) error {
 	other, seen := r.absent[field.name]
-	if seen && (other.hasDefault != field.hasDefault || other.defaultText != field.defaultText) {
-		return fmt.Errorf("%s has no field %q, for which Go types have two defaults; give both the same", fullName(r.node), field.name)
+	if seen && !field.sameDefault(other) {
+		return fmt.Errorf("%s has no field %q, for which Go types have two defaults; give both the same type and default", fullName(r.node), field.name)
 	}
 	if r.absent[field.name] = field; !field.hasDefault {
 		if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, field.Type.Kind()) {
@@ -176,12 +176,17 @@ func (f *fitting) addDefault(r *record, field goField) error {
 	if seen {
 		return nil // another Go type has added it
 	}
-	added := codec.SchemaField{Name: field.name, HasDefault: true}
-	var err error
-	if added.Type.Type, added.Default, err = field.defaultValue(); err != nil {
+	value, err := field.defaultValue()
+	if err != nil {
 		return fmt.Errorf("the default in the tag of %s: %w", field.Name, err)
 	}
-	r.added, f.changed = append(r.added, added), true
+	// A null takes no bytes, and this logical type turns it into the default.
+	null := codec.SchemaNode{Type: "null", LogicalType: fmt.Sprint("harken-default-", len(f.defaults))}
+	f.defaults = append(f.defaults, codec.CustomType{
+		LogicalType: null.LogicalType,
+		Decode:      func(any, *codec.SchemaNode) (any, error) { return value, nil },
+	})
+	r.added, f.changed = append(r.added, codec.SchemaField{Name: field.name, Type: null}), true
 	return nil
 }
 
