@@ -38,7 +38,7 @@ type line struct {
 	Cents    int64  `avro:"cents" json:"cents"`
 }
 
-// An untaggedOrder's fields are matched by their names, for which the decoder resolves the schema.
+// An untaggedOrder's fields are matched by their names.
 type untaggedOrder struct {
 	ID       string
 	Customer int64
@@ -52,7 +52,7 @@ type untaggedOrder struct {
 	Lines    []line
 }
 
-// A laterOrder has a field that the writer lacked, for which the decoder also resolves the schema.
+// A laterOrder has a field that the writer lacked.
 type laterOrder struct {
 	order
 	Channel string `avro:"channel,default=web"`

@@ -99,13 +99,15 @@ func (c *Client) Find(ctx context.Context, subject string, s sr.Schema, register
 	})
 }
 
+var errNoSchema = errors.New("the answer holds no schema; is the URL that of a schema registry?")
+
 // complete turns the result of a request into a Schema, with its imports.
 func (c *Client) complete(ctx context.Context, found sr.SubjectSchema, err error) (*Schema, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
 	if found.Schema.Schema == "" {
-		return nil, errors.New("the answer holds no schema; is the URL that of a schema registry?")
+		return nil, errNoSchema
 	}
 	s := &Schema{ID: uint32(found.ID), GUID: found.GUID, Version: found.Version, Format: found.Type, Text: found.Schema.Schema}
 	// Records outlive the versions that they refer to, so those that are soft-deleted count.
@@ -121,6 +123,9 @@ func (c *Client) addImports(ctx context.Context, to *Schema, references []sr.Sch
 			return fmt.Errorf("it refers to over %d schemas, which is the limit", maxReferences)
 		}
 		found, err := c.api.SchemaByVersion(ctx, ref.Subject, ref.Version)
+		if err == nil && found.Schema.Schema == "" {
+			err = errNoSchema
+		}
 		if err != nil {
 			return fmt.Errorf("version %d of subject %q, which it refers to: %w", ref.Version, ref.Subject, explain(err))
 		}

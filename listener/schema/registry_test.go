@@ -247,6 +247,14 @@ func TestReferencesThatAreMissingOrHaveNoEndAreAnOutage(t *testing.T) {
 		unknown(w, r)
 	})
 	registrytest.Outage(t, lookUp(t.Context(), connect(t, schema.Config{URL: missing.URL}), 1), `version 3 of subject "a"`)
+	standIn := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/schemas/ids/1" {
+			referringTo(3)(w, r)
+			return
+		}
+		answer(http.StatusOK, `{"status":"maintenance"}`)(w, r)
+	})
+	registrytest.Outage(t, lookUp(t.Context(), connect(t, schema.Config{URL: standIn.URL}), 1), "holds no schema")
 	var version atomic.Int64
 	endless := serve(t, func(w http.ResponseWriter, r *http.Request) { referringTo(version.Add(1))(w, r) })
 	registrytest.Outage(t, lookUp(t.Context(), connect(t, schema.Config{URL: endless.URL}), 1), "over 200 schemas")

@@ -3,7 +3,9 @@ package avroschema
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/avro"
 
@@ -33,7 +35,54 @@ func Parse(s *registry.Schema) (*avro.Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not valid: %w", err)
 	}
+	if _, found := (emptyTypes{}).walk(whole.Root(), ""); found {
+		return nil, errors.New("the schema has an array whose items take no bytes, with which a few bytes could claim any amount of memory; use a count instead")
+	}
 	return whole, nil
+}
+
+// emptyTypes has the full names of the types that take no bytes.
+type emptyTypes map[string]bool
+
+// walk reports whether a value of the type n takes no bytes, and whether n has an array of such.
+// namespace is that of the record around n.
+func (e emptyTypes) walk(n *avro.SchemaNode, namespace string) (empty, found bool) {
+	switch n.Type {
+	case "null":
+		return true, false
+	case "array":
+		empty, found = e.walk(n.Items, namespace)
+		return false, empty || found
+	case "map":
+		_, found = e.walk(n.Values, namespace)
+		return false, found
+	case "union":
+		for i := range n.Branches {
+			_, within := e.walk(&n.Branches[i], namespace)
+			found = found || within
+		}
+		return false, found
+	case "record", "error":
+		empty = true
+		for i := range n.Fields {
+			field, within := e.walk(&n.Fields[i].Type, n.Namespace)
+			empty, found = empty && field, found || within
+		}
+	case "fixed":
+		empty = n.Size == 0
+	default:
+		empty, known := e[fullName(namespace, n.Type)]
+		return empty || !known && e[n.Type], false
+	}
+	e[fullName(n.Namespace, n.Name)] = empty
+	return empty, found
+}
+
+func fullName(namespace, name string) string {
+	if namespace == "" || strings.Contains(name, ".") {
+		return name
+	}
+	return namespace + "." + name
 }
 
 // IsBytes reports whether s is just the type bytes. Confluent's serializers write such a

@@ -5,7 +5,8 @@
 // or all of its fields. If the writer's schema lacks one of the struct's fields, that gets
 // the default of a tag such as `avro:"currency,default=EUR"`, and a pointer, slice or map
 // stays nil. Any other field that is missing is an error, so that no amount silently reads
-// as zero. `avro:"total,alias=amount"` also takes a field's earlier name.
+// as zero. `avro:"total,alias=amount"` also takes a field's earlier name. A default comes
+// last in its tag.
 //
 // The writer's schema says what each field is. Take a pointer for a union with null, a
 // string for an enum, a [time.Time] for a timestamp or a date, a [*math/big.Rat] for a
@@ -154,6 +155,9 @@ func leftOver(rest []byte) error {
 
 // explain rewords an error of the codec, which may quote the payload.
 func explain(err error) error {
+	if missing, ok := errors.AsType[*missingFieldError](err); ok {
+		return missing
+	}
 	text := "it does not fit the schema"
 	if _, short := errors.AsType[*codec.ShortBufferError](err); short {
 		text = "it ends in the middle of a value"

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"math/big"
 	"strings"
 	"testing"
@@ -154,6 +155,78 @@ func TestFieldsThatTheWriterLacks(t *testing.T) {
 		C currency `avro:"c,default=EUR"`
 		P *cents   `avro:"p,default=5"`
 	}](t, moneySchema, long(1), `{"C":"EUR","P":5}`)
+}
+
+type upper string
+
+func (u *upper) UnmarshalText(text []byte) error {
+	*u = upper(strings.ToUpper(string(text)))
+	return nil
+}
+
+func TestADefaultIsReadAsAWrittenValueWouldBeOrRefused(t *testing.T) {
+	reads[struct {
+		U upper             `avro:"u,default=x"`
+		L slog.Level        `avro:"l,default=WARN"`
+		S []string          `avro:"s,default=[]"`
+		M map[string]string `avro:"m,default={}"`
+		A any               `avro:"a,default=null"`
+	}](t, moneySchema, long(1), `{"U":"X","L":"WARN","S":null,"M":null,"A":null}`)
+	refuses[struct {
+		N int64 `avro:"n,default=null"`
+	}](t, moneySchema, long(1), `"null" is not a int64`)
+	refuses[struct {
+		D time.Duration `avro:"d,time-millis,default=5000"`
+	}](t, moneySchema, long(1), "take a pointer")
+	refuses[struct {
+		N string `avro:"n,default=x,alias=cents"`
+	}](t, moneySchema, long(1), "put alias= before it")
+}
+
+func TestAWritersDefaultThatIsARecordFitsAnyStruct(t *testing.T) {
+	schema := `{"type":"record","name":"O","fields":[{"name":"net","type":` + moneySchema + `,"default":{"cents":7}}]}`
+	reads[struct {
+		Net struct {
+			Cents    int64
+			Currency string `avro:"currency,default=EUR"`
+		}
+	}](t, schema, long(1), `{"Net":{"Cents":1,"Currency":"EUR"}}`)
+}
+
+func TestOnlyTheBranchThatAValueHoldsMustFit(t *testing.T) {
+	type order struct{ V *money }
+	schema := record("Order", `v:["null",`+moneySchema+`,`+record("Other", "n:int")+`]`)
+	reads[order](t, schema, long(1)+long(5), `{"V":{"Cents":5}}`)
+	reads[order](t, schema, long(0), `{"V":null}`)
+	refuses[order](t, schema, long(2)+long(5), `shop.Other has no field "Cents"`)
+}
+
+func TestAMapNeverShowsTheNamesOfAStruct(t *testing.T) {
+	twice, payload := record("Order", "net:"+moneySchema, "tax:"+arrayOf(`"Money"`)), long(1)+long(1)+long(2)+long(0)
+	refuses[struct {
+		Net money
+		Tax any
+	}](t, twice, payload, "shop.Money is both a struct and a map")
+	refuses[struct {
+		Net money
+		Tax []map[string]int64
+	}](t, twice, payload, "shop.Money is both a struct and a map")
+	reads[struct {
+		Net struct {
+			N int `avro:"cents"`
+		}
+		Tax any
+	}](t, twice, payload, `{"Net":{"N":1},"Tax":[{"cents":2}]}`)
+}
+
+func TestArraysOfItemsThatTakeNoBytesAreRefused(t *testing.T) {
+	payload := long(2000) + strings.Repeat(long(4000)+long(0), 2000) + long(0)
+	for _, items := range []string{`"null"`, `"Empty"`, `"shop.Empty"`, record("Holder", "e:Empty"), `{"type":"fixed","name":"F","size":0}`} {
+		registrytest.Within(t, 16, func() {
+			refuses[any](t, record("R", "e:"+record("Empty"), "v:"+arrayOf(arrayOf(items))), payload, "take no bytes")
+		})
+	}
+	reads[any](t, record("R", "e:"+record("Empty"), "v:"+arrayOf(`["null","Empty"]`)), long(1)+long(0)+long(0), `{"e":{},"v":[null]}`)
 }
 
 func TestRecordsWithinRecords(t *testing.T) {

@@ -17,7 +17,8 @@ import (
 )
 
 // Encoder returns an encoder of values. T must have every field of the schema that it
-// writes with, apart from those that have a default there. Without e.Schema, its own schema is made from T by [codec.SchemaFor], or is
+// writes with, apart from those that have a default there. Fields that the schema lacks are
+// not written. Without e.Schema, its own schema is made from T by [codec.SchemaFor], or is
 // that of a string, a number, a bool or bytes. If a subject's latest version is a union,
 // it writes the branch that has its own schema's name.
 //

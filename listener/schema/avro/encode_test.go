@@ -90,6 +90,20 @@ func TestTheLatestSchemaMayHaveFieldsThatTheTypeLacks(t *testing.T) {
 	registrytest.Outage(t, err, `"tax"`)
 }
 
+func TestDefaultsThatAreRecordsKeepTheirValues(t *testing.T) {
+	const m = `{"type":"record","name":"M","fields":[{"name":"cents","type":"long","default":0},{"name":"scale","type":"int","default":2}]}`
+	writes(t, `{"type":"record","name":"O","fields":[{"name":"net","type":`+m+`,"default":{"cents":5,"scale":1}},
+		{"name":"tip","type":["M","null"],"default":{"cents":7}},
+		{"name":"fees","type":{"type":"map","values":{"type":"array","items":"M"}},"default":{"k":[{"cents":8,"scale":3}]}}]}`,
+		struct{ Net money }{money{1}},
+		long(1)+long(2)+long(0)+long(7)+long(2)+long(1)+str("k")+long(1)+long(8)+long(3)+long(0)+long(0))
+	_, err := encode(t, record("O", "a:"+m, "b:M"), struct {
+		A money
+		B map[string]any
+	}{B: map[string]any{"cents": 5, "scale": 3}})
+	registrytest.Outage(t, err, "shop.M is both a struct and a map")
+}
+
 func TestAValueThatDoesNotFitIsAnOrdinaryErrorThatDoesNotQuoteIt(t *testing.T) {
 	_, err := encode(t, record("R", "v:"+state), struct{ V string }{registrytest.Secret})
 	registrytest.Ordinary(t, err, "cannot encode the value", "enum")

@@ -1,11 +1,13 @@
 package avro
 
 import (
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A goField is a struct's field as the codec sees it.
@@ -68,34 +70,40 @@ func (g goField) indexIn(names []string, all []goField) int {
 	})
 }
 
+func (g goField) canBeNil() bool {
+	return slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, g.Type.Kind())
+}
+
 // sameDefault reports whether g and other get the same value if the writer lacks them.
 func (g goField) sameDefault(other goField) bool {
-	if !g.hasDefault || !other.hasDefault {
-		return g.hasDefault == other.hasDefault
+	if !g.hasDefault && !other.hasDefault {
+		return g.canBeNil() == other.canBeNil()
 	}
-	return g.defaultText == other.defaultText && g.Type == other.Type
+	return g.hasDefault == other.hasDefault && g.defaultText == other.defaultText && g.Type == other.Type
 }
 
 // defaultValue returns the default of g's tag, in g's type without its pointers, or nil.
+// Every record gets that one value, so it is never of a type that refers to memory.
 func (g goField) defaultValue() (value any, err error) {
 	t := g.Type
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	switch v := reflect.New(t).Elem(); {
-	case g.defaultText == "null" && g.Type.Kind() == reflect.Pointer:
-	case t.Kind() == reflect.String:
-		text := g.defaultText
-		_ = json.Unmarshal([]byte(text), &text) // as for the codec, quotation marks are optional
+	v := reflect.New(t).Elem()
+	text := g.defaultText
+	_ = json.Unmarshal([]byte(text), &text) // as for the codec, quotation marks are optional
+	parser, parses := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())
+	scalar := t.Kind() == reflect.String || t.Kind() == reflect.Bool || v.CanInt() || v.CanUint() || v.CanFloat()
+	switch {
+	case g.canBeNil() && (g.defaultText == "null" || !scalar && (text == "[]" || text == "{}")):
+		return value, nil
+	case !scalar || t == reflect.TypeFor[time.Duration](): // whose unit only a schema could tell
+		return nil, fmt.Errorf("a %v can have none; take a pointer", g.Type)
+	case parses && parser.UnmarshalText([]byte(text)) == nil:
+	case t.Kind() == reflect.String && !parses:
 		v.SetString(text)
-		value = v.Interface()
-	case t.Kind() == reflect.Bool || v.CanInt() || v.CanUint() || v.CanFloat():
-		if json.Unmarshal([]byte(g.defaultText), v.Addr().Interface()) != nil {
-			return nil, fmt.Errorf("%q is not a %v", g.defaultText, t)
-		}
-		value = v.Interface()
-	default:
-		err = fmt.Errorf("a %v can have none; take a pointer", g.Type)
+	case text == "null" || json.Unmarshal([]byte(g.defaultText), v.Addr().Interface()) != nil:
+		return nil, fmt.Errorf("%q is not a %v", g.defaultText, t)
 	}
-	return value, err
+	return v.Interface(), nil
 }

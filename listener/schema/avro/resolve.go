@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -56,6 +57,8 @@ type record struct {
 	fewest  int            // how many of them each Go type has at least
 	added   []codec.SchemaField
 	absent  map[string]goField // the fields of Go types that it lacks
+	renamed bool
+	untyped bool // a map or an interface holds it too, and would see any change
 }
 
 type visit struct {
@@ -67,6 +70,18 @@ func fit(root *codec.SchemaNode, t reflect.Type, writing bool) (*fitting, error)
 	f := &fitting{writing: writing, records: map[string]*record{}, uses: map[*codec.SchemaNode]*record{}, visited: map[visit]bool{}}
 	f.collect(root, "")
 	err := f.node(root, t)
+	for _, r := range f.outerFirst {
+		if err == nil && r.untyped && (r.renamed || len(r.added) > 0 || writing && r.fewest < len(r.written)) {
+			err = fmt.Errorf("%s is both a struct and a map or an interface; use structs for both, or tag the struct's fields with exactly its names", fullName(r.node))
+		}
+		for i := range r.node.Fields {
+			if field := &r.node.Fields[i]; writing {
+				field.Default = f.withNewNames(field.Default, &field.Type)
+			} else {
+				field.Default, field.HasDefault = nil, false // a writer's have no effect on reading
+			}
+		}
+	}
 	// Adding a field may move the records within, so those come first.
 	for _, r := range slices.Backward(f.outerFirst) {
 		r.node.Fields = append(r.node.Fields, r.added...)
@@ -118,6 +133,27 @@ func (f *fitting) node(n *codec.SchemaNode, t reflect.Type) error {
 		return f.node(n.Values, t.Elem())
 	case kind == reflect.Struct && f.uses[n] != nil:
 		return f.record(f.uses[n], t)
+	case kind == reflect.Map && f.uses[n] != nil:
+		return f.untypedRecord(f.uses[n], t.Elem())
+	case kind == reflect.Interface && f.uses[n] != nil:
+		return f.untypedRecord(f.uses[n], t)
+	case kind == reflect.Interface && (n.Type == "array" || n.Type == "map"):
+		return f.node(cmp.Or(n.Items, n.Values), t)
+	}
+	return nil
+}
+
+// untypedRecord notes that r is held as a map, whose values have the type t.
+func (f *fitting) untypedRecord(r *record, t reflect.Type) error {
+	seen := visit{r, reflect.MapOf(reflect.TypeFor[string](), t)}
+	if f.visited[seen] {
+		return nil
+	}
+	f.visited[seen], r.untyped = true, true
+	for i := range r.node.Fields {
+		if err := f.node(&r.node.Fields[i].Type, t); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -132,6 +168,9 @@ func (f *fitting) record(r *record, t reflect.Type) error {
 		return fmt.Errorf("%s is a record, and %v has no exported field", fullName(r.node), t)
 	}
 	for _, field := range fields {
+		if strings.Contains(field.defaultText, ",alias=") {
+			return fmt.Errorf("the default in the tag of %s takes the rest of the tag; put alias= before it", field.Name)
+		}
 		i := field.indexIn(r.written, fields)
 		var err error
 		if i >= 0 {
@@ -156,37 +195,8 @@ func (f *fitting) rename(r *record, i int, field goField) error {
 	}
 	r.named[i] = field.name
 	if own := &r.node.Fields[i]; own.Name != field.name {
-		own.Name, f.changed = field.name, true
+		own.Name, r.renamed, f.changed = field.name, true, true
 	}
-	return nil
-}
-
-// addDefault deals with a field of the Go type that the writer did not have.
-func (f *fitting) addDefault(r *record, field goField) error {
-	other, seen := r.absent[field.name]
-	if seen && !field.sameDefault(other) {
-		return fmt.Errorf("%s has no field %q, for which Go types have two defaults; give both the same type and default", fullName(r.node), field.name)
-	}
-	if r.absent[field.name] = field; !field.hasDefault {
-		if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, field.Type.Kind()) {
-			return nil
-		}
-		return fmt.Errorf("%s has no field %q; make %s a pointer, or give it a tag such as `avro:\"%[2]s,default=...\"`", fullName(r.node), field.name, field.Name)
-	}
-	if seen {
-		return nil // another Go type has added it
-	}
-	value, err := field.defaultValue()
-	if err != nil {
-		return fmt.Errorf("the default in the tag of %s: %w", field.Name, err)
-	}
-	// A null takes no bytes, and this logical type turns it into the default.
-	null := codec.SchemaNode{Type: "null", LogicalType: fmt.Sprint("harken-default-", len(f.defaults))}
-	f.defaults = append(f.defaults, codec.CustomType{
-		LogicalType: null.LogicalType,
-		Decode:      func(any, *codec.SchemaNode) (any, error) { return value, nil },
-	})
-	r.added, f.changed = append(r.added, codec.SchemaField{Name: field.name, Type: null}), true
 	return nil
 }
 
