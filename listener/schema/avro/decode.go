@@ -44,22 +44,23 @@ func KeyDecoder[T any](r *schema.Registry) func(context.Context, *listener.Recor
 
 func decoder[T any](r *schema.Registry, part registry.Part) func(context.Context, *listener.Record) (T, error) {
 	reader := registry.NewReader(registry.In(r), sr.TypeAvro, part, newPlan[T])
-	return func(ctx context.Context, record *listener.Record) (v T, err error) {
+	return func(ctx context.Context, record *listener.Record) (zero T, err error) {
 		if part.Of(record) == nil {
-			return v, registry.Null[T]()
+			return zero, registry.Null[T]()
 		}
 		var f registry.Frame
 		p, err := reader.Open(ctx, record, &f)
 		if err != nil {
-			return v, err
+			return zero, err
 		}
-		if err := p.decode(f.Data, &v); errors.Is(err, listener.ErrTombstone) {
-			return v, registry.Null[T]()
-		} else if err != nil {
-			var zero T
-			return zero, reader.Bad(&f, err)
+		v := new(T)
+		if err = p.decode(f.Data, v); err == nil {
+			return *v, nil
 		}
-		return v, nil
+		if errors.Is(err, listener.ErrTombstone) {
+			return zero, registry.Null[T]()
+		}
+		return zero, reader.Bad(&f, err)
 	}
 }
 
