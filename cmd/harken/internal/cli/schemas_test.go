@@ -140,7 +140,8 @@ func TestWhatCannotBeDecodedIsShownRawWithOneWarning(t *testing.T) {
 	}{
 		"unknown id":     {framed(999, "x"), "no such schema"},
 		"huge length":    {framed(text, huge), "does not fit schema"},
-		"huge count":     {framed(r.Register("nulls", schematest.Avro, `{"type":"array","items":"null"}`), huge), "does not fit schema"},
+		"huge count":     {framed(r.Register("longs", schematest.Avro, `{"type":"array","items":"long"}`), huge), "does not fit schema"},
+		"array of nulls": {framed(r.Register("nulls", schematest.Avro, `{"type":"array","items":"null"}`), huge), "take no bytes"},
 		"left over":      {framed(text, "\x02abc"), "2 bytes are left over"},
 		"no message":     {framed(message, "\x02\x08"), "no message at the indexes [4]"},
 		"short message":  {framed(message, "\x00\x0a\x09"), "does not fit schema"},
