@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
 	"time"
 
@@ -83,6 +84,7 @@ type Connections struct {
 	mu           sync.Mutex
 	answered     bool // at any time
 	failure      error
+	kind         Failure // of failure
 	refusal      error
 	refusedSince time.Time // the first refused login
 	loginHangUps int
@@ -103,7 +105,13 @@ func (c *Connections) Failed(kind Failure, err error) (giveUp bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.failure = err
+	// The last try before a deadline may have no time to connect. That must not hide
+	// what an earlier try learned from the broker.
+	timeout, _ := errors.AsType[net.Error](err)
+	if kind == Unreachable && timeout != nil && timeout.Timeout() && c.failure != nil && c.kind > Unreachable {
+		return false
+	}
+	c.failure, c.kind = err, kind
 	if kind == HungUpInLogin {
 		c.loginHangUps++
 	}

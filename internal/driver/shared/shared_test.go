@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,6 +29,25 @@ func TestLogLimiter(t *testing.T) {
 		if _, ok := l.Allow(now.Add(logWindow), fmt.Sprint("line ", i)); ok != (i < logLines-1) {
 			t.Fatalf("line %d allowed: %t", i, ok)
 		}
+	}
+}
+
+func TestADialThatRunsOutOfTimeHidesNoEarlierCause(t *testing.T) {
+	hungUp, timedOut := errors.New("hung up"), &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}
+	refused := &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+	for _, step := range []struct {
+		earlier     Failure
+		later, want error
+	}{
+		{HungUpInHandshake, timedOut, hungUp},
+		{HungUpOnFirstRequest, timedOut, hungUp},
+		{HungUpOnFirstRequest, refused, refused},
+		{Disconnected, timedOut, timedOut},
+	} {
+		var c Connections
+		c.Failed(step.earlier, hungUp)
+		c.Failed(Unreachable, Explain("broker", step.later, Unreachable.Advice()))
+		expect.Is(t, c.GaveUp("connect", context.Canceled, nil), step.want)
 	}
 }
 
