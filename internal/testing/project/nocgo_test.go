@@ -1,6 +1,7 @@
 package project_test
 
 import (
+	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -23,10 +24,13 @@ func TestWithoutCgoNoPackageOrTestImportsTheBinding(t *testing.T) {
 	}
 }
 
+// Each platform compiles every dependency anew, so the default is the one that differs most.
+var platforms = flag.String("platforms", "windows/arm64", "the `os/arch,...` to cross-compile for")
+
 func TestTheCommandAndAServiceCrossCompile(t *testing.T) {
-	for _, target := range []string{"linux/arm64", "darwin/arm64", "windows/amd64"} {
+	for target := range strings.SplitSeq(*platforms, ",") {
 		system, arch, _ := strings.Cut(target, "/")
-		goCommand(t, []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-o", t.TempDir(), "./cmd/harken", "./examples/orders")
+		goCommand(t, []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + arch}, "build", "-gcflags=all=-N -l", "-o", t.TempDir(), "./cmd/harken", "./examples/orders")
 	}
 }
 
