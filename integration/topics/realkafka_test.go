@@ -57,11 +57,17 @@ func (k kafka) forbid(t *testing.T, topic string) (allow func()) {
 	t.Cleanup(admin.Close)
 	denial := kadm.NewACLs().Topics(topic).ResourcePatternType(kadm.ACLPatternLiteral).Deny("User:*").DenyHosts("*").Operations(kadm.OpRead)
 	rest := kadm.NewACLs().Topics(topic).ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:*").AllowHosts("*").Operations(kadm.OpAll)
-	for _, acl := range []*kadm.ACLBuilder{denial, rest} {
+	// Kafka applies an ACL some time after it answers. The denial alone would forbid
+	// everything, since only a topic without ACLs is open to all, so it comes last.
+	for _, acl := range []*kadm.ACLBuilder{rest, denial} {
 		created, err := admin.CreateACLs(t.Context(), acl)
 		expect.NoError(t, err)
 		expect.NoError(t, created[0].Err)
 	}
+	testbed.Eventually(t, "the broker to apply the denial", func() bool {
+		found, err := admin.DescribeACLs(t.Context(), denial)
+		return err == nil && len(found[0].Described) > 0
+	})
 	return func() {
 		deleted, err := admin.DeleteACLs(t.Context(), denial)
 		expect.NoError(t, err)
