@@ -55,7 +55,7 @@ var ErrUnknown = errors.New("the registry has no such schema")
 
 // ByID returns the schema that has an id.
 func (c *Client) ByID(ctx context.Context, id ID) (*Schema, error) {
-	if !id.IsGUID && int32(id.Number) <= 0 { // a registry has only positive 32-bit numbers
+	if !id.Valid() {
 		return nil, fmt.Errorf("schema %v: %w", id, ErrUnknown)
 	}
 	return c.cache.get(ctx, "schema "+id.String(), func(ctx context.Context) (*Schema, error) {

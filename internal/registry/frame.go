@@ -55,6 +55,9 @@ type ID struct {
 	GUID   [16]byte
 }
 
+// Valid reports whether a registry could have the id. Its numbers are positive and fit in 32 signed bits.
+func (id ID) Valid() bool { return id.IsGUID || int32(id.Number) > 0 }
+
 func (id ID) String() string {
 	if !id.IsGUID {
 		return strconv.FormatUint(uint64(id.Number), 10)

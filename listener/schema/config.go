@@ -21,12 +21,12 @@ func (c Config) property(name string) string {
 	return strings.TrimSpace(cmp.Or(c.Properties[prefix+name], c.Properties[name]))
 }
 
-// withPrefix returns the properties whose names begin with start, after taking cut off those.
-func (c Config) withPrefix(start, cut string) map[string]string {
+// sslProperties returns the registry's own ssl.* properties, without their prefix.
+func (c Config) sslProperties() map[string]string {
 	found := map[string]string{}
 	for name, value := range c.Properties {
-		if strings.HasPrefix(name, start) {
-			found[strings.TrimPrefix(name, cut)] = value
+		if strings.HasPrefix(name, prefix+"ssl.") {
+			found[strings.TrimPrefix(name, prefix)] = value
 		}
 	}
 	return found
@@ -67,7 +67,7 @@ func (c Config) timeout() (time.Duration, error) {
 
 // tls returns the TLS settings for each host. The brokers' own, without the prefix, do not apply.
 func (c Config) tls() (func(host string) *tls.Config, error) {
-	own := c.withPrefix(prefix+"ssl.", prefix)
+	own := c.sslProperties()
 	if c.TLS != nil || len(own) == 0 {
 		return func(string) *tls.Config { return c.TLS.Clone() }, nil
 	}

@@ -129,7 +129,7 @@ func (c Config) tokenFrom(source string) (tokenFunc, error) {
 		(provider["sasl.oauthbearer.client.id"] == "" || provider["sasl.oauthbearer.client.secret"] == "") {
 		return nil, errors.New("OAUTHBEARER needs both bearer.auth.client.id and bearer.auth.client.secret")
 	}
-	stores, _, _ := props.Translate(c.withPrefix(prefix+"ssl.", prefix)) // [Config.tls] reports their mistakes
+	stores, _, _ := props.Translate(c.sslProperties()) // [Config.tls] reports their mistakes
 	for name, value := range stores {
 		provider["https."+strings.TrimPrefix(name, "ssl.")] = value
 	}

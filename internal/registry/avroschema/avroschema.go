@@ -71,14 +71,23 @@ func (e emptyTypes) walk(n *avro.SchemaNode, namespace string) (empty, found boo
 	case "fixed":
 		empty = n.Size == 0
 	default:
-		empty, known := e[fullName(namespace, n.Type)]
+		empty, known := e[qualify(namespace, n.Type)]
 		return empty || !known && e[n.Type], false
 	}
-	e[fullName(n.Namespace, n.Name)] = empty
+	e[FullName(n)] = empty
 	return empty, found
 }
 
-func fullName(namespace, name string) string {
+// FullName returns the name of a named type with its namespace, or else the type.
+func FullName(n *avro.SchemaNode) string {
+	if n.Name == "" {
+		return n.Type
+	}
+	return qualify(n.Namespace, n.Name)
+}
+
+// qualify puts a namespace before a name, unless that has one.
+func qualify(namespace, name string) string {
 	if namespace == "" || strings.Contains(name, ".") {
 		return name
 	}

@@ -2,10 +2,11 @@ package avro
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	codec "github.com/twmb/avro"
+
+	"github.com/harken/harken/internal/registry/avroschema"
 )
 
 // A missingFieldError says that the writer lacked a field which has no default and cannot be nil.
@@ -22,7 +23,7 @@ func (e *missingFieldError) Error() string {
 func (f *fitting) addDefault(r *record, field goField) error {
 	other, seen := r.absent[field.name]
 	if seen && !field.sameDefault(other) {
-		return fmt.Errorf("%s has no field %q, for which Go types have two defaults; give both the same type and default", fullName(r.node), field.name)
+		return fmt.Errorf("%s has no field %q, for which Go types have two defaults; give both the same type and default", avroschema.FullName(r.node), field.name)
 	}
 	if r.absent[field.name] = field; seen || !field.hasDefault && field.canBeNil() {
 		return nil
@@ -35,7 +36,7 @@ func (f *fitting) addDefault(r *record, field goField) error {
 			return fmt.Errorf("the default in the tag of %s: %w", field.Name, err)
 		}
 	} else {
-		missing = &missingFieldError{record: fullName(r.node), field: field}
+		missing = &missingFieldError{record: avroschema.FullName(r.node), field: field}
 	}
 	// A null takes no bytes, and this logical type turns it into the default.
 	null := codec.SchemaNode{Type: "null", LogicalType: fmt.Sprint("harken-default-", len(f.defaults))}
@@ -43,7 +44,7 @@ func (f *fitting) addDefault(r *record, field goField) error {
 		LogicalType: null.LogicalType,
 		Decode:      func(any, *codec.SchemaNode) (any, error) { return value, missing },
 	})
-	r.added, f.changed = append(r.added, codec.SchemaField{Name: field.name, Type: null}), true
+	r.added, r.changed = append(r.added, codec.SchemaField{Name: field.name, Type: null}), true
 	return nil
 }
 
@@ -53,7 +54,12 @@ func (f *fitting) withNewNames(value any, n *codec.SchemaNode) any {
 	entries, isObject := value.(map[string]any)
 	holds := func(n *codec.SchemaNode) bool {
 		if r := f.uses[n]; r != nil && isObject {
-			return !slices.ContainsFunc(slices.Collect(maps.Keys(entries)), func(name string) bool { return !slices.Contains(r.written, name) })
+			for name := range entries {
+				if !slices.Contains(r.written, name) {
+					return false
+				}
+			}
+			return true
 		}
 		return isObject && n.Type == "map" || isArray && n.Type == "array"
 	}

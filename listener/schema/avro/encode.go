@@ -36,7 +36,7 @@ func encoder[T any](r *schema.Registry, part registry.Part, e schema.Encoding) s
 	name := ""
 	own, err := ownSchema[T](e.Schema)
 	if err == nil {
-		name = fullName(own.Root())
+		name = avroschema.FullName(own.Root())
 	} else if e.Schema != "" || !e.Latest {
 		panic(fmt.Sprintf("avro: no schema for %v; give a valid Encoding.Schema, or set Encoding.Latest: %v", reflect.TypeFor[T](), err))
 	}
@@ -142,7 +142,7 @@ func encodeFunc(s *codec.Schema, t reflect.Type) (func([]byte, any, ...codec.Opt
 func branchFor(branches []*codec.Schema, name string) int {
 	var named, notNull []int
 	for i, branch := range branches {
-		full := fullName(branch.Root())
+		full := avroschema.FullName(branch.Root())
 		if full == name {
 			return i
 		}

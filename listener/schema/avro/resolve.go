@@ -29,7 +29,7 @@ func resolve(writer *codec.Schema, t reflect.Type) (*codec.Schema, []codec.Opt, 
 	if f.skips {
 		options = append(options, codec.SkipUnknown())
 	}
-	if !f.changed {
+	if !slices.ContainsFunc(f.outerFirst, func(r *record) bool { return r.changed }) {
 		return writer, options, nil
 	}
 	reader, err := root.Schema(append(f.defaults, avroschema.Lax)...)
@@ -45,9 +45,7 @@ type fitting struct {
 	outerFirst []*record
 	visited    map[visit]bool
 	defaults   []codec.SchemaOpt // the logical types of the added fields
-
-	changed bool // the schema has
-	skips   bool // the Go type lacks some of its fields
+	skips      bool              // the Go type lacks some of the schema's fields
 }
 
 type record struct {
@@ -57,8 +55,8 @@ type record struct {
 	fewest  int            // how many of them each Go type has at least
 	added   []codec.SchemaField
 	absent  map[string]goField // the fields of Go types that it lacks
-	renamed bool
-	untyped bool // a map or an interface holds it too, and would see any change
+	changed bool               // a field has been renamed or added
+	untyped bool               // a map or an interface holds it too, and would see any change
 }
 
 type visit struct {
@@ -71,8 +69,8 @@ func fit(root *codec.SchemaNode, t reflect.Type, writing bool) (*fitting, error)
 	f.collect(root, "")
 	err := f.node(root, t)
 	for _, r := range f.outerFirst {
-		if err == nil && r.untyped && (r.renamed || len(r.added) > 0 || writing && r.fewest < len(r.written)) {
-			err = fmt.Errorf("%s is both a struct and a map or an interface; use structs for both, or tag the struct's fields with exactly its names", fullName(r.node))
+		if err == nil && r.untyped && (r.changed || writing && r.fewest < len(r.written)) {
+			err = fmt.Errorf("%s is both a struct and a map or an interface; use structs for both, or tag the struct's fields with exactly its names", avroschema.FullName(r.node))
 		}
 		for i := range r.node.Fields {
 			if field := &r.node.Fields[i]; writing {
@@ -100,8 +98,8 @@ func (f *fitting) collect(n *codec.SchemaNode, namespace string) {
 	}
 	if n.Type == "record" || n.Type == "error" {
 		r := &record{node: n, fewest: len(n.Fields), named: map[int]string{}, absent: map[string]goField{}}
-		f.records[fullName(n)], f.outerFirst = r, append(f.outerFirst, r)
-		f.uses[n], namespace = r, fullName(n)[:strings.LastIndex(fullName(n), ".")+1]
+		f.records[avroschema.FullName(n)], f.outerFirst = r, append(f.outerFirst, r)
+		f.uses[n], namespace = r, avroschema.FullName(n)[:strings.LastIndex(avroschema.FullName(n), ".")+1]
 		for i := range n.Fields {
 			r.written = append(r.written, n.Fields[i].Name)
 			n.Fields[i].Aliases = nil // a writer's have no effect, but could collide with a Go type's names
@@ -165,7 +163,7 @@ func (f *fitting) record(r *record, t reflect.Type) error {
 	f.visited[visit{r, t}] = true
 	fields, found := fieldsOf(t), 0
 	if len(fields) == 0 && t.NumField() > 0 { // such as a time.Time, which would stay zero
-		return fmt.Errorf("%s is a record, and %v has no exported field", fullName(r.node), t)
+		return fmt.Errorf("%s is a record, and %v has no exported field", avroschema.FullName(r.node), t)
 	}
 	for _, field := range fields {
 		if strings.Contains(field.defaultText, ",alias=") {
@@ -191,11 +189,11 @@ func (f *fitting) record(r *record, t reflect.Type) error {
 
 func (f *fitting) rename(r *record, i int, field goField) error {
 	if earlier, ok := r.named[i]; ok && earlier != field.name {
-		return fmt.Errorf("the field %q of %s is read as both %s and %s; give both the tag `avro:%[1]q`", r.written[i], fullName(r.node), earlier, field.name)
+		return fmt.Errorf("the field %q of %s is read as both %s and %s; give both the tag `avro:%[1]q`", r.written[i], avroschema.FullName(r.node), earlier, field.name)
 	}
 	r.named[i] = field.name
 	if own := &r.node.Fields[i]; own.Name != field.name {
-		own.Name, r.renamed, f.changed = field.name, true, true
+		own.Name, r.changed = field.name, true
 	}
 	return nil
 }
@@ -207,14 +205,14 @@ func (f *fitting) dropUnnamed() error {
 			continue
 		}
 		if r.fewest < len(r.named) {
-			return fmt.Errorf("the Go types for %s have different fields; give them the same", fullName(r.node))
+			return fmt.Errorf("the Go types for %s have different fields; give them the same", avroschema.FullName(r.node))
 		}
 		var kept []codec.SchemaField
 		for i, field := range r.node.Fields {
 			if _, ok := r.named[i]; ok {
 				kept = append(kept, field)
 			} else if !field.HasDefault {
-				return fmt.Errorf("the field %q of %s has no default, and the Go type lacks it", field.Name, fullName(r.node))
+				return fmt.Errorf("the field %q of %s has no default, and the Go type lacks it", field.Name, avroschema.FullName(r.node))
 			}
 		}
 		r.node.Fields = kept

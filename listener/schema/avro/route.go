@@ -1,12 +1,10 @@
 package avro
 
 import (
-	"strings"
-
-	codec "github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/harken/harken/internal/registry"
+	"github.com/harken/harken/internal/registry/avroschema"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/listener/schema"
 )
@@ -30,7 +28,7 @@ func namesOf(s *registry.Schema) (names, error) {
 	branches, union, err := branchesOf(s)
 	n := names{union: union}
 	for _, branch := range branches {
-		n.all = append(n.all, fullName(branch.Root()))
+		n.all = append(n.all, avroschema.FullName(branch.Root()))
 	}
 	return n, err
 }
@@ -44,15 +42,4 @@ func (n names) of(f *registry.Frame) (string, error) {
 		return "", err
 	}
 	return n.all[branch], nil
-}
-
-// fullName returns the name of a named type with its namespace, or else the type.
-func fullName(n *codec.SchemaNode) string {
-	switch {
-	case n.Name == "":
-		return n.Type
-	case n.Namespace == "" || strings.Contains(n.Name, "."):
-		return n.Name
-	}
-	return n.Namespace + "." + n.Name
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/harken/harken/internal/registry/registrytest"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
@@ -26,7 +27,7 @@ import (
 )
 
 func framed(id int, payload string) []byte {
-	return append(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), payload...)
+	return registrytest.Record(id, payload).Value
 }
 
 func withOrders(t *testing.T, records ...kafkatest.Record) *kafkatest.Broker {

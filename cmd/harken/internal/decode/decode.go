@@ -102,7 +102,7 @@ func (d *Decoder) Record(ctx context.Context, r *listener.Record) (key, value Re
 func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Part) (result Result) {
 	var f registry.Frame
 	// A small big-endian number begins like a frame with the id 0, which no schema has.
-	if part.Of(r) == nil || f.Read(r, part) != nil || !f.ID.IsGUID && int32(f.ID.Number) <= 0 {
+	if part.Of(r) == nil || f.Read(r, part) != nil || !f.ID.Valid() {
 		return result
 	}
 	e := d.entry(ctx, f.ID, part)
