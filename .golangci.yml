@@ -13,6 +13,7 @@ linters:
     - depguard
     - errname
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -23,6 +24,10 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    forbidigo:
+      forbid:
+        - pattern: \.SleepControl$
+          msg: kfake has a data race when one connection sleeps twice; use drivertest.HoldRequest
     errcheck:
       exclude-functions:
         - fmt.Fprint

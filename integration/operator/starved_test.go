@@ -23,7 +23,7 @@ func TestAPartitionThatHasLagAndGetsNothingIsNotShownAsHealthy(t *testing.T) {
 			return nil, nil, false
 		}
 		c.KeepControl()
-		c.SleepControl(func() { time.Sleep(50 * time.Millisecond) }) // as a broker holds a fetch that finds nothing
+		time.Sleep(10 * time.Millisecond) // as a broker holds a fetch that finds nothing
 		answer := r.ResponseKind().(*kmsg.FetchResponse)
 		for _, asked := range r.(*kmsg.FetchRequest).Topics {
 			empty := kmsg.NewFetchResponseTopicPartition()

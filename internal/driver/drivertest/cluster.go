@@ -175,7 +175,7 @@ func (s suite) TestACoordinatorMayBeFoundAfterAQueryHasGivenUp(t *testing.T) {
 	c, f := NewKfakeFixture(t, s.Driver)
 	consumer, found := f.Consumer(kafkatest.Eager, nil), testbed.NewGate(t)
 	c.ControlKey(kmsg.FindCoordinator.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		c.SleepControl(found.Pass)
+		HoldRequest(c, found.Opened)
 		return nil, nil, false
 	})
 	brief, cancel := context.WithTimeout(f.Ctx, 200*time.Millisecond)

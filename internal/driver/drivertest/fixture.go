@@ -150,3 +150,14 @@ func (f *Fixture) otherTopic(suffix string) string {
 func offsetAt(topic string, partition int32, offset int64) driver.Offset {
 	return driver.Offset{TopicPartition: listener.TopicPartition{Topic: topic, Partition: partition}, Offset: offset, Epoch: driver.None}
 }
+
+// HoldRequest, called in a control function, keeps the request until released is closed,
+// while the cluster serves other connections. After that it keeps none, because kfake has a
+// data race (in bsleep.waitQueue) when a connection sleeps again just as it wakes.
+func HoldRequest(c *kfake.Cluster, released <-chan struct{}) {
+	select {
+	case <-released:
+	default:
+		c.SleepControl(func() { <-released }) //nolint:forbidigo // no connection gets here twice
+	}
+}

@@ -46,7 +46,7 @@ func TestPositionThatOvertakesTheSearchForTheEarliest(t *testing.T) {
 			overtaken := make(chan struct{})
 			c.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 				if searches.Add(1) == 1 {
-					c.SleepControl(func() { <-overtaken })
+					drivertest.HoldRequest(c, overtaken)
 				}
 				return nil, nil, false
 			})
@@ -74,7 +74,7 @@ func TestAResetOfAPositionOutOfRangeIsNotUndone(t *testing.T) {
 	f.CreateTopic(f.Topic, 1)
 	c.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		if r.(*kmsg.FetchRequest).Topics[0].Partitions[0].FetchOffset == 0 && !searched.Swap(true) {
-			c.SleepControl(func() { <-filled })
+			drivertest.HoldRequest(c, filled)
 		}
 		return nil, nil, false
 	})
