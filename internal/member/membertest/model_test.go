@@ -158,12 +158,20 @@ func (m *model) written(w driver.Message) {
 // tookEffect notes that a transaction, Kafka's or the store's, has committed r's effect.
 func (m *model) tookEffect(r *record) {
 	m.journal.add("%v takes effect", r)
-	m.require(!r.finished || r.mayRepeat() || m.plan.Store && r.failed && m.plan.RetryTopics, "exactly once: %v took effect twice", r)
+	m.require(!r.finished || r.mayRepeat() || m.forwardIsUncertain(r), "exactly once: %v took effect twice", r)
 	deleted := m.partitions[r.partition.name] != r.partition // so a record whose send is refused cannot be read again
 	for _, earlier := range m.before(r) {
 		m.require(earlier.finished || earlier.passed || deleted && earlier.failed, "promise 3: %v took effect before %v", r, earlier)
 	}
 	r.finished = true
+}
+
+// forwardIsUncertain reports whether r may count as finished by a forward that did not
+// finish it. An offset store does not commit a forward together with its offset. And a
+// retry topic can hold a record twice, while a forward does not say which one it is of.
+func (m *model) forwardIsUncertain(r *record) bool {
+	twice := slices.ContainsFunc(m.copies[r.value], func(c *record) bool { return c != r && c.partition.level == r.partition.level })
+	return r.failed && m.plan.RetryTopics && (m.plan.Store || twice)
 }
 
 // before returns the records that must be handled before r.
