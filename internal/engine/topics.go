@@ -12,6 +12,10 @@ import (
 // whether it has records for it.
 const quietAfter = 3 * time.Second
 
+// topicErrExplains is how long a topic's error is taken as the reason why a partition
+// gets no records. librdkafka reports such an error once, and never says that it is over.
+const topicErrExplains = 10 * time.Minute
+
 // TopicFound reports a topic's present id. Partitions that were being read from an
 // earlier topic of that name drop their work, and start again at the beginning.
 func (e *Engine) TopicFound(topic string, id driver.TopicID) {
@@ -75,7 +79,7 @@ func (e *Engine) EndFound(name listener.TopicPartition, first, end int64) (behin
 // broker has records for it and no error explains it, and for how long.
 func (e *Engine) Starved() (name listener.TopicPartition, longest clock.Time) {
 	for _, p := range e.partitions {
-		if d := e.fetches.Starved(p.fetches); d > longest && p.topicErr == nil {
+		if d := e.fetches.Starved(p.fetches); d > longest && (p.topicErr == nil || d >= topicErrExplains) {
 			name, longest = p.TopicPartition, d
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/testing/fakedriver"
 	"github.com/harken/harken/listener"
@@ -106,6 +107,7 @@ func (h *history) intercept(r fakedriver.Request) (f fakedriver.Fault) {
 		f.Delay, f.AnswerDelay = h.upTo(3*time.Millisecond), h.upTo(3*time.Millisecond)
 	}
 	switch commit := r.Kind == fakedriver.Commit; {
+	case r.Kind == fakedriver.OffsetsAt && h.healed.Load(): // a failure would start the wait for a silent client again
 	case h.oneIn(50):
 		f.Err = fakedriver.Failure(driver.Retriable, "the coordinator has moved")
 	case h.trouble(40):
@@ -123,7 +125,9 @@ func (h *history) intercept(r fakedriver.Request) (f fakedriver.Fault) {
 	if r.Offsets != nil {
 		h.journal.add("%v sends %s %v: %v", r.Client, r.Kind, r.Offsets, f)
 		// In a cooperative group any commit may meet a new generation.
-		h.model.do(func() { h.model.sent(r, !h.plan.Rough && !h.plan.Cooperative && !h.plan.TopicsChange && f.Err == nil) })
+		certain := !h.plan.Rough && !h.plan.Cooperative && !h.plan.TopicsChange && f.Err == nil &&
+			!slices.ContainsFunc(r.Records, func(o delivery.Outgoing) bool { return len(o.Value) > fakedriver.MaxMessageBytes })
+		h.model.do(func() { h.model.sent(r, certain) })
 	}
 	return f
 }
@@ -314,7 +318,7 @@ func (h *history) produceTo(p listener.TopicPartition) {
 // await waits until some sources, and their retry topics, are finished and have no lag.
 func (h *history) await(what string, topics ...string) {
 	behind := h.behind(topics)
-	for start := time.Now(); behind != "" && time.Since(start) < patience && h.model.violation() == ""; behind = h.behind(topics) {
+	for start := time.Now(); behind != "" && time.Since(start) < h.plan.patience() && h.model.violation() == ""; behind = h.behind(topics) {
 		time.Sleep(20*time.Millisecond + time.Since(start)/4)
 	}
 	h.model.do(func() { h.model.require(behind == "", "gave up waiting until %s: %s", what, behind) })

@@ -148,3 +148,12 @@ func (p plan) config(instance string) container.Config {
 	}
 	return c
 }
+
+// patience is how long a history may take to catch up. A topic's error can hide a
+// silent client for ten minutes.
+func (p plan) patience() time.Duration {
+	if p.TopicsChange && p.ClientsFail {
+		return patience + 10*time.Minute
+	}
+	return patience
+}

@@ -198,3 +198,20 @@ func TestRunWaitsStartTimeoutForATopic(t *testing.T) {
 		expect.Equal(t, "the wait", time.Since(start).Round(2*time.Second), 10*time.Second)
 	})
 }
+
+// A client may report a forbidden topic only once, so the error can outlast its cause.
+func TestAnOldTopicErrorDoesNotHideASilentClientForEver(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		r := s.start(s.config(nil, a0.Topic))
+		r.waitAssigned(2)
+		s.Forbid(a0.Topic, true)
+		s.within(patience, "the error", func() bool { return len(s.journal.matching(" logs ", "error code 29")) > 0 })
+		r.Process.Silence()
+		s.Forbid(a0.Topic, false)
+		s.fill(a0, "", 3)
+		time.Sleep(9 * time.Minute)
+		expect.Equal(t, "clients while the error may still be the cause", len(s.seen(fakedriver.Opened)), 1)
+		s.caughtUp(2*time.Minute, a0)
+		r.stop()
+	})
+}
