@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ func (f *finder) find(qs []engine.Query) {
 	gone := func(q engine.Query) bool { return q.Partition.Context().Err() != nil }
 	for {
 		found, err := f.askKafka(qs)
+		if err == nil {
+			err = f.confirmTopics(found)
+		}
 		for i := 0; err == nil && i < len(found); i++ {
 			err = f.sink.claim(&found[i])
 		}
@@ -114,4 +118,26 @@ func (f *finder) askKafka(qs []engine.Query) ([]engine.Position, error) {
 		unstarted[i].Start = start
 	}
 	return found, err
+}
+
+// confirmTopics fails if a topic has been created again since the positions were asked
+// for, which may be long ago. An offset store would take a claim with the old id for
+// news of yet another topic, and reset a row that a later owner has moved on.
+func (f *finder) confirmTopics(found []engine.Position) error {
+	ctx, cancel := context.WithTimeout(f.life, findTimeout)
+	defer cancel()
+	names := make([]string, len(found))
+	for i, at := range found {
+		names[i] = at.Partition.Topic
+	}
+	topics, err := f.watcher.describe(ctx, distinct(names))
+	if err != nil {
+		return err
+	}
+	for _, at := range found {
+		if name := at.Partition.Topic; topics[name].Err != nil || at.Topic.ID.Differs(topics[name].ID) {
+			return cmp.Or[error](topics[name].Err, &recreatedError{name})
+		}
+	}
+	return nil
 }

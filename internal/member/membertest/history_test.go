@@ -332,7 +332,11 @@ func (h *history) behind(topics []string) string {
 			}
 			var r *record
 			h.model.do(func() { r = h.model.unfinished(p) })
-			if committed, end := h.cluster.Offsets(group+suffix, p); r != nil || max(committed, 0) != end {
+			committed, end := h.cluster.Offsets(group+suffix, p)
+			if h.plan.TopicsChange && h.plan.CommitMetadata { // a late commit for the old topic may stand; the store decides
+				committed = min(committed, end)
+			}
+			if r != nil || max(committed, 0) != end {
 				return fmt.Sprintf("%v ends at %d and is committed at %d; the first unfinished record is %v", p, end, committed, r)
 			}
 		}

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"testing"
+	"time"
 
+	"github.com/harken/harken/internal/testing/fakedriver"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/offsetstore"
 )
@@ -95,4 +98,23 @@ func (s store) update(c offsetstore.Claim, from, to int64, effects []func()) err
 		effect()
 	}
 	return nil
+}
+
+func TestALateClaimForAnEarlierTopicDoesNotResetTheRow(t *testing.T) {
+	script(t, func(_ *testing.T, s *scene) {
+		cfg := s.config(nil, "b")
+		cfg.OffsetStore = store{newDatabase(), func() bool { return false }}
+		s.injectAll(fakedriver.Committed, fakedriver.Fault{AnswerDelay: 800 * time.Millisecond})
+		late := s.start(cfg)
+		time.Sleep(100 * time.Millisecond)
+		s.inject(nil)
+		want := s.recreate(5)
+		late.Expel()
+		owner := s.start(cfg)
+		s.caughtUp(500*time.Millisecond, b0)
+		time.Sleep(time.Second)
+		owner.stop()
+		s.expectNew(append(want, s.fill(b0, "newer", 1)...))
+		late.stop()
+	})
 }
