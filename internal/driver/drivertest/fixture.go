@@ -151,7 +151,7 @@ func offsetAt(topic string, partition int32, offset int64) driver.Offset {
 	return driver.Offset{TopicPartition: listener.TopicPartition{Topic: topic, Partition: partition}, Offset: offset, Epoch: driver.None}
 }
 
-// HoldRequest, called in a control function, keeps the request until released is closed,
+// HoldRequest keeps the request of the calling control function until released is closed,
 // while the cluster serves other connections. After that it keeps none, because kfake has a
 // data race (in bsleep.waitQueue) when a connection sleeps again just as it wakes.
 func HoldRequest(c *kfake.Cluster, released <-chan struct{}) {

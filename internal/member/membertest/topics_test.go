@@ -206,7 +206,7 @@ func TestAnOldTopicErrorDoesNotHideASilentClientForEver(t *testing.T) {
 		r.waitAssigned(2)
 		s.Forbid(a0.Topic, true)
 		s.within(patience, "the error", func() bool { return len(s.journal.matching(" logs ", "error code 29")) > 0 })
-		r.Process.Silence()
+		r.Silence()
 		s.Forbid(a0.Topic, false)
 		s.fill(a0, "", 3)
 		time.Sleep(9 * time.Minute)
