@@ -171,7 +171,7 @@ func (h *Handover) commitLast(now clock.Time) {
 func (h *Handover) concluded(late bool) bool {
 	e := h.engine
 	answered, err := h.lastCommit.Answer()
-	if !answered || slices.ContainsFunc(h.partitions, func(p *Partition) bool { return p.commits.AwaitsRetry() }) {
+	if !answered || slices.ContainsFunc(h.partitions, func(p *Partition) bool { return p.commits.AwaitsRetry(e.stopping) }) {
 		if !late {
 			return false
 		}

@@ -49,6 +49,9 @@ func (c *committer) commit() {
 	}
 	userErr := c.addMetadata(r.Offsets)
 	err := userErr
+	if err == nil && c.cfg.CommitMetadata != nil {
+		err = c.checkStillOwned()
+	}
 	if err == nil {
 		err = send(c.life, r)
 	}
@@ -61,6 +64,17 @@ func (c *committer) commit() {
 			e.Abort(userErr, now)
 		}
 	})
+}
+
+// checkStillOwned fails if a partition of the commit that was taken has been given up
+// since, while its metadata was made. The next commit then carries the others.
+func (c *committer) checkStillOwned() (err error) {
+	c.mon.read(func(e *engine.Engine, _ clock.Time) {
+		if e.CommittingGone() {
+			err = errors.New("a partition was given up before its commit could be sent")
+		}
+	})
+	return err
 }
 
 // resetRecreated puts the start of the topic in the place of each offset that

@@ -36,10 +36,10 @@ func (p *Partition) TopicGone() bool {
 }
 
 // AwaitsRetry reports whether p is set aside with a try to come that is worth a
-// handover's wait.
-func (p *Partition) AwaitsRetry() bool {
-	r := &p.refusal
-	return r.err != nil && (r.retryAt == 0 || driver.ClassOf(r.err) == driver.Retriable)
+// handover's wait. Only a stop waits out a rebalance, since the group waits for a revoke.
+func (p *Partition) AwaitsRetry(stopping bool) bool {
+	r, class := &p.refusal, driver.ClassOf(p.refusal.err)
+	return r.err != nil && (r.retryAt == 0 || class == driver.Retriable || stopping && class == driver.Rebalancing)
 }
 
 func aboutTopic(err error) bool {

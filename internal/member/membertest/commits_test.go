@@ -62,3 +62,35 @@ func TestOnePartitionsRefusalFailsNoOthersCommit(t *testing.T) {
 		})
 	}
 }
+
+func TestAStopWaitsOutARebalanceForAPartitionThatWasRefused(t *testing.T) {
+	script(t, func(_ *testing.T, s *scene) {
+		s.injectAll(fakedriver.Commit, fakedriver.Fault{Err: fakedriver.Refusal(driver.TopicAuthorizationFailed, "b")})
+		s.fill(b0, "", 1)
+		r := s.start(s.config(nil, "b"))
+		s.within(patience, "the refusal", func() bool { return len(s.journal.matching("commit failed")) > 0 })
+		s.injectAll(fakedriver.Commit, fakedriver.Fault{Err: fakedriver.Refusal(driver.IllegalGeneration, "")})
+		time.AfterFunc(10*time.Millisecond, func() { s.inject(nil) })
+		r.stop()
+		s.caughtUp(time.Second, b0)
+	})
+}
+
+func TestNothingIsSentForAPartitionThatWasGivenUpDuringCommitMetadata(t *testing.T) {
+	script(t, func(t *testing.T, s *scene) {
+		cfg := s.config(nil, "b")
+		cfg.CommitMetadata = func(listener.TopicPartition, int64) string {
+			time.Sleep(time.Second)
+			return "note"
+		}
+		s.fill(b0, "", 1)
+		r := s.start(cfg)
+		s.within(patience, "the call", func() bool { return len(s.values(b0)) == 1 })
+		time.Sleep(100 * time.Millisecond)
+		r.Pause()
+		r.Expel()
+		time.Sleep(5 * time.Second)
+		r.stop()
+		expect.List(t, "commits", s.journal.matching("sends Commit"))
+	})
+}
