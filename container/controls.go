@@ -10,7 +10,7 @@ import (
 
 	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/control"
-	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/pace"
 )
@@ -33,21 +33,21 @@ type controls struct {
 
 // ownControls are those of the Config and of the container's methods.
 type ownControls struct {
-	pauses    engine.Pauses
+	pauses    wanted.Pauses
 	workers   int
 	rateLimit float64
-	skips     []*engine.Skip
+	skips     []*wanted.Skip
 }
 
 // A standingOrder is an order in force.
 type standingOrder struct {
 	control.Order
-	skip *engine.Skip // nil unless it is a skip
+	skip *wanted.Skip // nil unless it is a skip
 }
 
 func newControls(s *settings) *controls {
 	c := &controls{changed: make(chan struct{}, 1)}
-	c.own = ownControls{pauses: engine.Pauses{Partitions: map[TopicPartition]bool{}}, workers: s.Workers, rateLimit: s.RateLimit}
+	c.own = ownControls{pauses: wanted.Pauses{Partitions: map[TopicPartition]bool{}}, workers: s.Workers, rateLimit: s.RateLimit}
 	c.pacer = pace.New(pace.Config{
 		Rate: s.RateLimit, Breaker: s.ErrorHandler.Breaker, Start: time.Now(),
 		// If the user's BackOff panics, the records that opened the breaker have logged that.
@@ -97,7 +97,7 @@ func (c *controls) setOrders(orders []control.Order) (added, removed []standingO
 		standing, known := old[identity(o)]
 		if delete(old, identity(o)); !known {
 			if standing.Order = o; o.Key.Kind == control.Skip {
-				standing.skip = &engine.Skip{TopicPartition: o.Key.TopicPartition(), Offset: *o.Key.Offset, TopicID: o.TopicID}
+				standing.skip = &wanted.Skip{TopicPartition: o.Key.TopicPartition(), Offset: *o.Key.Offset, TopicID: o.TopicID}
 			}
 			added = append(added, standing)
 		}
@@ -119,8 +119,8 @@ func (c *controls) inForce() (orders []standingOrder, workers int, rateLimit flo
 
 // apply works out what is in force and gives it to the members. c.mu must be held.
 func (c *controls) apply() {
-	mc := member.Controls{Workers: c.own.workers, Skips: slices.Clone(c.own.skips)}
-	mc.Pauses = engine.Pauses{All: c.own.pauses.All, Topics: map[string]bool{}, Partitions: maps.Clone(c.own.pauses.Partitions)}
+	mc := wanted.State{Workers: c.own.workers, Skips: slices.Clone(c.own.skips)}
+	mc.Pauses = wanted.Pauses{All: c.own.pauses.All, Topics: map[string]bool{}, Partitions: maps.Clone(c.own.pauses.Partitions)}
 	c.rateLimit = c.own.rateLimit
 	for _, o := range c.orders {
 		switch o.Key.Kind {
@@ -134,7 +134,7 @@ func (c *controls) apply() {
 			c.rateLimit = *o.RateLimit
 		}
 	}
-	c.workers = mc.Workers
+	c.workers, mc.RateLimit = mc.Workers, c.rateLimit
 	c.pacer.SetRate(c.rateLimit)
 	for _, m := range c.members {
 		m.SetControls(mc)
@@ -142,7 +142,7 @@ func (c *controls) apply() {
 }
 
 // addPause adds what an order pauses. A topic is paused with its retry topics.
-func (c *controls) addPause(to *engine.Pauses, k control.Key) {
+func (c *controls) addPause(to *wanted.Pauses, k control.Key) {
 	switch {
 	case k.Partition != nil:
 		to.Partitions[k.TopicPartition()] = true

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/probe"
 )
@@ -54,7 +55,7 @@ func causes(members []*member.Supervisor, question func(*member.Supervisor) erro
 			continue
 		}
 		sameCause := func(other error) bool {
-			return other.Error() == err.Error() || errors.Is(other, member.ErrUnreachable) && errors.Is(err, member.ErrUnreachable)
+			return other.Error() == err.Error() || errors.Is(other, status.ErrUnreachable) && errors.Is(err, status.ErrUnreachable)
 		}
 		if !slices.ContainsFunc(errs, sameCause) {
 			errs = append(errs, err)

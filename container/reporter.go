@@ -13,7 +13,7 @@ import (
 
 	"github.com/harken/harken/internal/control"
 	"github.com/harken/harken/internal/delivery"
-	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/member"
 )
@@ -119,8 +119,8 @@ func (r *reporter) due(report control.Report, urgent bool, now time.Time) bool {
 }
 
 var holdReasons = [...]control.Reason{
-	engine.Parked: control.Parked, engine.Refused: control.Refused, engine.Running: control.Running,
-	engine.Unacked: control.Unacked, engine.Failing: control.Failing,
+	status.Parked: control.Parked, status.Refused: control.Refused, status.Running: control.Running,
+	status.Unacked: control.Unacked, status.Failing: control.Failing,
 }
 
 // compose returns the container's report, without its time.
@@ -150,18 +150,18 @@ func (r *reporter) compose() control.Report {
 }
 
 type datedHold struct {
-	engine.Hold
+	status.Hold
 	since time.Time
 }
 
 // holds returns what has held up the members for long enough to be reported, the most pressing first.
 func (r *reporter) holds() (holds []datedHold) {
 	slow := r.settings.StuckAfter / 10
-	after := [...]time.Duration{engine.Running: slow, engine.Unacked: slow, engine.Failing: failingAfter}
+	after := [...]time.Duration{status.Running: slow, status.Unacked: slow, status.Failing: failingAfter}
 	for _, m := range r.members {
 		all, start := m.Holds()
 		for _, h := range all {
-			if since := start.Add(h.Since); h.Reason == engine.Refused {
+			if since := start.Add(h.Since); h.Reason == status.Refused {
 				holds = append(holds, datedHold{Hold: h})
 			} else if time.Since(since) >= after[h.Reason] {
 				holds = append(holds, datedHold{h, since.UTC().Truncate(time.Millisecond)})

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/member"
 )
 
@@ -52,12 +52,12 @@ func (c *ListenerContainer) skip(ctx context.Context, p TopicPartition, offset i
 		return fmt.Errorf("there is no record at offset %d; the partition ends before %d", offset, ends[0])
 	}
 	c.settings.controls.changeOwn(func(own *ownControls) {
-		own.skips = slices.DeleteFunc(own.skips, (*engine.Skip).Spent)
+		own.skips = slices.DeleteFunc(own.skips, (*wanted.Skip).Spent)
 		if len(own.skips) == maxSkips {
 			err = fmt.Errorf("%d skips wait for a commit to pass them, which is the limit; use Seek to pass over many records", maxSkips)
 			return
 		}
-		own.skips = append(own.skips, &engine.Skip{TopicPartition: p, Offset: offset, TopicID: described[p.Topic].ID.String()})
+		own.skips = append(own.skips, &wanted.Skip{TopicPartition: p, Offset: offset, TopicID: described[p.Topic].ID.String()})
 	})
 	return err
 }

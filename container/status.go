@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/harken/harken/internal/engine"
+	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/member"
 )
 
@@ -129,7 +129,7 @@ func (c *ListenerContainer) Status() Status {
 }
 
 // waiting says why p is held up. outage is what keeps the breaker open, or nil.
-func (s *settings) waiting(p engine.Status, outage error) string {
+func (s *settings) waiting(p status.Partition, outage error) string {
 	stuckAfter := s.StuckAfter
 	oldest := fmt.Sprintf("offset %d has waited %v", p.Oldest, p.OldestAge.Round(time.Millisecond))
 	switch {
@@ -153,7 +153,7 @@ func (s *settings) waiting(p engine.Status, outage error) string {
 		return fmt.Sprintf("offset %d is waiting out an outage: %v", p.OutageOffset, p.Outage)
 	case p.CommitErr != nil:
 		return "the broker refuses its commits: " + p.CommitErr.Error()
-	case p.Starved >= member.StarvedAfter:
+	case p.Starved >= status.StarvedAfter:
 		return "the broker has records, but the client delivers none; it is replaced if that lasts"
 	case p.NotDue && s.Delay > 0:
 		return "its next record is not due yet"

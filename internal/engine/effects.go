@@ -42,7 +42,7 @@ type RunOnCommit struct {
 	Err     error
 }
 
-// SkipChanged says that a [Skip] has been carried out, or is spent.
+// SkipChanged says that a skip has been carried out, or is spent.
 type SkipChanged struct{}
 
 // Log asks for a note to be logged.

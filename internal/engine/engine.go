@@ -21,6 +21,7 @@ import (
 	"github.com/harken/harken/internal/engine/commit"
 	"github.com/harken/harken/internal/engine/fetch"
 	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/listener"
 )
 
@@ -37,8 +38,8 @@ type Engine struct {
 
 	partitions []*Partition // in the order assigned
 	byName     map[listener.TopicPartition]*Partition
-	pauses     Pauses
-	skips      map[listener.TopicPartition][]*Skip
+	pauses     wanted.Pauses
+	skips      map[listener.TopicPartition][]*wanted.Skip
 	handovers  []*Handover
 
 	effects  []Effect

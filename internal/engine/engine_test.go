@@ -18,6 +18,7 @@ import (
 	"github.com/harken/harken/internal/engine/fetch"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
@@ -128,9 +129,9 @@ func TestTheLastRecordLeftOfAFailedBatchIsNotBlamed(t *testing.T) {
 func TestAFullPartitionStaysPausedWhenTheUserResumesIt(t *testing.T) {
 	s := newScript(t, 0, func(c *engine.Config) { c.MaxInFlightBytes = 2 }) // too little to read ahead
 	s.poll(a, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
-	s.SetPauses(engine.Pauses{All: true})
+	s.SetPauses(wanted.Pauses{All: true})
 	s.Plan(s.now)
-	s.SetPauses(engine.Pauses{})
+	s.SetPauses(wanted.Pauses{})
 	if plan := s.Plan(s.now); !slices.Equal(plan.Resume, []listener.TopicPartition{b}) {
 		t.Fatalf("resumed %v; want only the partition with room", plan.Resume)
 	}

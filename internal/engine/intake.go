@@ -8,6 +8,7 @@ import (
 	"github.com/harken/harken/internal/engine/fetch"
 	"github.com/harken/harken/internal/engine/ledger"
 	"github.com/harken/harken/internal/engine/note"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
@@ -96,7 +97,7 @@ func (p link) Admit(a *Arrival, now clock.Time) bool {
 		history = history.Isolated(&failure.Outcome{Verdict: failure.Permanent, Err: a.Poison})
 	}
 	p.engine.calls.Enqueue(p.reading, a.Message, a.OrderHash, a.Deliveries, history, now)
-	if len(p.skips) > 0 && slices.ContainsFunc(p.skips, func(s *Skip) bool { return p.applies(s, a.Offset) }) {
+	if len(p.skips) > 0 && slices.ContainsFunc(p.skips, func(s *wanted.Skip) bool { return s.Applies(p.topicID, a.Offset) }) {
 		p.skip(a.Offset)
 	}
 	return true

@@ -11,6 +11,7 @@ import (
 	"github.com/harken/harken/internal/engine/ledger"
 	"github.com/harken/harken/internal/engine/marks"
 	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
@@ -27,7 +28,7 @@ type Partition struct {
 	reading   *schedule.Reading          // nil until its position is first found
 	ledger    *ledger.Ledger             // of that reading; empty before
 	histories map[int64]*failure.History // of records that will be polled again, by offset
-	skips     []*Skip
+	skips     []*wanted.Skip
 
 	topicID  driver.TopicID // of that reading
 	topicErr error          // why its topic cannot be read, if that is known
@@ -110,7 +111,7 @@ func (e *Engine) Assign(names []listener.TopicPartition, now clock.Time) {
 		p.calls, p.commits = e.calls.Add(name, link{p}), commit.NewPartition(name)
 		p.fetches = e.fetches.Add(name, link{p})
 		p.setWaiting(itsPosition|onAssigned, true)
-		p.setWaiting(aResume, e.pauses.has(name))
+		p.setWaiting(aResume, e.pauses.Has(name))
 		e.partitions, e.byName[name] = append(e.partitions, p), p
 	}
 	e.fetches.Divide()
@@ -159,21 +160,10 @@ func (e *Engine) Owns(name listener.TopicPartition) bool {
 	return p != nil && !p.waitsForAny(itsHandover)
 }
 
-// Pauses are what the user has paused, whoever owns it.
-type Pauses struct {
-	All        bool
-	Topics     map[string]bool
-	Partitions map[listener.TopicPartition]bool
-}
-
-func (ps Pauses) has(name listener.TopicPartition) bool {
-	return ps.All || ps.Topics[name.Topic] || ps.Partitions[name]
-}
-
 // SetPauses replaces the user's pauses. The engine keeps the maps and only reads them.
-func (e *Engine) SetPauses(ps Pauses) {
+func (e *Engine) SetPauses(ps wanted.Pauses) {
 	e.pauses = ps
 	for _, p := range e.partitions {
-		p.setWaiting(aResume, ps.has(p.TopicPartition))
+		p.setWaiting(aResume, ps.Has(p.TopicPartition))
 	}
 }

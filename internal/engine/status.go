@@ -5,40 +5,15 @@ import (
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/listener"
 )
 
-// A Status describes one partition. An offset or lag that is unknown is None.
-type Status struct {
-	listener.TopicPartition
-	Committed, Lag int64
-	InFlight       int
-	ReadAhead      int
-	Unacked        int
-	Oldest         int64 // the first unfinished offset
-	OldestAge      time.Duration
-	CallOffset     int64 // the first offset of the call that has run longest
-	CallAge        time.Duration
-
-	Paused, Full, NotDue, Preparing, BehindOldCall bool
-
-	Starved   time.Duration // see [Engine.Starved]
-	TopicErr  error         // why its topic cannot be read
-	CommitErr error         // why the broker refuses its commits, and no other's
-	// Outage is what the record at OutageOffset, the first such, is waiting out.
-	Outage       error
-	OutageOffset int64
-	// Parked counts the parked records. The first is at ParkedOffset, and failed with ParkedErr.
-	Parked       int
-	ParkedOffset int64
-	ParkedErr    error
-}
-
 // Status describes the member's partitions.
-func (e *Engine) Status(now clock.Time) []Status {
+func (e *Engine) Status(now clock.Time) []status.Partition {
 	e.calls.EndRun()
-	ss := make([]Status, len(e.partitions))
-	index := make(map[listener.TopicPartition]*Status, len(ss))
+	ss := make([]status.Partition, len(e.partitions))
+	index := make(map[listener.TopicPartition]*status.Partition, len(ss))
 	for i, p := range e.partitions {
 		ss[i] = p.status(now)
 		index[p.TopicPartition] = &ss[i]
@@ -61,8 +36,8 @@ func (e *Engine) Status(now clock.Time) []Status {
 	return ss
 }
 
-func (p *Partition) status(now clock.Time) Status {
-	s := Status{
+func (p *Partition) status(now clock.Time) status.Partition {
+	s := status.Partition{
 		TopicPartition: p.TopicPartition,
 		Committed:      p.commits.Committed(),
 		Lag:            p.lag(),

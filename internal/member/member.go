@@ -33,6 +33,7 @@ import (
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/logging"
+	"github.com/harken/harken/internal/notelog"
 	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
@@ -183,7 +184,7 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 	ec.CommitBackOff, ec.Context = requestBackOff(), ctx
 	ec.NewSource = func(r *schedule.Reading) delivery.Source { return &source{s, r} }
 	s.mon.engine, s.mon.startCall, s.mon.perform = engine.New(ec), m.workers.start, m.perform
-	s.mon.log = func(n note.Note) { logNote(n, s.log, cfg.Telemetry) }
+	s.mon.log = func(n note.Note) { notelog.Write(n, s.log, cfg.Telemetry) }
 	return m
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/telemetry"
 )
 
@@ -14,22 +15,7 @@ import (
 // without a turn.
 const stallMargin = 30 * time.Second
 
-// StarvedAfter is how long polls may wait in vain for a partition that has lag
-// before that is shown as trouble.
-const StarvedAfter = 2 * time.Second
-
-// ErrUnreachable is in the error of [Supervisor.Ready] while no broker answers.
-var ErrUnreachable = errors.New("no broker answers")
-
-// A Status is a member's share of the container's.
-type Status struct {
-	Partitions  []engine.Status
-	LastPoll    time.Time
-	LastError   error
-	LastErrorAt time.Time
-}
-
-func (m *member) status() (s Status) {
+func (m *member) status() (s status.Member) {
 	m.mon.read(func(e *engine.Engine, now clock.Time) {
 		s.Partitions, s.LastPoll = e.Status(now), m.mon.start.Add(m.poller.lastTurn)
 	})
@@ -38,17 +24,11 @@ func (m *member) status() (s Status) {
 }
 
 func (m *member) gauges() telemetry.Gauges {
-	g := telemetry.Gauges{HasBreaker: m.cfg.Plan.Policy.Breaker > 0, BreakerOpen: m.cfg.Pacer.Outage() != nil}
-	for _, s := range m.status().Partitions {
-		g.Partitions = append(g.Partitions, telemetry.Partition{
-			TopicPartition: s.TopicPartition, Lag: s.Lag, InFlight: s.InFlight, OldestAge: s.OldestAge, Paused: s.Paused, Parked: s.Parked,
-		})
-	}
-	return g
+	return telemetry.Gauges{Partitions: m.status().Partitions, HasBreaker: m.cfg.Plan.Policy.Breaker > 0, BreakerOpen: m.cfg.Pacer.Outage() != nil}
 }
 
 // Holds returns what the member's partitions wait for, and the time that their Since counts from.
-func (s *Supervisor) Holds() (holds []engine.Hold, start time.Time) {
+func (s *Supervisor) Holds() (holds []status.Hold, start time.Time) {
 	mon := s.current().mon
 	mon.read(func(e *engine.Engine, _ clock.Time) { holds = e.Holds() })
 	return holds, mon.start
@@ -57,14 +37,11 @@ func (s *Supervisor) Holds() (holds []engine.Hold, start time.Time) {
 // live returns an error if a call or hook is stuck, or polling has stalled.
 func (m *member) live() (err error) {
 	limit, ec := m.cfg.StuckAfter, &m.cfg.Engine
-	stuck := func(what string, age time.Duration) error {
-		return fmt.Errorf("%s has not returned in %v (StuckAfter is %v)", what, age.Round(time.Millisecond), limit)
-	}
 	m.mon.read(func(e *engine.Engine, now clock.Time) {
 		if at, age, ok := e.OldestCall(now); ok && age >= limit {
-			err = stuck(fmt.Sprintf("the call for %v offset %d", at.TopicPartition, at.Offset), age)
+			err = status.Stuck(fmt.Sprintf("the call for %v offset %d", at.TopicPartition, at.Offset), age, limit)
 		} else if name, age := m.hooks.oldest(now); name != "" && age >= limit {
-			err = stuck(name, age)
+			err = status.Stuck(name, age, limit)
 		} else if age := now - m.poller.lastTurn; age >= max(limit, ec.DrainTimeout+ec.CommitTimeout+stallMargin) && !e.Stopping() {
 			err = fmt.Errorf("the poll loop%s has stalled for %v", m.ofGroup(), age.Round(time.Second))
 		}
@@ -81,13 +58,13 @@ func (m *member) ready() (err error) {
 		case e.Stopping():
 			err = errors.New("stopping")
 		case m.watcher.unreachable != nil:
-			err = fmt.Errorf("%w: %w", ErrUnreachable, m.watcher.unreachable)
+			err = fmt.Errorf("%w: %w", status.ErrUnreachable, m.watcher.unreachable)
 		case m.poller.membership == joining && m.cfg.Reads != nil:
 			err = errors.New("looking up its partitions")
 		case m.poller.membership == joining:
 			err = fmt.Errorf("waiting to join group %q; after a crash or a long outage, that may last until "+
 				"the session of a member that has gone times out", m.cfg.Group)
-		case waited >= StarvedAfter+m.cfg.FetchWait:
+		case waited >= status.StarvedAfter+m.cfg.FetchWait:
 			err = fmt.Errorf("the broker has records for %v, but the client delivers none", starved)
 		}
 	})

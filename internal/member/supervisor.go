@@ -14,6 +14,8 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
+	"github.com/harken/harken/internal/engine/status"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/listener"
@@ -40,7 +42,7 @@ type Supervisor struct {
 	mu       sync.Mutex // taken before a member's lock
 	member   *member    // the present one, or the last
 	cause    error      // why it is being replaced, or nil
-	controls Controls
+	controls wanted.State
 	topics   []string
 }
 
@@ -48,7 +50,7 @@ type Supervisor struct {
 // Handlers and hooks see the values of ctx.
 func NewSupervisor(ctx context.Context, cfg Config, first Clients) *Supervisor {
 	l := &lasting{cfg: cfg, log: logging.New(cfg.Logger.With(logging.Group(cfg.Group))), firstIDs: map[string]driver.TopicID{}}
-	s := &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first), controls: Controls{Workers: cfg.Engine.Workers}}
+	s := &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first), controls: wanted.State{Workers: cfg.Engine.Workers}}
 	if c := cfg.CatchUp; c != nil {
 		c.locked(func() { c.members = append(c.members, s) })
 	}
@@ -178,13 +180,6 @@ func (s *Supervisor) install(m *member) {
 	}
 }
 
-// Controls are what a user or an operator may change while a member runs.
-type Controls struct {
-	Pauses  engine.Pauses
-	Workers int
-	Skips   []*engine.Skip
-}
-
 // apply gives the member its controls. s.mu must be held.
 func (s *Supervisor) apply() {
 	s.member.mon.do(func(e *engine.Engine, now clock.Time) {
@@ -195,7 +190,7 @@ func (s *Supervisor) apply() {
 }
 
 // SetControls replaces the member's controls. Their maps must not change afterwards.
-func (s *Supervisor) SetControls(c Controls) {
+func (s *Supervisor) SetControls(c wanted.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.controls = c
@@ -246,7 +241,7 @@ func (s *Supervisor) Seek(to []driver.Offset) (moved bool) {
 }
 
 // Status describes the member now.
-func (s *Supervisor) Status() Status { return s.current().status() }
+func (s *Supervisor) Status() status.Member { return s.current().status() }
 
 // Live returns an error if a call or hook is stuck, or polling has stalled.
 func (s *Supervisor) Live() error { return s.current().live() }

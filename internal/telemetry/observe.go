@@ -2,28 +2,17 @@ package telemetry
 
 import (
 	"context"
-	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
-	"github.com/harken/harken/listener"
+	"github.com/harken/harken/internal/engine/status"
 )
-
-// A Partition is the state of one assigned partition.
-type Partition struct {
-	listener.TopicPartition
-	Lag       int64 // -1 while unknown
-	InFlight  int
-	OldestAge time.Duration
-	Paused    bool
-	Parked    int
-}
 
 // Gauges are the state of one member.
 type Gauges struct {
-	Partitions              []Partition
+	Partitions              []status.Partition
 	HasBreaker, BreakerOpen bool
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
+	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/internal/telemetry/telemetrytest"
 	"github.com/harken/harken/listener"
@@ -105,7 +106,7 @@ func TestGlobalsInstalledLaterAreTakenUp(t *testing.T) {
 		otel.SetTextMapPropagator(propagation.NewCompositeTextMapPropagator())
 	})
 	tel := telemetry.New(telemetry.Config{TracerProvider: tp, Group: "billing"})
-	defer tel.Observe(func() telemetry.Gauges { return telemetry.Gauges{Partitions: []telemetry.Partition{{Lag: 7}}} })()
+	defer tel.Observe(func() telemetry.Gauges { return telemetry.Gauges{Partitions: []status.Partition{{Lag: 7}}} })()
 	sdk := telemetrytest.New(t)
 
 	otel.SetMeterProvider(sdk.Metering)
@@ -384,7 +385,7 @@ func TestCounters(t *testing.T) {
 
 func TestGaugesFollowTheAssignment(t *testing.T) {
 	tel, sdk := setup(t)
-	ps := []telemetry.Partition{
+	ps := []status.Partition{
 		{TopicPartition: listener.TopicPartition{Topic: "orders", Partition: 0}, Lag: -1, InFlight: 1},
 		{TopicPartition: listener.TopicPartition{Topic: "orders", Partition: 1}, Lag: 9, InFlight: 4, OldestAge: 1500 * time.Millisecond},
 	}

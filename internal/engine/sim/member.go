@@ -13,6 +13,7 @@ import (
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/listener"
 )
 
@@ -28,7 +29,7 @@ type member struct {
 	timerAt    time.Duration
 	waits      []func() bool // tried after each event, until true
 	notes      int
-	pauses     engine.Pauses
+	pauses     wanted.Pauses
 	workers    int
 	skips      []*knownSkip
 	stoppedAt  time.Duration // when the stop began, or -1
@@ -279,12 +280,12 @@ func (m *member) evict() {
 }
 
 func (m *member) togglePause() {
-	ps := engine.Pauses{All: m.w.chance(30), Partitions: map[listener.TopicPartition]bool{}}
+	ps := wanted.Pauses{All: m.w.chance(30), Partitions: map[listener.TopicPartition]bool{}}
 	ps.Partitions[pick(m.w, m.w.parts...).name] = m.w.chance(60)
 	m.pause(ps)
 }
 
-func (m *member) pause(ps engine.Pauses) {
+func (m *member) pause(ps wanted.Pauses) {
 	m.w.logf("%v pauses %v", m, ps)
 	m.pauses = ps
 	m.eng.SetPauses(ps)

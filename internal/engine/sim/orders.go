@@ -7,6 +7,7 @@ import (
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/engine/wanted"
 )
 
 // A skipOrder is an operator's order to skip a record, as a control topic holds it.
@@ -18,7 +19,7 @@ type skipOrder struct {
 // A knownSkip is a skipOrder that a member has read.
 type knownSkip struct {
 	*skipOrder
-	skip *engine.Skip
+	skip *wanted.Skip
 	// carriedOut says that it has been logged, and passed that a later commit has passed it.
 	carriedOut, passed bool
 	// passedIn is the pass at the time of that commit. A seek may have begun it while the
@@ -49,10 +50,10 @@ func (m *member) skipAnything() {
 
 // readSkips gives the engine the orders, and checks whose contexts that ends.
 func (m *member) readSkips() {
-	var skips []*engine.Skip
+	var skips []*wanted.Skip
 	for i, o := range m.w.skips {
 		if i == len(m.skips) {
-			skip := &engine.Skip{TopicPartition: o.log.name, Offset: o.offset, TopicID: o.log.topicID.String()}
+			skip := &wanted.Skip{TopicPartition: o.log.name, Offset: o.offset, TopicID: o.log.topicID.String()}
 			m.skips = append(m.skips, &knownSkip{skipOrder: o, skip: skip})
 		}
 		skips = append(skips, m.skips[i].skip)

@@ -10,6 +10,7 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
+	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/listener"
@@ -119,7 +120,7 @@ func (w *world) begin() {
 	}
 	w.after(storm, func() {
 		for _, m := range w.members {
-			m.after(0, func() { m.pause(engine.Pauses{}) })
+			m.after(0, func() { m.pause(wanted.Pauses{}) })
 		}
 	})
 }

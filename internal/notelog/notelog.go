@@ -1,4 +1,5 @@
-package member
+// Package notelog logs and counts the notes of either engine.
+package notelog
 
 import (
 	"log/slog"
@@ -39,8 +40,8 @@ var noteTexts = [note.Kinds]struct {
 	note.HookCutShort:   {slog.LevelInfo, "OnAssigned was cut short, because its partitions are being given up", ""},
 }
 
-// logNote logs and counts one of the engine's notes.
-func logNote(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
+// Write logs and counts one note.
+func Write(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
 	t := noteTexts[n.Kind]
 	var attrs []slog.Attr
 	if n.Kind != note.BreakerOpened && n.Kind != note.BreakerClosed {
