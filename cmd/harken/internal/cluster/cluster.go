@@ -37,16 +37,15 @@ var serviceOnly = []string{
 	"max.poll.records", "partition.assignment.strategy", "retries", "session.timeout.ms", "transactional.id",
 }
 
-// A Cluster is a connection. One goroutine at a time may use it, but another may
-// call Send, and use a Committer, meanwhile.
+// A Cluster is a connection. Any goroutine may use it.
 type Cluster struct {
 	settings driver.Settings
 	timeout  time.Duration
 	client   driver.Consumer
 	sender   driver.Sender
-	// reader is made for the first read. A broker answers a connection's requests
-	// in order, so on client's connections a commit would wait behind a fetch.
-	reader driver.Consumer
+	// Reads have clients of their own. A broker answers a connection's requests in
+	// order, so on client's connections a commit would wait behind a fetch.
+	readers *readers
 }
 
 // Connect returns once a broker has answered.
@@ -63,7 +62,7 @@ func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	if group := cmp.Or(o.Properties["group.id"], o.Group); group != "" {
 		s.Properties["group.id"] = group
 	}
-	c := &Cluster{settings: s, timeout: o.Timeout}
+	c := &Cluster{settings: s, timeout: o.Timeout, readers: newReaders()}
 	var err error
 	if c.client, err = c.connect(ctx, "", nil); err != nil {
 		return nil, err
@@ -113,11 +112,18 @@ func (c *Cluster) Send(ctx context.Context, records []delivery.Outgoing) error {
 	return c.sender.Send(ctx, records)
 }
 
-// Close frees the connection.
+// Ping returns nil if a broker answers.
+func (c *Cluster) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	return c.client.Ping(ctx)
+}
+
+// Close frees the connection. No other call may be under way.
 func (c *Cluster) Close() {
 	c.sender.Close()
 	closeConsumer(c.client)
-	closeConsumer(c.reader)
+	c.readers.close()
 }
 
 func closeConsumer(c driver.Consumer) {

@@ -19,11 +19,9 @@ type Span struct {
 	First, End int64
 }
 
-// describe returns those of the topics that exist.
+// describe is Describe for a caller that cannot do without any topic that exists.
 func (c *Cluster) describe(ctx context.Context, names ...string) (map[string]driver.Topic, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	described, err := c.client.DescribeTopics(ctx, names...)
+	described, err := c.Describe(ctx, names...)
 	for _, t := range described {
 		err = cmp.Or(err, t.Err)
 	}
@@ -77,6 +75,14 @@ func (c *Cluster) ChoosePartitions(ctx context.Context, topic string, only *int3
 	return ps[*only : *only+1], nil
 }
 
+// Describe returns those of the topics that exist or are forbidden. Trouble with one of
+// them is in its Err.
+func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]driver.Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	return c.client.DescribeTopics(ctx, names...)
+}
+
 // TopicID returns a topic's id. It is zero if there is no such topic, or if the
 // broker gives no ids.
 func (c *Cluster) TopicID(ctx context.Context, topic string) (driver.TopicID, error) {
@@ -128,18 +134,23 @@ func (c *Cluster) Ends(ctx context.Context, topics []string) (map[listener.Topic
 	if err != nil {
 		return nil, err
 	}
-	var ps []listener.TopicPartition
-	for name, t := range described {
+	ps := WithLeader(described)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	ends, err := c.client.HighWatermarks(ctx, ps)
+	return byPartition(ps, ends), err
+}
+
+// WithLeader returns those partitions of the topics that have a leader, in no order.
+func WithLeader(topics map[string]driver.Topic) (ps []listener.TopicPartition) {
+	for name, t := range topics {
 		for n := range int32(t.Partitions) {
 			if !slices.Contains(t.Leaderless, n) {
 				ps = append(ps, listener.TopicPartition{Topic: name, Partition: n})
 			}
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	ends, err := c.client.HighWatermarks(ctx, ps)
-	return byPartition(ps, ends), err
+	return ps
 }
 
 // byPartition pairs offsets with the partitions at the same indexes.

@@ -1,7 +1,10 @@
 // Package lag works out how far groups are behind, and when they will catch up.
 package lag
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A Row is a group's place in one partition. A nil field is not known.
 type Row struct {
@@ -19,6 +22,38 @@ type Row struct {
 	Rate *float64 `json:"rate,omitempty"`
 	// CatchUp is nil, with a Rate, if the lag is not shrinking.
 	CatchUp *float64 `json:"catch_up_seconds,omitempty"`
+
+	// Client is the owner's group.instance.id, or else its client.id.
+	Client string `json:"-"`
+	// Growth is how much the lag has grown a second, over the same time as Rate.
+	Growth float64 `json:"-"`
+	// Unmoved is how long the commit has been seen to stand still with records waiting.
+	Unmoved time.Duration `json:"-"`
+}
+
+// A Total is the sum of some rows. Its fields mean what a Row's do.
+type Total struct {
+	Lag           int64
+	Rate, CatchUp *float64
+	Growth        float64
+}
+
+// Sum adds up rows that [Trend.Observe] has completed.
+func Sum(rows []Row) (t Total) {
+	for _, r := range rows {
+		if r.Lag != nil {
+			t.Lag += *r.Lag
+		}
+		if r.Rate != nil {
+			t.Rate = cmp.Or(t.Rate, new(0.0))
+			*t.Rate += *r.Rate
+			t.Growth += r.Growth
+		}
+	}
+	if t.Rate != nil {
+		t.CatchUp = catchUp(t.Lag, t.Growth)
+	}
+	return t
 }
 
 // window is how far back a rate looks. Commits come in steps, so a rate between
@@ -26,11 +61,16 @@ type Row struct {
 const window = time.Minute
 
 // A Trend remembers recent samples. The zero value has seen none.
-type Trend struct{ past map[key][]sample }
+type Trend struct{ past map[key]history }
 
 type key struct {
 	group, topic string
 	partition    int32
+}
+
+type history struct {
+	samples []sample
+	moved   time.Time // when the commit last moved, or had no record to move past
 }
 
 type sample struct {
@@ -39,9 +79,9 @@ type sample struct {
 }
 
 // Observe takes one sample of every partition, and fills in each row's Lag and,
-// from its second sample on, its Rate and CatchUp.
+// from its second sample on, its Rate, CatchUp, Growth and Unmoved.
 func (t *Trend) Observe(rows []Row) {
-	next := make(map[key][]sample, len(rows))
+	next := make(map[key]history, len(rows))
 	for i := range rows {
 		r := &rows[i]
 		if r.Committed == nil || r.End == nil {
@@ -51,29 +91,44 @@ func (t *Trend) Observe(rows []Row) {
 		r.Lag = new(now.lag)
 
 		k := key{r.Group, r.Topic, r.Partition}
-		past := t.past[k]
-		if len(past) > 0 && now.committed < past[len(past)-1].committed {
-			past = nil // the group was rewound
-		}
-		for len(past) > 1 && now.at.Sub(past[0].at) > window {
-			past = past[1:]
-		}
-		next[k] = append(past, now)
-		if len(past) > 0 && now.at.After(past[0].at) {
-			r.Rate, r.CatchUp = pace(past[0], now)
+		h := t.past[k]
+		h.add(now)
+		next[k] = h
+		if then := h.samples[0]; now.at.After(then.at) {
+			seconds := now.at.Sub(then.at).Seconds()
+			r.Rate = new(float64(now.committed-then.committed) / seconds)
+			r.Growth = float64(now.lag-then.lag) / seconds
+			r.CatchUp, r.Unmoved = catchUp(now.lag, r.Growth), now.at.Sub(h.moved)
 		}
 	}
 	t.past = next
 }
 
-func pace(then, now sample) (rate, catchUp *float64) {
-	seconds := now.at.Sub(then.at).Seconds()
-	rate = new(float64(now.committed-then.committed) / seconds)
-	switch {
-	case now.lag == 0:
-		catchUp = new(0.0)
-	case now.lag < then.lag:
-		catchUp = new(float64(now.lag) * seconds / float64(then.lag-now.lag))
+func (h *history) add(now sample) {
+	var last sample
+	if len(h.samples) > 0 {
+		last = h.samples[len(h.samples)-1]
 	}
-	return rate, catchUp
+	if now.committed < last.committed {
+		h.samples = nil // the group was rewound
+	}
+	// A lag of 1 may be a transaction's marker, which no commit has to pass.
+	if now.committed != last.committed || last.lag <= 1 {
+		h.moved = now.at
+	}
+	for len(h.samples) > 1 && now.at.Sub(h.samples[0].at) > window {
+		h.samples = h.samples[1:]
+	}
+	h.samples = append(h.samples, now)
+}
+
+// catchUp returns the seconds until a lag is gone, or nil if it is not shrinking.
+func catchUp(lag int64, growth float64) *float64 {
+	switch {
+	case lag == 0:
+		return new(0.0)
+	case growth < 0:
+		return new(float64(lag) / -growth)
+	}
+	return nil
 }

@@ -40,3 +40,44 @@ func TestTrend(t *testing.T) {
 		}
 	}
 }
+
+func TestACommitIsUnmovedOnlyWhileRecordsWait(t *testing.T) {
+	var trend lag.Trend
+	for _, step := range []struct {
+		why                    string
+		second, committed, end int64
+		want                   time.Duration
+	}{
+		{"one sample tells nothing", 0, 5, 6, 0},
+		{"one offset may be a marker", 40, 5, 6, 0},
+		{"records have only just come", 50, 5, 9, 0},
+		{"they wait", 60, 5, 9, 10 * time.Second},
+		{"for longer than the samples are kept", 200, 5, 9, 150 * time.Second},
+		{"the commit moves", 210, 6, 9, 0},
+	} {
+		rows := []lag.Row{{Time: time.Unix(step.second, 0), Committed: &step.committed, End: &step.end}}
+		if trend.Observe(rows); rows[0].Unmoved != step.want {
+			t.Errorf("%s: got %v, want %v", step.why, rows[0].Unmoved, step.want)
+		}
+	}
+}
+
+func TestASumSetsOnePartitionsGrowthAgainstAnothers(t *testing.T) {
+	var trend lag.Trend
+	observe := func(second, first, other int64) string {
+		at := time.Unix(second, 0)
+		rows := []lag.Row{
+			{Time: at, Committed: &first, End: new(int64(1000))},
+			{Time: at, Partition: 1, Committed: new(int64(0)), End: &other},
+			{Time: at, Partition: 2},
+		}
+		trend.Observe(rows)
+		total := lag.Sum(rows)
+		return fmt.Sprint(total.Lag, " ", show(total.Rate), " ", show(total.CatchUp))
+	}
+	for _, step := range [][2]string{{observe(0, 0, 0), "1000 - -"}, {observe(10, 300, 100), "800 30 40"}, {observe(20, 300, 400), "1100 15 -"}} {
+		if step[0] != step[1] {
+			t.Errorf("got %s, want %s", step[0], step[1])
+		}
+	}
+}
