@@ -48,16 +48,22 @@ func (s *settings) shareOf(i int) func(TopicPartition) bool {
 	}
 }
 
-// passOverGroupProperties removes the properties that have no meaning without a
-// group, and returns their names. They may be there for another container's sake.
-// group.id stays, because librdkafka must name a group even if it joins none.
+// meaninglessProperties are those that have no meaning with a group type. They may be
+// there for another container's sake. group.id is not among them, because librdkafka
+// must name a group even if it joins none.
+var meaninglessProperties = map[GroupType][]string{
+	NoGroup: {"auto.commit.interval.ms", "auto.offset.reset", "enable.auto.commit", "group.instance.id"},
+	ShareGroup: {
+		"auto.commit.interval.ms", "enable.auto.commit", "fetch.max.bytes", "fetch.min.bytes", "group.instance.id", "group.protocol", "group.remote.assignor",
+		"heartbeat.interval.ms", "max.partition.fetch.bytes", "max.poll.interval.ms", "partition.assignment.strategy", "session.timeout.ms",
+	},
+}
+
+// passOverGroupProperties removes the meaningless properties, and returns their names.
 func (s *settings) passOverGroupProperties(ps map[string]string) (ignored []string) {
-	if s.GroupType != NoGroup {
-		return nil
-	}
-	for _, name := range []string{"auto.commit.interval.ms", "auto.offset.reset", "enable.auto.commit", "group.instance.id"} {
+	for _, name := range meaninglessProperties[s.GroupType] {
 		if _, ok := ps[name]; ok {
-			ignored = append(ignored, name+" (NoGroup)")
+			ignored = append(ignored, fmt.Sprintf("%s (%v)", name, s.GroupType))
 			delete(ps, name)
 		}
 	}
@@ -65,15 +71,18 @@ func (s *settings) passOverGroupProperties(ps map[string]string) (ignored []stri
 }
 
 func (s *settings) checkAssignment(p *problems) {
-	p.need(s.GroupType.known(), "GroupType is %v; use ConsumerGroup or NoGroup", s.GroupType)
+	p.need(s.GroupType.known(), "GroupType is %v; use ConsumerGroup, NoGroup or ShareGroup", s.GroupType)
 	p.need(s.StartAt.kind != byOffset || s.StartAt.at >= 0, "StartAt is offset %d; want 0 or more, or use Beginning or End", s.StartAt.at)
 	for _, name := range s.Partitions {
 		p.need(topics.Legal(name.Topic), "Partitions has the topic %q; %s", name.Topic, topicNameRule)
 		p.need(name.Partition >= 0, "Partitions has number %d of %q; partitions are numbered from 0", name.Partition, name.Topic)
 	}
-	if s.GroupType == NoGroup {
+	switch {
+	case s.GroupType == NoGroup:
 		s.checkNoGroup(p)
-	} else if len(s.Partitions) > 0 {
+	case s.GroupType == ShareGroup:
+		s.checkShareGroup(p)
+	case len(s.Partitions) > 0:
 		p.need(s.TransactionalID == "", "TransactionalID with Partitions cannot be exactly once, since no group fences a second process; use Topics")
 	}
 }

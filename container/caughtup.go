@@ -13,12 +13,13 @@ import (
 //
 // An empty topic is caught up at once. An outage, a pause, a failing record and a
 // transaction that was open at that moment are all waited out. In a consumer group,
-// a partition that another process has is caught up once the group's commit is.
+// a partition that another process has is caught up once the group's commit is. In
+// a share group, it is the whole group that must have finished the records.
 func (c *ListenerContainer) WaitCaughtUp(ctx context.Context) error {
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.lifetime, cancel)()
-	if c.settings.catchUp.Wait(waiting) {
+	if c.settings.kind.waitCaughtUp(waiting) {
 		return nil
 	}
 	err := context.Cause(ctx)

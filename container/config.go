@@ -41,7 +41,7 @@ type Config struct {
 	Name string
 	// Brokers are host:port addresses of some of the cluster's brokers.
 	Brokers []string
-	// Group is the consumer group. With [NoGroup] there is none.
+	// Group is the consumer group, or the share group. With [NoGroup] there is none.
 	Group string
 	// GroupType is [ConsumerGroup] if zero.
 	GroupType GroupType
@@ -58,7 +58,8 @@ type Config struct {
 	// StartAt is where a partition without a committed offset starts. Zero means
 	// the beginning, unless the property auto.offset.reset says otherwise. An
 	// offset outside a partition means its nearer end. [NoGroup] passes over that
-	// property, and reads a partition that is added later from its beginning.
+	// property, and reads a partition that is added later from its beginning. For a
+	// [ShareGroup] it is a setting on the broker, which is made if the group has none.
 	StartAt Position
 
 	// Handler takes one record at a time. Set it or BatchHandler.
@@ -98,6 +99,7 @@ type Config struct {
 	// Zero means 1.
 	Workers int
 	// Ordering says which records are handled one after another. Zero is [ByPartition].
+	// A [ShareGroup] keeps no order.
 	Ordering Ordering
 	// OrderKey returns what [ByKey] keeps in order; nil means the record's key.
 	// It runs before delivery and must be quick. A record that makes it panic

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/logging"
-	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/member/drain"
 )
 
@@ -22,7 +21,7 @@ type ListenerContainer struct {
 	mu      sync.Mutex // taken before any member's lock
 	state   State
 	err     error // what Run returned
-	members []*member.Supervisor
+	members []groupMember
 }
 
 // New returns a container, or every mistake in c, each with its cure. It does no I/O.
@@ -146,7 +145,7 @@ func waitUntil(deadline time.Time, f func()) {
 }
 
 // running returns the members, which are none until Run has connected.
-func (c *ListenerContainer) running() []*member.Supervisor {
+func (c *ListenerContainer) running() []groupMember {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.members

@@ -11,7 +11,6 @@ import (
 	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/control"
 	"github.com/harken/harken/internal/engine/wanted"
-	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/pace"
 )
 
@@ -24,7 +23,7 @@ type controls struct {
 	changed       chan struct{} // has a value after an order or a skip has changed
 
 	mu        sync.Mutex // taken before any member's lock
-	members   []*member.Supervisor
+	members   []groupMember
 	own       ownControls
 	orders    []standingOrder
 	workers   int // in force, as is rateLimit
@@ -69,7 +68,7 @@ func (c *controls) signal() {
 }
 
 // attach passes the controls on to members, now and from now on.
-func (c *controls) attach(members []*member.Supervisor) {
+func (c *controls) attach(members []groupMember) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.members = members

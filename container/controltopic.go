@@ -17,7 +17,6 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/logging"
-	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/listener"
 )
 
@@ -173,7 +172,7 @@ func (t *controlTopic) reports() []control.Report {
 
 // report has the members' trouble and the orders that they have carried out written to
 // the topic, until close.
-func (t *controlTopic) report(members []*member.Supervisor) {
+func (t *controlTopic) report(members []groupMember) {
 	if t != nil {
 		r := newReporter(t.settings, t.sender, t.log, members, t.reports)
 		t.tasks.Go(func() { r.run(t.life) })

@@ -18,9 +18,13 @@ const (
 	// NoGroup joins no group and commits nothing. Every process reads every
 	// record, from StartAt, at every start.
 	NoGroup
+	// ShareGroup shares the records among the members of Group, so that any number
+	// of them read one partition, in no order. The broker is told of each record
+	// once it is finished. It needs Kafka 4.2 and the franz-go driver.
+	ShareGroup
 )
 
-var groupTypeNames = [...]string{ConsumerGroup: "ConsumerGroup", NoGroup: "NoGroup"}
+var groupTypeNames = [...]string{ConsumerGroup: "ConsumerGroup", NoGroup: "NoGroup", ShareGroup: "ShareGroup"}
 
 func (g GroupType) known() bool { return g >= 0 && int(g) < len(groupTypeNames) }
 
@@ -52,5 +56,5 @@ func (g *GroupType) UnmarshalText(text []byte) error {
 			}
 		}
 	}
-	return fmt.Errorf("container: unknown group type %.64q; want %s", text, strings.Join(groupTypeNames[:], " or "))
+	return fmt.Errorf("container: unknown group type %.64q; want ConsumerGroup, NoGroup or ShareGroup", text)
 }

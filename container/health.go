@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/harken/harken/internal/engine/status"
-	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/probe"
 )
 
@@ -22,7 +21,7 @@ func (c *ListenerContainer) Live() error {
 	if state == Stopped {
 		return err
 	}
-	return c.ask((*member.Supervisor).Live)
+	return c.ask(groupMember.Live)
 }
 
 // Ready returns nil while the container is running, has joined its groups, is in
@@ -36,10 +35,10 @@ func (c *ListenerContainer) Ready() error {
 	if state != Running {
 		return c.settings.named(fmt.Errorf("not running, but %v", state))
 	}
-	return c.ask((*member.Supervisor).Ready)
+	return c.ask(groupMember.Ready)
 }
 
-func (c *ListenerContainer) ask(question func(*member.Supervisor) error) error {
+func (c *ListenerContainer) ask(question func(groupMember) error) error {
 	var errs []error
 	for _, cause := range causes(c.running(), question) {
 		errs = append(errs, c.settings.named(cause))
@@ -48,7 +47,7 @@ func (c *ListenerContainer) ask(question func(*member.Supervisor) error) error {
 }
 
 // causes returns the errors with which members answer question, each cause once.
-func causes(members []*member.Supervisor, question func(*member.Supervisor) error) (errs []error) {
+func causes(members []groupMember, question func(groupMember) error) (errs []error) {
 	for _, m := range members {
 		err := question(m)
 		if err == nil {

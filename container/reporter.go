@@ -15,7 +15,6 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/logging"
-	"github.com/harken/harken/internal/member"
 )
 
 const (
@@ -35,7 +34,7 @@ type reporter struct {
 	settings *settings
 	sender   delivery.Sender
 	log      *logging.Logger
-	members  []*member.Supervisor
+	members  []groupMember
 	reports  func() []control.Report // of all the group's pods
 	pod      string
 
@@ -44,7 +43,7 @@ type reporter struct {
 	uncertain bool // the last write failed, and may yet have been stored
 }
 
-func newReporter(s *settings, sender delivery.Sender, log *logging.Logger, members []*member.Supervisor, reports func() []control.Report) *reporter {
+func newReporter(s *settings, sender delivery.Sender, log *logging.Logger, members []groupMember, reports func() []control.Report) *reporter {
 	host, _ := os.Hostname() // without one, the name is only less telling
 	// The random part tells apart the containers of one host, and a pod from its earlier self.
 	pod := cmp.Or(host, "pod") + "/" + strings.ToLower(rand.Text()[:6])

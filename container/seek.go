@@ -20,7 +20,7 @@ var ErrNotAssigned = engine.ErrNotAssigned
 // records are dropped, running calls end first and their results are ignored,
 // and the new position is committed. The contexts of those calls end after
 // DrainTimeout. A partition that is being revoked, as in OnRevoked, is no longer
-// the container's to move.
+// the container's to move. A [ShareGroup] cannot seek.
 func (c *ListenerContainer) Seek(ctx context.Context, to Position, ps ...TopicPartition) error {
 	ctx, cancel := context.WithTimeout(ctx, c.settings.CommitTimeout)
 	defer cancel()
@@ -31,6 +31,9 @@ func (c *ListenerContainer) Seek(ctx context.Context, to Position, ps ...TopicPa
 }
 
 func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPartition) error {
+	if c.settings.GroupType == ShareGroup {
+		return errors.New("a member of a ShareGroup has no position to move; stop the group, and use kafka-share-groups.sh --reset-offsets")
+	}
 	if len(ps) == 0 {
 		return errors.New("no partition is named; Status lists those that the container has")
 	}
@@ -40,7 +43,7 @@ func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPar
 	members := c.running()
 	owners := make([]int, len(ps))
 	for i, p := range ps {
-		if owners[i] = slices.IndexFunc(members, func(m *member.Supervisor) bool { return m.Owns(p) }); owners[i] < 0 {
+		if owners[i] = slices.IndexFunc(members, func(m groupMember) bool { return m.Owns(p) }); owners[i] < 0 {
 			return fmt.Errorf("%v: %w", p, ErrNotAssigned)
 		}
 	}
@@ -60,7 +63,7 @@ func (c *ListenerContainer) seek(ctx context.Context, to Position, ps []TopicPar
 	}
 	var errs []error
 	for i, m := range members {
-		if moves[i] != nil && !m.Seek(moves[i]) {
+		if moves[i] != nil && !m.(*member.Supervisor).Seek(moves[i]) {
 			errs = append(errs, fmt.Errorf("a rebalance came first for %v: %w", moves[i][0].TopicPartition, ErrNotAssigned))
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/member/drain"
+	"github.com/harken/harken/internal/share"
 )
 
 // settings is a Config that has been checked and has its defaults filled in.
@@ -30,7 +31,7 @@ type settings struct {
 	clientLog *slog.Logger // for what the Kafka clients report
 	plan      failure.Plan
 	reset     string // auto.offset.reset
-	catchUp   *member.CatchUp
+	kind      groupKind
 	controls  *controls
 }
 
@@ -82,7 +83,10 @@ func resolve(c Config) (*settings, error) {
 	}
 	s.fillDefaults()
 	s.clientLog = logging.Once(s.Logger)
-	s.catchUp = member.NewCatchUp(s.reads)
+	s.kind = &consumerGroup{settings: s, catchUp: member.NewCatchUp(s.reads)}
+	if s.GroupType == ShareGroup {
+		s.kind = &shareGroup{settings: s, catchUp: share.NewCatchUp()}
+	}
 	s.controls = newControls(s)
 	s.nameStaticClients()
 	s.warn(ignored)
@@ -94,7 +98,7 @@ func (s *settings) warn(ignored []string) {
 	if ignored != nil {
 		s.Logger.Info("passing over properties that do not apply to Harken or to its driver", "properties", strings.Join(ignored, ", "))
 	}
-	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit {
+	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit && s.GroupType != ShareGroup {
 		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
 			"the member its place in the group; lower them or raise the property", "sum", revoke.String(), "limit", limit.String())
 	}

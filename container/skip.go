@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/harken/harken/internal/engine/wanted"
-	"github.com/harken/harken/internal/member"
 )
 
 // maxSkips is the most skips by Skip that may wait to be spent.
@@ -32,7 +31,7 @@ func (c *ListenerContainer) Skip(ctx context.Context, p TopicPartition, offset i
 
 func (c *ListenerContainer) skip(ctx context.Context, p TopicPartition, offset int64) error {
 	members := c.running()
-	owner := slices.IndexFunc(members, func(m *member.Supervisor) bool { return m.Owns(p) })
+	owner := slices.IndexFunc(members, func(m groupMember) bool { return m.Owns(p) })
 	if owner < 0 {
 		return ErrNotAssigned
 	}

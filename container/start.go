@@ -10,72 +10,67 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure/topics"
-	"github.com/harken/harken/internal/member"
 )
+
+// A groupKind is what differs in the start of a consumer group and of a share group.
+type groupKind interface {
+	// connect gives the first member its clients.
+	connect(ctx context.Context, sender delivery.Sender) (driver.Cluster, error)
+	// prepare gives the others theirs, and does whatever else must come before a join.
+	prepare(ctx context.Context, sources []string) error
+	// members follows a prepare that has succeeded, and close any failure.
+	members(ctx context.Context) []groupMember
+	close(ctx context.Context)
+
+	// noTopics says that the container starts with nothing to read.
+	noTopics()
+	// waitCaughtUp may be called at any time. It returns false if ctx ends first.
+	waitCaughtUp(ctx context.Context) bool
+}
 
 // start connects every member, checks the topics and reads the operator's orders. It
 // returns either members that are ready to run, or an error and no member's client open.
-func (s *settings) start(ctx context.Context, sender delivery.Sender, orders *controlTopic) ([]*member.Supervisor, []string, error) {
-	configs := s.memberConfigs(sender)
-	clients := make([]member.Clients, len(configs))
-	sources, err := s.connectAll(ctx, configs, clients)
-	var counts map[string]int
-	if err == nil {
-		counts, err = s.countPartitions(ctx, clients[0].Consumer, sources)
-	}
-	if err == nil {
-		err = orders.open(ctx, clients[0].Consumer)
-	}
-	if err != nil {
-		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), s.stopDeadline())
-		defer cancel()
-		var wg sync.WaitGroup
-		for _, c := range clients {
-			wg.Go(func() { c.Close(ctx) })
+func (s *settings) start(ctx context.Context, sender delivery.Sender, orders *controlTopic) (_ []groupMember, sources []string, err error) {
+	defer func() {
+		if err != nil {
+			ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), s.stopDeadline())
+			defer cancel()
+			s.kind.close(ctx)
 		}
-		wg.Wait()
+	}()
+	// The first goes alone, so that a wrong password is tried and reported once.
+	cluster, err := s.kind.connect(ctx, sender)
+	if err != nil {
+		return nil, nil, err
+	}
+	if sources, err = s.resolveTopics(ctx, cluster); err != nil {
+		return nil, nil, err
+	}
+	if err := s.checkSendsTo(ctx, cluster); err != nil {
+		return nil, nil, err
+	}
+	if err := s.kind.prepare(ctx, sources); err != nil {
+		return nil, nil, err
+	}
+	if err := orders.open(ctx, cluster); err != nil {
 		return nil, nil, err
 	}
 	if len(sources) == 0 {
 		s.Logger.Warn("no topic matches TopicPattern yet; waiting for one", "pattern", s.TopicPattern)
-		s.catchUp.NoTopics()
+		s.kind.noTopics()
 	}
-	members := make([]*member.Supervisor, len(configs))
-	for i, mc := range configs {
-		if mc.Level == nil {
-			mc.StartAt = s.starts(counts)
-		}
-		members[i] = member.NewSupervisor(ctx, mc, clients[i])
-	}
-	return members, sources, nil
+	return s.kind.members(ctx), sources, nil
 }
 
-// connectAll fills in the clients of each of configs, and returns the source topics.
-func (s *settings) connectAll(ctx context.Context, configs []member.Config, clients []member.Clients) ([]string, error) {
-	connect := func(i int) (err error) {
-		if clients[i], err = configs[i].Connect(ctx); err != nil {
-			return err
-		}
-		return clients[i].InitTransactions(ctx, s.StartTimeout)
-	}
-	// The first goes alone, so that a wrong password is tried and reported once.
-	if err := connect(0); err != nil {
-		return nil, err
-	}
-	sources, err := s.resolveTopics(ctx, clients[0].Consumer)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.checkSendsTo(ctx, clients[0].Consumer); err != nil {
-		return nil, err
-	}
+// inParallel calls f for each number from first to before end, and joins the errors.
+func inParallel(first, end int, f func(i int) error) error {
 	var wg sync.WaitGroup
-	errs := make([]error, len(configs))
-	for i := 1; i < len(configs); i++ {
-		wg.Go(func() { errs[i] = connect(i) })
+	errs := make([]error, end)
+	for i := first; i < end; i++ {
+		wg.Go(func() { errs[i] = f(i) })
 	}
 	wg.Wait()
-	return sources, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 func (s *settings) client(properties map[string]string) driver.Settings {
@@ -104,7 +99,7 @@ func (s *settings) checkSendsTo(ctx context.Context, c driver.Cluster) error {
 // followPattern subscribes to the topics that come to match, until ctx ends.
 // Harken matches them itself, so that the syntax is the same under every
 // protocol and a new topic's retry topics exist before it is read.
-func (s *settings) followPattern(ctx context.Context, members []*member.Supervisor, sources []string) {
+func (s *settings) followPattern(ctx context.Context, members []groupMember, sources []string) {
 	tick := time.NewTicker(s.millis("topic.metadata.refresh.interval.ms", 10*time.Second))
 	defer tick.Stop()
 	for {

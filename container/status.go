@@ -2,13 +2,11 @@ package container
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/engine/status"
-	"github.com/harken/harken/internal/member"
 )
 
 // A State is where a container is in its life. It is a plain value, and the zero
@@ -59,7 +57,8 @@ type Status struct {
 }
 
 // A PartitionStatus describes one assigned partition. It is a plain value, and
-// the zero value names no partition.
+// the zero value names no partition. In a [ShareGroup], Committed is an offset before
+// which the group has finished every record, and Lag counts those that it has not.
 type PartitionStatus struct {
 	TopicPartition
 	Committed int64 // -1 if there is none, or it is not known yet
@@ -95,6 +94,7 @@ func (c *ListenerContainer) Status() Status {
 		_, s.Workers, s.RateLimit = c.settings.controls.inForce()
 		s.BreakerOpen = outage != nil
 	}
+	var partitions []status.Partition
 	for i, m := range members {
 		ms := m.Status()
 		if i == 0 || ms.LastPoll.Before(s.LastPoll) {
@@ -103,28 +103,28 @@ func (c *ListenerContainer) Status() Status {
 		if ms.LastErrorAt.After(s.LastErrorAt) {
 			s.LastError, s.LastErrorAt = ms.LastError, ms.LastErrorAt
 		}
-		for _, p := range ms.Partitions {
-			if c.settings.GroupType == NoGroup {
-				p.Committed = -1 // the member keeps it only in memory
-			}
-			s.Partitions = append(s.Partitions, PartitionStatus{
-				TopicPartition: p.TopicPartition, Committed: p.Committed, Lag: p.Lag,
-				InFlight: p.InFlight, Unacked: p.Unacked, Paused: p.Paused, Parked: p.Parked,
-				OldestOffset: p.Oldest, OldestAge: p.OldestAge, Waiting: c.settings.waiting(p, outage),
-			})
+		partitions = append(partitions, ms.Partitions...)
+	}
+	for _, p := range status.Merge(partitions) {
+		if c.settings.GroupType == NoGroup {
+			p.Committed = -1 // the member keeps it only in memory
 		}
+		s.Partitions = append(s.Partitions, PartitionStatus{
+			TopicPartition: p.TopicPartition, Committed: p.Committed, Lag: p.Lag,
+			InFlight: p.InFlight, Unacked: p.Unacked, Paused: p.Paused, Parked: p.Parked,
+			OldestOffset: p.Oldest, OldestAge: p.OldestAge, Waiting: c.settings.waiting(p, outage),
+		})
 	}
 	if err != nil {
 		s.LastError = err
 	}
 	if s.State == Running {
 		var texts []string
-		for _, cause := range causes(members, (*member.Supervisor).Ready) {
+		for _, cause := range causes(members, groupMember.Ready) {
 			texts = append(texts, cause.Error())
 		}
 		s.Waiting = strings.Join(texts, "\n")
 	}
-	slices.SortFunc(s.Partitions, func(a, b PartitionStatus) int { return comparePartitions(a.TopicPartition, b.TopicPartition) })
 	return s
 }
 

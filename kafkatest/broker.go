@@ -6,7 +6,7 @@
 // so that one test runs on both. The helpers go around the proxy: they meet no
 // fault and are not recorded.
 //
-// Commit, Fault, Offset, Record and the enumerations are plain values, which any
+// Ack, Commit, Fault, Offset, Record and the enumerations are plain values, which any
 // goroutine may read.
 //
 // Helpers return no errors. One that cannot do its job, or that has waited for
@@ -89,6 +89,8 @@ func Start() (*Broker, error) {
 			// librdkafka drops its connection if a heartbeat takes longer than this.
 			"group.consumer.heartbeat.interval.ms": "500",
 			"group.consumer.session.timeout.ms":    "6000",
+			"group.share.heartbeat.interval.ms":    "200",
+			"share.record.lock.sweep.interval.ms":  "50",
 		}),
 	)
 	if err != nil {

@@ -61,7 +61,8 @@ func (b *Broker) Commits(group string) []Commit {
 }
 
 // Committed returns the offset that the broker holds for a group and partition.
-// An offset in an open transaction is not yet held.
+// An offset in an open transaction is not yet held. For a share group it is an offset
+// before which every record is finished.
 func (b *Broker) Committed(group, topic string, partition int32) (o Offset) {
 	b.t.Helper()
 	b.do(fmt.Sprintf("fetch the offset of group %q in %q [%d]", group, topic, partition), func(ctx context.Context) error {
@@ -110,11 +111,10 @@ func (b *Broker) SetCommitted(group, topic string, partition int32, offset int64
 func (b *Broker) committed(ctx context.Context, group, topic string, partition int32) (Offset, error) {
 	o := Offset{Topic: topic, Partition: partition, Offset: -1, LeaderEpoch: -1}
 	resps, err := b.admin.FetchOffsets(ctx, group)
-	if errors.Is(err, kerr.GroupIDNotFound) { // kfake's answer, where Kafka lists nothing
-		return o, nil
-	}
 	if r, ok := resps.Lookup(topic, partition); ok && err == nil {
 		o.Offset, o.LeaderEpoch, o.Metadata, err = r.At, r.LeaderEpoch, r.Metadata, r.Err
+	} else if err == nil || errors.Is(err, kerr.GroupIDNotFound) { // it may be a share group
+		o.Offset, err = b.shareOffset(ctx, group, topic, partition), nil
 	}
 	return o, err
 }

@@ -18,6 +18,7 @@ const (
 	OnProduce                           // a batch of records
 	OnEndTransaction                    // the commit or abort of a transaction
 	OnHeartbeat                         // a member's heartbeat, under any protocol
+	OnAck                               // a request that acknowledges records of a share group
 )
 
 var kinds = map[Request]wiretap.Kind{
@@ -25,6 +26,7 @@ var kinds = map[Request]wiretap.Kind{
 	OnProduce:        wiretap.KindProduce,
 	OnEndTransaction: wiretap.KindEndTxn,
 	OnHeartbeat:      wiretap.KindHeartbeat,
+	OnAck:            wiretap.KindAck,
 }
 
 // A Fault says which requests go wrong, and how. It needs On and at least one of
@@ -34,7 +36,7 @@ var kinds = map[Request]wiretap.Kind{
 // real broker, except that a container's heartbeats pass a commit.
 type Fault struct {
 	On    Request
-	Group string // only this group's commits or heartbeats; "" means all
+	Group string // only this group's commits, heartbeats or acks; "" means all
 	Topic string // only commits or produce requests with this topic; "" means all
 	Times int    // only the next so many requests; 0 means until cleared
 
@@ -47,9 +49,9 @@ type Fault struct {
 func (f Fault) check() error {
 	switch {
 	case kinds[f.On] == 0:
-		return errors.New("set On to OnCommit, OnProduce, OnEndTransaction or OnHeartbeat")
-	case f.Group != "" && f.On != OnCommit && f.On != OnHeartbeat:
-		return errors.New("only commits and heartbeats have a Group: leave it empty")
+		return errors.New("set On to OnCommit, OnProduce, OnEndTransaction, OnHeartbeat or OnAck")
+	case f.Group != "" && f.On != OnCommit && f.On != OnHeartbeat && f.On != OnAck:
+		return errors.New("only commits, heartbeats and acks have a Group: leave it empty")
 	case f.Topic != "" && f.On != OnCommit && f.On != OnProduce:
 		return errors.New("only commits and produce requests have a Topic: leave it empty")
 	case f.Times < 0 || f.Delay < 0:

@@ -13,8 +13,8 @@ var (
 	ErrNotManual = errors.New("listener: a record was acked, but the ack mode is not manual; set Config.AckMode to Manual or ManualImmediate, or do not ack")
 
 	// ErrRevoked is returned by an ack that comes too late: since the record was
-	// delivered, its partition was revoked or lost, the container stopped, or
-	// there was a seek. The ack has no effect.
+	// delivered, its partition was revoked or lost, the container stopped, there
+	// was a seek, or its lock in a share group was lost. The ack has no effect.
 	ErrRevoked = errors.New("listener: the ack came after a revoke, a stop or a seek, and has no effect")
 
 	// ErrUnordered is returned by AckThrough when the container's Ordering is

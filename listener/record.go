@@ -62,7 +62,8 @@ type Record struct {
 
 	// Attempt is 1 on the first delivery and keeps counting across retry
 	// topics. Deliveries in place are counted in memory, so a restart or a
-	// rebalance forgets those made on the present topic.
+	// rebalance forgets those made on the present topic. In a share group it
+	// includes the broker's count of deliveries.
 	Attempt int
 
 	slot //nolint:unused // reached through delivery.TicketOf

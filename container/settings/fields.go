@@ -21,17 +21,17 @@ var fields = []field{
 	plain("name", text, func(c *config) *string { return &c.Name }),
 	plain("brokers", list(text), func(c *config) *[]string { return &c.Brokers }).orProperty("bootstrap.servers"),
 	plain("group-type", groupType, func(c *config) *container.GroupType { return &c.GroupType }),
-	plain("group", text, func(c *config) *string { return &c.Group }).orProperty("group.id").usefulIf(commits),
+	plain("group", text, func(c *config) *string { return &c.Group }).orProperty("group.id").usefulIf(hasGroup),
 	plain("topics", list(text), func(c *config) *[]string { return &c.Topics }).insteadOf("topic-pattern", "partitions"),
 	plain("topic-pattern", text, func(c *config) *string { return &c.TopicPattern }).insteadOf("topics", "partitions"),
 	plain("partitions", list(partition), func(c *config) *[]container.TopicPartition { return &c.Partitions }).insteadOf("topics", "topic-pattern"),
-	plain("start-at", position, func(c *config) *container.Position { return &c.StartAt }),
+	plain("start-at", position, func(c *config) *container.Position { return &c.StartAt }).usefulIf(startFits),
 
 	plain("ack-mode", ackMode, func(c *config) *ackmode.Mode { return &c.AckMode }).orProperty("enable.auto.commit").usefulIf(ackModeFits),
 	plain("ack-count", count, func(c *config) *int { return &c.AckCount }).usefulIf(inMode(ackmode.Count, ackmode.CountTime)),
 	plain("ack-time", duration, func(c *config) *time.Duration { return &c.AckTime }).orProperty("auto.commit.interval.ms").
 		usefulIf(inMode(ackmode.Time, ackmode.CountTime, ackmode.Auto)),
-	plain("async-commits", flag, func(c *config) *bool { return &c.AsyncCommits }).usefulIf(commits),
+	plain("async-commits", flag, func(c *config) *bool { return &c.AsyncCommits }).usefulIf(hasGroup),
 	plain("commit-timeout", duration, func(c *config) *time.Duration { return &c.CommitTimeout }),
 	plain("max-poll-records", count, func(c *config) *int { return &c.MaxPollRecords }).orProperty("max.poll.records"),
 	plain("batch-wait", duration, func(c *config) *time.Duration { return &c.BatchWait }).usefulIf(takesBatches),
@@ -43,7 +43,7 @@ var fields = []field{
 	plain("max-in-flight-bytes", size, func(c *config) *int { return &c.MaxInFlightBytes }),
 	plain("rate-limit", factor, func(c *config) *float64 { return &c.RateLimit }),
 	plain("delay", duration, func(c *config) *time.Duration { return &c.Delay }),
-	plain("control-topic", text, func(c *config) *string { return &c.ControlTopic }).usefulIf(commits),
+	plain("control-topic", text, func(c *config) *string { return &c.ControlTopic }).usefulIf(hasGroup),
 
 	plain("handler-timeout", duration, func(c *config) *time.Duration { return &c.HandlerTimeout }),
 	plain("drain-timeout", duration, func(c *config) *time.Duration { return &c.DrainTimeout }),
@@ -72,7 +72,9 @@ func fieldOf(key string) field {
 	return fields[slices.IndexFunc(fields, func(f field) bool { return f.key == key })]
 }
 
-func commits(c *config) bool         { return c.GroupType != container.NoGroup }
+func hasGroup(c *config) bool        { return c.GroupType != container.NoGroup }
+func shares(c *config) bool          { return c.GroupType == container.ShareGroup }
+func commits(c *config) bool         { return c.GroupType == container.ConsumerGroup }
 func commitsToKafka(c *config) bool  { return commits(c) && c.OffsetStore == nil }
 func transactionsFit(c *config) bool { return commitsToKafka(c) && len(c.Partitions) == 0 }
 func takesBatches(c *config) bool    { return c.BatchHandler != nil }
@@ -86,21 +88,29 @@ func inMode(modes ...ackmode.Mode) func(*config) bool {
 func ackModeFits(c *config) bool {
 	switch c.AckMode {
 	case ackmode.Record:
-		return commits(c) && !takesBatches(c)
+		return hasGroup(c) && !takesBatches(c)
 	case ackmode.Manual, ackmode.ManualImmediate:
-		return commitsToKafka(c)
+		return commitsToKafka(c) || shares(c)
+	case ackmode.Batch:
+		return hasGroup(c)
 	}
 	return commits(c)
 }
 
-func orderingFits(c *config) bool { return c.OffsetStore == nil || c.Ordering == container.ByPartition }
+func orderingFits(c *config) bool {
+	return c.Ordering == container.ByPartition || c.OffsetStore == nil && !shares(c)
+}
+
+func startFits(c *config) bool {
+	return !shares(c) || c.StartAt == container.Beginning() || c.StartAt == container.End()
+}
 
 func attemptsFit(c *config) bool {
 	return c.ErrorHandler.Attempts != errorhandler.Forever || !hasRetryTopics(c)
 }
 
 // Without a group, every process would write each dead letter at every start.
-func recovererFits(c *config) bool { return commits(c) || !sendsDeadLetters(c) }
+func recovererFits(c *config) bool { return hasGroup(c) || !sendsDeadLetters(c) }
 
 func sendsDeadLetters(c *config) bool {
 	_, ok := deadLetter(c)

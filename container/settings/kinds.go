@@ -32,7 +32,7 @@ var (
 	partition = kind[container.TopicPartition]{"a topic and its partition, such as orders-3", parsePartition}
 
 	ackMode   = unmarshaled[ackmode.Mode]("batch, record, time, count, count-time, manual, manual-immediate or auto")
-	groupType = unmarshaled[container.GroupType]("consumer-group or no-group")
+	groupType = unmarshaled[container.GroupType]("consumer-group, no-group or share-group")
 	ordering  = unmarshaled[container.Ordering]("by-partition, by-key or unordered")
 	position  = unmarshaled[container.Position]("beginning, end, an offset, or a time such as 2026-01-31T09:00:00Z")
 

@@ -142,7 +142,7 @@ var groupProperties = []string{
 
 func isUsefulProperty(c *container.Config, name string) bool {
 	if name == "auto.offset.reset" { // a shared "latest" would leave a cache empty
-		return commits(c) && c.StartAt == container.Position{}
+		return hasGroup(c) && c.StartAt == container.Position{}
 	}
 	return commits(c) || !slices.Contains(groupProperties, name)
 }

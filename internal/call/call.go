@@ -37,6 +37,14 @@ type Scope interface {
 	Run(ctx context.Context, in Invocation) ([]delivery.Outgoing, error)
 }
 
+// Plain is the Scope of a call whose writes need nothing around them.
+type Plain struct{}
+
+// Run implements [Scope].
+func (Plain) Run(ctx context.Context, in Invocation) ([]delivery.Outgoing, error) {
+	return nil, in.Run(ctx)
+}
+
 // An Invocation is the user's function with its arguments. It is a small value,
 // not a closure, so that a plain call allocates nothing and passes it in registers.
 type Invocation struct {

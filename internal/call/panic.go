@@ -1,6 +1,8 @@
 package call
 
 import (
+	"errors"
+	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -19,6 +21,21 @@ func Safely(f func() error) (err error) {
 func catch(err *error) {
 	if v := recover(); v != nil {
 		*err = &listener.PanicError{Value: v, Stack: debug.Stack()}
+	}
+}
+
+// ErrGoexit stands for the result of the user's code when that has not returned, such as
+// after t.Fatal in a handler.
+var ErrGoexit = errors.New("a function of the Config ended its goroutine with runtime.Goexit")
+
+// CrashIfPanicked ends the process unless recovered, which recover returned, is nil. It is
+// for a panic that has left an engine in an unknown state. The panic is raised on a new
+// goroutine, because this one may be a handler's, whose panics are recovered.
+func CrashIfPanicked(recovered any) {
+	if recovered != nil {
+		crash := fmt.Sprintf("%v\n\nThis is a fault in Harken, at\n%s", recovered, debug.Stack())
+		go func() { panic(crash) }()
+		select {}
 	}
 }
 

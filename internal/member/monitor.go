@@ -2,13 +2,11 @@ package member
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/engine/note"
@@ -76,15 +74,9 @@ func (m *monitor) read(f event) {
 	f(m.engine, m.now())
 }
 
-// unlock, when deferred, releases the lock. A panic under the lock leaves the
-// engine in an unknown state, so it ends the process. It is raised on a new
-// goroutine, because this one may be a handler's, whose panics are recovered.
+// unlock, when deferred, releases the lock. A panic under the lock ends the process.
 func (m *monitor) unlock() {
-	if v := recover(); v != nil {
-		crash := fmt.Sprintf("%v\n\nThis is a fault in Harken, at\n%s", v, debug.Stack())
-		go func() { panic(crash) }()
-		select {}
-	}
+	call.CrashIfPanicked(recover())
 	m.mu.Unlock()
 }
 
@@ -107,8 +99,6 @@ func (m *monitor) setTimer(at, now clock.Time) {
 	})
 }
 
-var errGoexit = errors.New("a function of the Config ended its goroutine with runtime.Goexit")
-
 // spawn starts a goroutine that is counted in tasks. The lock must be held.
 func (m *monitor) spawn(f func()) {
 	m.tasks++
@@ -116,7 +106,7 @@ func (m *monitor) spawn(f func()) {
 		returned := false
 		defer m.do(func(e *engine.Engine, now clock.Time) {
 			if m.tasks--; !returned { // such as by t.Fatal in a hook
-				e.Abort(errGoexit, now)
+				e.Abort(call.ErrGoexit, now)
 			}
 		})
 		f()

@@ -34,7 +34,7 @@ type sink interface {
 }
 
 func newSink(s *shared) (sink, engine.Sink) {
-	cfg, plain := &s.cfg, kafkaSink{s.Consumer, s.cfg.Telemetry}
+	cfg, plain := &s.cfg, kafkaSink{group: s.Consumer, telemetry: s.cfg.Telemetry}
 	switch {
 	case cfg.Group == "" && cfg.Reads != nil:
 		return &s.memory, engine.Kafka
@@ -48,12 +48,9 @@ func newSink(s *shared) (sink, engine.Sink) {
 
 // A kafkaSink commits offsets to the group, and does nothing else.
 type kafkaSink struct {
+	call.Plain
 	group     driver.Group
 	telemetry *telemetry.Telemetry
-}
-
-func (kafkaSink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
-	return nil, in.Run(ctx)
 }
 
 func (kafkaSink) claim(*engine.Position) error { return nil }

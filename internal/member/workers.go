@@ -46,7 +46,7 @@ func (ws *workers) close() {
 func (ws *workers) work(c *schedule.Call) {
 	defer ws.mon.do(func(e *engine.Engine, now clock.Time) {
 		if ws.count--; c != nil {
-			e.Done(c, failure.Outcome{Verdict: failure.Retryable, Err: errGoexit}, now)
+			e.Done(c, failure.Outcome{Verdict: failure.Retryable, Err: call.ErrGoexit}, now)
 		}
 	})
 	var records call.Records

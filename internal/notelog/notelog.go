@@ -37,6 +37,7 @@ var noteTexts = [note.Kinds]struct {
 	note.Recreated:      {slog.LevelWarn, "the topic has been deleted and created again; reading the new one from its start", ""},
 	note.Sought:         {slog.LevelInfo, "seeking", ""},
 	note.SeekUndone:     {slog.LevelWarn, "the broker refused a send of a record from before a Seek, so the Seek is undone; reading again from this offset", ""},
+	note.LocksLost:      {slog.LevelWarn, "record locks lost; the broker will deliver these records again", "records"},
 	note.HookCutShort:   {slog.LevelInfo, "OnAssigned was cut short, because its partitions are being given up", ""},
 }
 

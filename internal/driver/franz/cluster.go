@@ -7,24 +7,45 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
 )
 
-func (c *consumer) Ping(ctx context.Context) error {
+// A cluster implements [driver.Cluster] for both kinds of consumer.
+type cluster struct {
+	client    *client
+	isolation int8 // the protocol's number for isolation.level
+}
+
+func newCluster(s driver.Settings) (cluster, error) {
+	p := properties(s.Properties)
+	cl, err := newClient(s,
+		// Enough to pass over a broker that is down. Beyond that the driver tries again, and reports why.
+		kgo.RequestRetries(2),
+		kgo.RetryBackoffFn(backOff(20*time.Millisecond, 100*time.Millisecond)),
+		// A commit that is given up may still be stored, after a later one. So it is given as long as in Java.
+		kgo.RequestTimeoutOverhead(min(max(p.millis(30_000, "socket.timeout.ms"), time.Second), 15*time.Minute)),
+	)
+	return cluster{cl, fetchConfigOf(p).isolationLevel()}, err
+}
+
+func (c cluster) Connect(ctx context.Context) error { return c.client.connect(ctx) }
+
+func (c cluster) Ping(ctx context.Context) error {
 	_, err := c.askMetadata(ctx, "reach Kafka at "+c.client.connections.Brokers, []string{})
 	return err
 }
 
-func (c *consumer) askMetadata(ctx context.Context, doing string, names []string) (map[string]topicMetadata, error) {
+func (c cluster) askMetadata(ctx context.Context, doing string, names []string) (map[string]topicMetadata, error) {
 	return ask(ctx, c.client, doing, func(ctx context.Context) (map[string]topicMetadata, error) {
 		return c.client.metadata(ctx, names)
 	})
 }
 
-func (c *consumer) Topics(ctx context.Context, names ...string) (map[string]int, error) {
+func (c cluster) Topics(ctx context.Context, names ...string) (map[string]int, error) {
 	for _, name := range names {
 		if err := shared.CheckTopic(name); err != nil {
 			return nil, err
@@ -47,7 +68,7 @@ func (c *consumer) Topics(ctx context.Context, names ...string) (map[string]int,
 	})
 }
 
-func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[string]driver.Topic, error) {
+func (c cluster) DescribeTopics(ctx context.Context, names ...string) (map[string]driver.Topic, error) {
 	described, legal := map[string]driver.Topic{}, []string{}
 	for _, name := range names {
 		if err := shared.CheckTopic(name); err != nil {
@@ -81,7 +102,7 @@ func (c *consumer) DescribeTopics(ctx context.Context, names ...string) (map[str
 	return described, nil
 }
 
-func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int, config map[string]string) error {
+func (c cluster) CreateTopic(ctx context.Context, name string, partitions int, config map[string]string) error {
 	// Looking first needs no right to create.
 	counts, err := c.Topics(ctx, name)
 	if err != nil || counts[name] > 0 {
@@ -112,7 +133,7 @@ func (c *consumer) CreateTopic(ctx context.Context, name string, partitions int,
 	return err
 }
 
-func (c *consumer) TopicConfig(ctx context.Context, name string) (map[string]string, error) {
+func (c cluster) TopicConfig(ctx context.Context, name string) (map[string]string, error) {
 	return c.client.topicConfig(ctx, name)
 }
 
@@ -120,20 +141,33 @@ func (c *client) topicConfig(ctx context.Context, name string) (map[string]strin
 	if err := shared.CheckTopic(name); err != nil {
 		return nil, err
 	}
-	return ask(ctx, c, fmt.Sprintf("read the settings of topic %q", name), func(ctx context.Context) (map[string]string, error) {
+	settings, err := c.config(ctx, kmsg.ConfigResourceTypeTopic, name, fmt.Sprintf("topic %q", name))
+	if err != nil {
+		return nil, err
+	}
+	config := map[string]string{}
+	for name, setting := range settings {
+		config[name] = setting.Value
+	}
+	return config, nil
+}
+
+// config returns the settings of a resource. what names it for an error.
+func (c *client) config(ctx context.Context, kind kmsg.ConfigResourceType, name, what string) (map[string]driver.Setting, error) {
+	return ask(ctx, c, "read the settings of "+what, func(ctx context.Context) (map[string]driver.Setting, error) {
 		req := kmsg.NewPtrDescribeConfigsRequest()
-		req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}}
+		req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}
 		resp, err := req.RequestWith(ctx, c)
 		if err != nil {
 			return nil, err
 		}
-		config := map[string]string{}
+		config := map[string]driver.Setting{}
 		for _, r := range resp.Resources {
 			if err := brokerError(r.ErrorCode, r.ErrorMessage); err != nil {
 				return nil, err
 			}
 			for _, entry := range r.Configs {
-				config[entry.Name] = deref(entry.Value)
+				config[entry.Name] = driver.Setting{Value: deref(entry.Value), Own: entry.Source == kmsg.ConfigSourceGroupConfig}
 			}
 		}
 		return config, nil

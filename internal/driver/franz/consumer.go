@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
@@ -16,7 +14,7 @@ import (
 // A consumer implements [driver.Consumer]. franz-go carries its requests,
 // decodes its records and works out its group's assignments.
 type consumer struct {
-	client  *client
+	cluster
 	news    *news
 	fetcher *fetcher
 	member  *member
@@ -37,18 +35,12 @@ type consumer struct {
 
 // NewConsumer implements [driver.Driver].
 func (Driver) NewConsumer(s driver.Settings, group string) (driver.Consumer, error) {
-	p := properties(s.Properties)
-	cl, err := newClient(s,
-		// Enough to pass over a broker that is down. Beyond that the driver tries again, and reports why.
-		kgo.RequestRetries(2),
-		kgo.RetryBackoffFn(backOff(20*time.Millisecond, 100*time.Millisecond)),
-		// A commit that is given up may still be stored, after a later one. So it is given as long as in Java.
-		kgo.RequestTimeoutOverhead(min(max(p.millis(30_000, "socket.timeout.ms"), time.Second), 15*time.Minute)),
-	)
+	cluster, err := newCluster(s)
 	if err != nil {
 		return nil, err
 	}
-	c := &consumer{client: cl, news: &news{arrived: newSignal(), connections: cl.connections}, commits: &coordinator{client: cl, group: group}}
+	p, cl := properties(s.Properties), cluster.client
+	c := &consumer{cluster: cluster, news: &news{arrived: newSignal(), connections: cl.connections}, commits: &coordinator{client: cl, group: group}}
 	if c.member, err = newMember(cl, group, p, c.news); err != nil {
 		err = driver.WithClass(driver.Misconfigured, err)
 	} else if group != "" {
@@ -81,8 +73,6 @@ func (c *consumer) ifOpen(f func()) error {
 	}
 	return err
 }
-
-func (c *consumer) Connect(ctx context.Context) error { return c.client.connect(ctx) }
 
 func (c *consumer) Subscribe(topics []string, r driver.Rebalancer) error {
 	c.mu.Lock()

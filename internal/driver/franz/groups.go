@@ -16,15 +16,20 @@ import (
 )
 
 func (c *consumer) Groups(ctx context.Context) ([]string, error) {
-	return ask(ctx, c.client, "list groups", func(ctx context.Context) ([]string, error) {
-		resp, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, c.client)
+	// A group that has only been committed to has no protocol type.
+	return c.client.groups(ctx, "consumer", "")
+}
+
+// groups returns the names of the groups that have one of the protocol types, sorted.
+func (c *client) groups(ctx context.Context, protocolTypes ...string) ([]string, error) {
+	return ask(ctx, c, "list groups", func(ctx context.Context) ([]string, error) {
+		resp, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, c)
 		if err != nil {
 			return nil, err
 		}
 		var names []string
 		for _, g := range resp.Groups {
-			// A group that has only been committed to has no protocol type.
-			if g.ProtocolType == "consumer" || g.ProtocolType == "" {
+			if slices.Contains(protocolTypes, g.ProtocolType) {
 				names = append(names, g.Group)
 			}
 		}

@@ -192,16 +192,16 @@ func checkTopics(ps []listener.TopicPartition) error {
 	return nil
 }
 
-func (c *consumer) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicPartition) ([]int64, error) {
+func (c cluster) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicPartition) ([]int64, error) {
 	if at < 0 {
-		return c.offsetsAt(ctx, max(at, driver.Earliest), c.fetcher.isolationLevel(), ps)
+		return c.offsetsAt(ctx, max(at, driver.Earliest), c.isolation, ps)
 	}
 	// The end is read first: read second, it could pass a record that arrived in between.
-	offsets, err := c.offsetsAt(ctx, driver.Latest, c.fetcher.isolationLevel(), ps)
+	offsets, err := c.offsetsAt(ctx, driver.Latest, c.isolation, ps)
 	if err != nil {
 		return nil, err
 	}
-	found, err := c.offsetsAt(ctx, at, c.fetcher.isolationLevel(), ps)
+	found, err := c.offsetsAt(ctx, at, c.isolation, ps)
 	if err != nil {
 		return nil, err
 	}
@@ -213,12 +213,12 @@ func (c *consumer) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicP
 	return offsets, nil
 }
 
-func (c *consumer) HighWatermarks(ctx context.Context, ps []listener.TopicPartition) ([]int64, error) {
+func (c cluster) HighWatermarks(ctx context.Context, ps []listener.TopicPartition) ([]int64, error) {
 	return c.offsetsAt(ctx, driver.Latest, 0, ps)
 }
 
 // offsetsAt asks the leaders of ps. For a time after a partition's last record it returns None.
-func (c *consumer) offsetsAt(ctx context.Context, at int64, isolation int8, ps []listener.TopicPartition) ([]int64, error) {
+func (c cluster) offsetsAt(ctx context.Context, at int64, isolation int8, ps []listener.TopicPartition) ([]int64, error) {
 	if err := checkTopics(ps); err != nil || len(ps) == 0 {
 		return nil, err
 	}

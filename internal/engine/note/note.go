@@ -1,9 +1,10 @@
-// Package note lists what the engine and its parts ask to have logged.
+// Package note lists what the engines ask to have logged.
 package note
 
 import (
 	"time"
 
+	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/listener"
 )
 
@@ -35,8 +36,17 @@ const (
 	Stale                      // the offset store has another owner
 	HookCutShort               // OnAssigned failed because its partitions are going
 	AlsoFailed                 // a second error, after the one that ends the member
+	LocksLost                  // Count records of a share group, the first of them named, may be another member's
 	Kinds                      // the number of kinds
 )
+
+// KindOf returns the kind of note that tells what follows a failure.
+func KindOf(a failure.Action) Kind {
+	return [...]Kind{
+		failure.Retry: Retrying, failure.AwaitOutage: Nacked, failure.RetryRecovery: RecoveryFailed,
+		failure.Split: Splitting, failure.Recover: Exhausted,
+	}[a]
+}
 
 // A Note is something to log.
 type Note struct {

@@ -225,11 +225,6 @@ func (s *Scheduler) prune(c *Call) {
 	})
 }
 
-var actionNotes = [...]note.Kind{
-	failure.Retry: note.Retrying, failure.AwaitOutage: note.Nacked, failure.RetryRecovery: note.RecoveryFailed,
-	failure.Split: note.Splitting, failure.Recover: note.Exhausted,
-}
-
 // planRetry arranges what follows a failure of c.Records, or of the first of
 // them if o is Indexed: a wait, a split or a recovery.
 func (s *Scheduler) planRetry(c *Call, o failure.Outcome, now clock.Time) {
@@ -261,7 +256,7 @@ func (s *Scheduler) planRetry(c *Call, o failure.Outcome, now clock.Time) {
 	}
 	n = noteOf(suspects[0], o.Err)
 	action, delay := s.cfg.Retries.Next(o, histories, alone)
-	n.Kind, n.Count, n.Delay = actionNotes[action], int64(len(suspects)), delay
+	n.Kind, n.Count, n.Delay = note.KindOf(action), int64(len(suspects)), delay
 	s.cfg.Note(n)
 	if action == failure.Split || action == failure.Recover {
 		c.cut((len(suspects) + 1) / 2)

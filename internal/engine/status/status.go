@@ -3,8 +3,10 @@
 package status
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/harken/harken/listener"
@@ -42,6 +44,42 @@ type Partition struct {
 	Parked       int
 	ParkedOffset int64
 	ParkedErr    error
+}
+
+// Merge joins the descriptions of each partition that several members of a share group
+// have. The result is in order of topic and number.
+func Merge(ps []Partition) (merged []Partition) {
+	slices.SortStableFunc(ps, func(a, b Partition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	for _, p := range ps {
+		if last := len(merged) - 1; last >= 0 && merged[last].TopicPartition == p.TopicPartition {
+			merged[last].add(p)
+		} else {
+			merged = append(merged, p)
+		}
+	}
+	return merged
+}
+
+func (p *Partition) add(other Partition) {
+	if other.Committed > p.Committed {
+		p.Committed, p.Lag = other.Committed, other.Lag
+	}
+	if other.InFlight > 0 && (p.InFlight == 0 || other.Oldest < p.Oldest) {
+		p.Oldest, p.OldestAge, p.NotDue = other.Oldest, other.OldestAge, other.NotDue
+	}
+	if other.CallAge > p.CallAge {
+		p.CallOffset, p.CallAge = other.CallOffset, other.CallAge
+	}
+	if other.Outage != nil && (p.Outage == nil || other.OutageOffset < p.OutageOffset) {
+		p.Outage, p.OutageOffset = other.Outage, other.OutageOffset
+	}
+	if other.Parked > 0 && (p.Parked == 0 || other.ParkedOffset < p.ParkedOffset) {
+		p.ParkedOffset, p.ParkedErr = other.ParkedOffset, other.ParkedErr
+	}
+	p.InFlight, p.Unacked, p.Parked = p.InFlight+other.InFlight, p.Unacked+other.Unacked, p.Parked+other.Parked
+	p.Full, p.TopicErr = p.Full || other.Full, cmp.Or(p.TopicErr, other.TopicErr)
 }
 
 // StarvedAfter is how long a partition may be starved before that is shown as trouble.

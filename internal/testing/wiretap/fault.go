@@ -17,7 +17,8 @@ const (
 	KindCommit    Kind = iota + 1 // OffsetCommit and TxnOffsetCommit
 	KindProduce                   // Produce
 	KindEndTxn                    // EndTxn
-	KindHeartbeat                 // Heartbeat and ConsumerGroupHeartbeat
+	KindHeartbeat                 // Heartbeat, ConsumerGroupHeartbeat and ShareGroupHeartbeat
+	KindAck                       // ShareAcknowledge and ShareFetch, if they carry acks
 )
 
 func kindOf(key kmsg.Key) Kind {
@@ -28,8 +29,10 @@ func kindOf(key kmsg.Key) Kind {
 		return KindProduce
 	case kmsg.EndTxn:
 		return KindEndTxn
-	case kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat:
+	case kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat, kmsg.ShareGroupHeartbeat:
 		return KindHeartbeat
+	case kmsg.ShareFetch, kmsg.ShareAcknowledge:
+		return KindAck
 	}
 	return 0
 }
@@ -92,6 +95,13 @@ func describe(msg kmsg.Request) subject {
 		s.group = m.Group
 	case *kmsg.ConsumerGroupHeartbeatRequest:
 		s.group = m.Group
+	case *kmsg.ShareGroupHeartbeatRequest:
+		s.group = m.GroupID
+	case *kmsg.ShareFetchRequest, *kmsg.ShareAcknowledgeRequest:
+		var acks []Ack
+		if s.group, acks = acksOf(m); len(acks) == 0 {
+			s.kind = 0
+		}
 	}
 	return s
 }

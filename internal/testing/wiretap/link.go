@@ -104,6 +104,7 @@ func (l *link) receive(frame []byte) (*request, error) {
 		return nil, err
 	}
 	req.entry = l.proxy.commits.add(req.msg)
+	l.proxy.acks.add(req.msg)
 	return req, nil
 }
 

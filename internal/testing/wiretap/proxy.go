@@ -37,6 +37,7 @@ type Proxy struct {
 	latency     atomic.Int64
 	faults      faults
 	commits     commitLog
+	acks        ackLog
 
 	mu      sync.Mutex
 	routes  map[string]*net.TCPListener // by broker address

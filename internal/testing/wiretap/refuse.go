@@ -43,6 +43,12 @@ func refuse(msg kmsg.Request, rule Rule, maxMetadata int) (refused kmsg.Response
 		r.ErrorCode = rule.Code
 	case *kmsg.ConsumerGroupHeartbeatResponse:
 		r.ErrorCode = rule.Code
+	case *kmsg.ShareGroupHeartbeatResponse:
+		r.ErrorCode = rule.Code
+	case *kmsg.ShareFetchResponse:
+		r.ErrorCode = rule.Code
+	case *kmsg.ShareAcknowledgeResponse:
+		r.ErrorCode = rule.Code
 	}
 	return refused, false
 }

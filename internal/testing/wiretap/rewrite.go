@@ -44,7 +44,7 @@ var lastWithNames = map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.OffsetCommit: 9, k
 func limitVersions(resp *kmsg.ApiVersionsResponse) {
 	resp.ApiKeys = slices.DeleteFunc(resp.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool {
 		switch kmsg.Key(k.ApiKey) {
-		case kmsg.GetTelemetrySubscriptions, kmsg.PushTelemetry, kmsg.ShareFetch, kmsg.ShareAcknowledge:
+		case kmsg.GetTelemetrySubscriptions, kmsg.PushTelemetry:
 			return true
 		}
 		return kmsg.RequestForKey(k.ApiKey) == nil
@@ -88,6 +88,14 @@ func (p *Proxy) readdress(resp kmsg.Response) (changed bool, err error) {
 	case *kmsg.ProduceResponse:
 		for i := range r.Brokers {
 			swap(&r.Brokers[i].Host, &r.Brokers[i].Port)
+		}
+	case *kmsg.ShareFetchResponse:
+		for i := range r.NodeEndpoints {
+			swap(&r.NodeEndpoints[i].Host, &r.NodeEndpoints[i].Port)
+		}
+	case *kmsg.ShareAcknowledgeResponse:
+		for i := range r.NodeEndpoints {
+			swap(&r.NodeEndpoints[i].Host, &r.NodeEndpoints[i].Port)
 		}
 	case *kmsg.FindCoordinatorResponse:
 		swap(&r.Host, &r.Port)
