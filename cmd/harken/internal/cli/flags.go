@@ -3,37 +3,12 @@ package cli
 import (
 	"errors"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/harken/harken/cmd/harken/internal/timespec"
 )
-
-const timeForms = "a time with its zone (2026-03-01T14:30:00Z), a date in UTC (2026-03-01) or an age (90m, 2d)"
-
-// parseTime reads one of timeForms. A time of day without a zone is refused: a
-// wrong guess would move a group by hours.
-func parseTime(s string, now time.Time) (time.Time, error) {
-	t, ok := readTime(s, now)
-	if !ok || t.Before(time.Unix(0, 0)) {
-		return time.Time{}, errors.New("want " + timeForms)
-	}
-	return t.UTC(), nil
-}
-
-func readTime(s string, now time.Time) (time.Time, bool) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateOnly} {
-		if t, err := time.Parse(layout, strings.Replace(s, " ", "T", 1)); err == nil {
-			return t, true
-		}
-	}
-	if days, ok := strings.CutSuffix(s, "d"); ok {
-		n, err := strconv.ParseUint(days, 10, 16)
-		return now.Add(-time.Duration(n) * 24 * time.Hour), err == nil
-	}
-	age, err := time.ParseDuration(s)
-	return now.Add(-age), err == nil && age > 0
-}
 
 // A parsed is a flag that a function reads.
 type parsed struct {
@@ -47,7 +22,7 @@ func (parsed) String() string       { return "" }
 
 func timeFlag(t *time.Time) parsed {
 	return parsed{"time", func(s string) (err error) {
-		*t, err = parseTime(s, time.Now())
+		*t, err = timespec.Parse(s, time.Now())
 		return err
 	}}
 }

@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"fmt"
 	"io"
 	"strconv"
 	"time"
 
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/spelling"
 )
 
 // number formats an integer that may be unknown.
@@ -31,21 +29,6 @@ func clock(t time.Time) string {
 		return ""
 	}
 	return t.UTC().Format("2006-01-02T15:04:05.000Z")
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// didYouMean returns the end of a sentence about an unknown name, or "".
-func didYouMean(name string, known []string) string {
-	if near := spelling.Nearest(name, known); near != "" && near != name {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	return ""
 }
 
 func jsonLines[T any](w io.Writer, rows []T) error {

@@ -91,7 +91,7 @@ func (a *app) explainNoLag(ctx context.Context, c *cluster.Cluster, s lag.Select
 		return nil
 	}
 	known, _ := c.Groups(ctx) // only for the advice
-	advice := cmp.Or(didYouMean(s.Group, known), "; leave out --group to see the groups that do")
+	advice := cmp.Or(display.DidYouMean(s.Group, known), "; leave out --group to see the groups that do")
 	return fmt.Errorf("group %q has no offsets and owns no partition%s%s", s.Group, of, advice)
 }
 
@@ -116,12 +116,11 @@ func (a *app) printLag(rows []lag.Row, watch bool) error {
 }
 
 func paceCells(r lag.Row) (rate, catchUp string) {
-	const year = 365 * 24 * 60 * 60
 	if r.Rate == nil {
 		return "", ""
 	}
 	rate = fmt.Sprintf("%.1f/s", *r.Rate)
-	if r.CatchUp == nil || *r.CatchUp > year {
+	if lag.Never(r.CatchUp) {
 		return rate, "never"
 	}
 	return rate, time.Duration(*r.CatchUp * float64(time.Second)).Round(time.Second).String()

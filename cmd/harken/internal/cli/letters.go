@@ -11,7 +11,6 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/internal/failure/headers"
 )
 
 // A letterSummary is the JSON of a listed letter.
@@ -114,8 +113,7 @@ func (a *app) showLetter(ctx context.Context, l deadletter.Letter, history *dead
 	if d.decoded, err = a.decode(ctx, l.Message); err != nil {
 		return err
 	}
-	// Without a group, these are the record's own headers. The rest are decoded above.
-	for _, h := range headers.Replay(l.Headers, "", "") {
+	for _, h := range l.OwnHeaders() { // the rest are decoded above
 		d.Headers = append(d.Headers, letterHeader{h.Key, h.Value})
 	}
 	if a.json {

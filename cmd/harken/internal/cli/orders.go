@@ -5,17 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/display"
-	"github.com/harken/harken/cmd/harken/internal/lag"
 	"github.com/harken/harken/cmd/harken/internal/oncall"
 	"github.com/harken/harken/internal/control"
 )
@@ -35,22 +30,19 @@ func (a *app) openControl(ctx context.Context, c *cluster.Cluster, o controlOpti
 	} else if err != nil {
 		return nil, err
 	}
-	if t.PassedOver > 0 {
-		a.note("warning: passing over %s of the control topic; the last is at %v", count(t.PassedOver, "record"), t.LastPassedOver)
-	}
-	// The list only feeds a warning, so a failure to get it stops nothing.
-	if groups, err := c.Groups(ctx); err == nil && !slices.Contains(groups, o.group) {
-		a.note("warning: there is no group %q yet%s", o.group, didYouMean(o.group, groups))
-	}
+	a.noteAll(t.Warnings(ctx))
 	return t, nil
 }
 
-// A planner returns the change that a command line asks for, given what the control topic holds.
-type planner func(context.Context, *cluster.Cluster, *oncall.Topic) (oncall.Change, error)
+func (a *app) noteAll(notes []oncall.Note) {
+	for _, n := range notes {
+		a.note("%v", n)
+	}
+}
 
-// orderCommand makes cmd show the change that plan returns and, with --execute, write it
-// and wait for the answer.
-func (a *app) orderCommand(cmd *cobra.Command, plan planner, required ...string) *cobra.Command {
+// orderCommand makes cmd show the change that its request comes to and, with --execute,
+// write it and wait for the answer.
+func (a *app) orderCommand(cmd *cobra.Command, request func() oncall.Request, required ...string) *cobra.Command {
 	var o controlOptions
 	o.addFlags(cmd)
 	execute := cmd.Flags().Bool("execute", false, "give the order, and wait for the answer")
@@ -67,10 +59,9 @@ func (a *app) orderCommand(cmd *cobra.Command, plan planner, required ...string)
 		if err != nil {
 			return err
 		}
-		change, err := plan(ctx, c, t)
-		for i := 0; err == nil && i < len(change.Give); i++ {
-			change.Give[i], err = t.Complete(change.Give[i], operator())
-		}
+		plan, err := t.Plan(ctx, request(), oncall.Operator())
+		a.noteAll(plan.Notes)
+		change := plan.Change
 		switch {
 		case err != nil:
 			return err
@@ -90,38 +81,9 @@ func (a *app) orderCommand(cmd *cobra.Command, plan planner, required ...string)
 			a.note("the change is written, but its answer was not read; see 'harken status'")
 			return err
 		}
-		defer a.explain(change, answer)
+		defer a.note("%s", answer.Explain(change, "'harken status'"))
 		return a.printChange(o.group, change, &answer)
 	}, append([]string{"group"}, required...)...)
-}
-
-// warnIfUnread warns of an order about a topic in which the group has no partition. Pods
-// answer a pause of such a topic like any other.
-func (a *app) warnIfUnread(ctx context.Context, c *cluster.Cluster, group, topic string) {
-	groups, err := c.Groups(ctx)
-	if err != nil || !slices.Contains(groups, group) {
-		return
-	}
-	for _, g := range groups {
-		// A retry topic may be read by a group of its own, which has the topic's suffix.
-		if suffix, ok := strings.CutPrefix(g, group); !ok || !strings.HasSuffix(topic, suffix) {
-			continue
-		}
-		if rows, err := lag.Sample(ctx, c, lag.Selection{Group: g, Topic: topic}); err != nil || len(rows) > 0 {
-			return
-		}
-	}
-	a.note("warning: group %q has no offsets and owns no partition of topic %q", group, topic)
-}
-
-// operator names who gives an order, as far as the system knows.
-func operator() string {
-	name := "someone"
-	if u, err := user.Current(); err == nil {
-		name = u.Username
-	}
-	host, _ := os.Hostname() // without one, the name is only less telling
-	return display.Shorten(strings.TrimSuffix(name+"@"+host, "@"), 60)
 }
 
 type changeJSON struct {
@@ -158,26 +120,4 @@ func (a *app) printChange(group string, c oncall.Change, answer *oncall.Answer) 
 		table = append(table, []string{r.Group, r.Action, r.Order})
 	}
 	return display.Table(a.stdout, table)
-}
-
-func (a *app) explain(c oncall.Change, answer oncall.Answer) {
-	pods, withdrawn := strings.Join(answer.Pods, ", "), len(c.Withdraw) > 0
-	switch {
-	case withdrawn && !answer.Complete:
-		a.note("withdrawn, but there is no answer yet from %s; a pod that has died gives none", strings.Join(answer.Lingering, ", "))
-	case withdrawn && pods == "":
-		a.note("withdrawn; no running pod had carried it out")
-	case withdrawn && c.Withdraw[0].Key.Kind == control.Skip:
-		a.note("withdrawn too late: %s had skipped the record already", pods)
-	case withdrawn:
-		a.note("withdrawn in %s", pods)
-	case answer.Needless:
-		a.note("nothing was skipped: %s found the record finished already", pods)
-	case answer.Complete:
-		a.note("carried out by %s", pods)
-	case pods == "":
-		a.note("nobody has carried it out yet; it stays in force, and 'harken status' shows who does")
-	default:
-		a.note("carried out by %s; the other pods have not answered yet, so see 'harken status'", pods)
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/display"
 	"github.com/harken/harken/cmd/harken/internal/reset"
+	"github.com/harken/harken/cmd/harken/internal/timespec"
 )
 
 type resetOptions struct {
@@ -35,9 +36,9 @@ func parseTarget(s string, now time.Time) (reset.Target, error) {
 		}
 		return reset.ToOffset(n), nil
 	}
-	at, err := parseTime(s, now)
+	at, err := timespec.Parse(s, now)
 	if err != nil {
-		return reset.Target{}, errors.New("want earliest, latest, an offset, +N or -N offsets from the commit, " + timeForms)
+		return reset.Target{}, errors.New("want earliest, latest, an offset, +N or -N offsets from the commit, " + timespec.Forms)
 	}
 	return reset.ToTime(at), nil
 }
@@ -51,7 +52,7 @@ func (a *app) resetCommand() *cobra.Command {
 it out. The group must have no members. Offsets kept in Postgres do not move.
 
 +N and -N count offsets from each partition's commit.
-TIME is ` + timeForms + ".",
+TIME is ` + timespec.Forms + ".",
 		Example: `  harken offsets reset --brokers localhost:9092 --group billing --topic orders --to 2h
   harken offsets reset --brokers localhost:9092 --group billing --topic orders --partition 3 --to +1
   harken offsets reset --config client.properties --group billing --topic orders --partition 3 --to 1042 --execute`,
@@ -75,7 +76,7 @@ func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) err
 	}
 	if len(plan.Moves) == 0 {
 		known, _ := c.Groups(ctx) // only for the advice
-		advice := cmp.Or(didYouMean(o.Group, known), "; give --to an offset, a time, earliest or latest")
+		advice := cmp.Or(display.DidYouMean(o.Group, known), "; give --to an offset, a time, earliest or latest")
 		return fmt.Errorf("group %q has no commit to count from in %s of topic %q%s", o.Group, partitionList(plan.Uncommitted), o.Topic, advice)
 	}
 	if err := a.printMoves(plan.Moves); err != nil {
@@ -90,11 +91,11 @@ func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) err
 	}
 	if len(members) > 0 {
 		return fmt.Errorf("group %q is running, with %s such as %s on %s; stop its consumers first",
-			o.Group, count(len(members), "member"), members[0].ID, members[0].Host)
+			o.Group, display.Count(len(members), "member"), members[0].ID, members[0].Host)
 	}
 	// The list only feeds a warning, so a failure to get it does not stop the reset.
 	if groups, err := c.Groups(ctx); err == nil && !slices.Contains(groups, o.Group) {
-		a.note("warning: there is no group %q, so this reset makes one%s", o.Group, didYouMean(o.Group, groups))
+		a.note("warning: there is no group %q, so this reset makes one%s", o.Group, display.DidYouMean(o.Group, groups))
 	}
 	if !o.execute {
 		a.note("nothing was changed; add --execute to carry out this plan")
@@ -103,7 +104,7 @@ func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) err
 	if err := plan.Execute(ctx, c); err != nil {
 		return err
 	}
-	a.note("moved group %q in %s", o.Group, count(len(plan.Moves), "partition"))
+	a.note("moved group %q in %s", o.Group, display.Count(len(plan.Moves), "partition"))
 	return nil
 }
 
@@ -114,7 +115,7 @@ func partitionList(ps []int32) string {
 	case len(ps) == 1:
 		return "partition " + number(&ps[0])
 	case len(ps) > mostNamed:
-		return count(len(ps), "partition")
+		return display.Count(len(ps), "partition")
 	}
 	names := make([]string, len(ps))
 	for i := range ps {

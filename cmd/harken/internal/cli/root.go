@@ -115,7 +115,7 @@ func refuseCommand(cmd *cobra.Command, words []string) error {
 	for _, c := range cmd.Commands() {
 		names = append(names, c.Name())
 	}
-	return fmt.Errorf("unknown command %q for %q%s", words[0], cmd.CommandPath(), didYouMean(words[0], names))
+	return fmt.Errorf("unknown command %q for %q%s", words[0], cmd.CommandPath(), display.DidYouMean(words[0], names))
 }
 
 // leaf makes cmd connect and call run. The named flags are required.

@@ -51,7 +51,7 @@ and why. The group's containers must have a ControlTopic.`,
 func (a *app) printStatus(s oncall.Status) (err error) {
 	orders := [][]string{{"ORDER", "STATE", "GIVEN", "BY", "CARRIED OUT BY"}}
 	for _, o := range s.Orders {
-		orders = append(orders, []string{o.String(), stateOf(o.Order), clock(o.At), o.By, strings.Join(o.Pods, ", ")})
+		orders = append(orders, []string{o.String(), o.State(), clock(o.At), o.By, strings.Join(o.Pods, ", ")})
 	}
 	holds := [][]string{{"TOPIC", "PARTITION", "OFFSET", "HELD UP", "FOR", "POD", "ERROR"}}
 	for _, h := range s.Holds {
@@ -65,16 +65,6 @@ func (a *app) printStatus(s oncall.Status) (err error) {
 		}
 	}
 	return err
-}
-
-func stateOf(o control.Order) string {
-	switch {
-	case o.Spent == nil:
-		return "in force"
-	case o.Spent.CarriedOut:
-		return "spent"
-	}
-	return "spent, not needed"
 }
 
 func age(t time.Time) string {
@@ -104,7 +94,7 @@ func (a *app) noteStatus(s oncall.Status, group string, members int) {
 	} else if len(s.Holds) > 0 {
 		held = "nothing is parked, so what is held up may yet go on by itself"
 	}
-	a.note("group %q has %s; %s", group, count(members, "member"), held)
+	a.note("group %q has %s; %s", group, display.Count(members, "member"), held)
 }
 
 type statusJSON struct {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/cmd/harken/internal/reset"
+	"github.com/harken/harken/cmd/harken/internal/timespec"
 )
 
 func FuzzOnlyASignedNumberIsARelativeTarget(f *testing.F) {
@@ -21,7 +22,7 @@ func FuzzOnlyASignedNumberIsARelativeTarget(f *testing.F) {
 		var right bool
 		switch match := whole.FindStringSubmatch(s); {
 		case match == nil:
-			at, timeErr := parseTime(s, now)
+			at, timeErr := timespec.Parse(s, now)
 			right = err != nil || got == reset.Earliest() || got == reset.Latest() || timeErr == nil && got == reset.ToTime(at)
 		case rangeErr != nil:
 			right = err != nil

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/delivery"
@@ -111,6 +112,9 @@ func (c *Cluster) Send(ctx context.Context, records []delivery.Outgoing) error {
 	defer cancel()
 	return c.sender.Send(ctx, records)
 }
+
+// Name returns the addresses that the connection began with.
+func (c *Cluster) Name() string { return strings.Join(c.settings.Brokers, ", ") }
 
 // Ping returns nil if a broker answers.
 func (c *Cluster) Ping(ctx context.Context) error {

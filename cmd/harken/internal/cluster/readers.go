@@ -8,7 +8,7 @@ import (
 )
 
 // maxReads is the most reads at a time. Further ones wait.
-const maxReads = 8
+const maxReads = 12
 
 // readers lends out the clients that read records, and makes one only when none is idle.
 type readers struct {

@@ -25,6 +25,22 @@ type Cause struct {
 	Error string `json:"error"`
 }
 
+// Filter returns a filter that selects the letters of the cause. It goes by the longest
+// part of the error that they share, and so may select those of another cause too.
+func (c Cause) Filter() (f Filter) {
+	for part := range strings.SplitSeq(c.Error, "*") {
+		if part = strings.TrimSpace(part); len(part) > len(f.Error) {
+			f.Error = part
+		}
+	}
+	f.Error = cmp.Or(f.Error, c.ErrorType)
+	f.Error = strings.ToValidUTF8(f.Error[:min(len(f.Error), MaxFilterText)], "")
+	if len(c.Group) <= MaxFilterText {
+		f.Group = c.Group
+	}
+	return f
+}
+
 // A Tally counts the letters of one cause.
 type Tally struct {
 	Cause

@@ -3,6 +3,8 @@ package deadletter
 import (
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/harken/harken/internal/driver"
@@ -55,8 +57,9 @@ type History struct {
 }
 
 type pass struct {
-	filter Filter
-	next   int64
+	filter   Filter
+	next     int64
+	metadata string // that filter was read from
 }
 
 // Add takes in one commit of a journal's group, unless that is about an earlier
@@ -79,12 +82,23 @@ func (h *History) Add(o driver.Offset) error {
 	if h.passes == nil {
 		h.passes = map[int32][]pass{}
 	}
-	h.passes[o.Partition] = append(h.passes[o.Partition], pass{f, o.Offset})
+	h.passes[o.Partition] = append(h.passes[o.Partition], pass{f, o.Offset, o.Metadata})
 	return nil
 }
 
 // Empty reports whether there has been no replay.
 func (h *History) Empty() bool { return len(h.passes) == 0 }
+
+// Equal reports whether h and other were made from the same commits, in any order.
+func (h *History) Equal(other *History) bool {
+	return h.TopicID == other.TopicID && maps.EqualFunc(h.passes, other.passes, func(a, b []pass) bool {
+		reached := make(map[string]int64, len(a))
+		for _, p := range a {
+			reached[p.metadata] = p.next
+		}
+		return len(a) == len(b) && !slices.ContainsFunc(b, func(p pass) bool { return reached[p.metadata] != p.next })
+	})
+}
 
 // Replayed reports whether an earlier replay has sent l. None sends a letter that has no source.
 func (h *History) Replayed(l Letter) bool { return l.Origin.Topic != "" && h.Covers(l) }

@@ -11,6 +11,7 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure/headers"
+	"github.com/harken/harken/listener"
 )
 
 // A Letter is a record of a dead-letter topic, with what its headers say.
@@ -25,6 +26,9 @@ func Read(m driver.Message) Letter { return Letter{m, headers.Decode(m.Headers)}
 // Failed reports whether l's headers say anything of a failure, as those of an
 // ordinary record do not.
 func (l Letter) Failed() bool { return l.Origin.Topic != "" || l.Exception != headers.Exception{} }
+
+// OwnHeaders returns the headers that the record had before it failed.
+func (l Letter) OwnHeaders() listener.Headers { return headers.Replay(l.Headers, "", "") }
 
 // Replay returns the record that takes l back, for group, to its source topic,
 // which now has so many partitions. PartitionIsHint would spare the count, but
@@ -55,6 +59,10 @@ type Filter struct {
 	// OnlyWithGroup leaves out the letters that do not name their group.
 	OnlyWithGroup bool `json:"only_with_group,omitzero"`
 }
+
+// MaxFilterText is the most bytes in a Filter's Error and Group. It keeps a filter within
+// the 4,096 bytes of a commit's metadata, however JSON escapes it.
+const MaxFilterText = 255
 
 // Digest stands for a key, which may be long or private, in a [Filter].
 func Digest(key []byte) string {

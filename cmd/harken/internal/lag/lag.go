@@ -31,6 +31,12 @@ type Row struct {
 	Unmoved time.Duration `json:"-"`
 }
 
+// Never reports whether a CatchUp is too far off to be worth a number.
+func Never(catchUp *float64) bool {
+	const year = 365 * 24 * 60 * 60
+	return catchUp == nil || *catchUp > year
+}
+
 // A Total is the sum of some rows. Its fields mean what a Row's do.
 type Total struct {
 	Lag           int64
@@ -80,8 +86,18 @@ type sample struct {
 
 // Observe takes one sample of every partition, and fills in each row's Lag and,
 // from its second sample on, its Rate, CatchUp, Growth and Unmoved.
-func (t *Trend) Observe(rows []Row) {
-	next := make(map[key]history, len(rows))
+func (t *Trend) Observe(rows []Row) { t.ObserveGroups([]Group{{Rows: rows}}) }
+
+// ObserveGroups is Observe for the rows of a [Survey].
+func (t *Trend) ObserveGroups(groups []Group) {
+	next := make(map[key]history, len(t.past))
+	for _, g := range groups {
+		t.observe(g.Rows, next)
+	}
+	t.past = next
+}
+
+func (t *Trend) observe(rows []Row, next map[key]history) {
 	for i := range rows {
 		r := &rows[i]
 		if r.Committed == nil || r.End == nil {
@@ -101,7 +117,6 @@ func (t *Trend) Observe(rows []Row) {
 			r.CatchUp, r.Unmoved = catchUp(now.lag, r.Growth), now.at.Sub(h.moved)
 		}
 	}
-	t.past = next
 }
 
 func (h *history) add(now sample) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/control"
-	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
 
@@ -34,26 +33,51 @@ type Hold struct {
 	Pod string `json:"pod"`
 }
 
-// Status describes the group now.
-func (t *Topic) Status(ctx context.Context) (Status, error) {
-	committed, err := t.cluster.Committed(ctx, t.group)
-	return statusOf(t.State, committed, time.Now()), err
+// State says whether the order is in force or spent.
+func (o OrderStatus) State() string {
+	switch {
+	case o.Spent == nil:
+		return "in force"
+	case o.Spent.CarriedOut:
+		return "spent"
+	}
+	return "spent, not needed"
 }
 
-func statusOf(state *control.State, committed map[listener.TopicPartition]driver.Offset, now time.Time) (s Status) {
-	for _, r := range state.Reports() {
+// Status describes the group now.
+func (t *Topic) Status(ctx context.Context) (Status, error) {
+	commits, err := t.cluster.Committed(ctx, t.group)
+	committed := make(map[listener.TopicPartition]int64, len(commits))
+	for p, o := range commits {
+		committed[p] = o.Offset
+	}
+	return ContentsOf(t.State).Status(committed, time.Now()), err
+}
+
+// Contents are a copy of what a control topic holds for a group. Any goroutine may read them.
+type Contents struct {
+	orders, spent []control.Order
+	reports       []control.Report
+}
+
+// ContentsOf copies a state.
+func ContentsOf(s *control.State) Contents { return Contents{s.Orders(), s.Spent(), s.Reports()} }
+
+// Status describes a group that has committed these offsets.
+func (c Contents) Status(committed map[listener.TopicPartition]int64, now time.Time) (s Status) {
+	for _, r := range c.reports {
 		if r.Stale(now) {
 			s.Silent = append(s.Silent, r)
 		} else {
 			s.Pods = append(s.Pods, r)
 		}
 	}
-	for _, o := range state.Spent() {
+	for _, o := range c.spent {
 		if now.Sub(o.Spent.At) < spentShown {
 			s.Orders = append(s.Orders, OrderStatus{o, []string{o.Spent.Pod}})
 		}
 	}
-	for _, o := range state.Orders() {
+	for _, o := range c.orders {
 		status := OrderStatus{o, []string{}}
 		for _, r := range s.Pods {
 			if r.HasCarriedOut(o) {
@@ -69,7 +93,7 @@ func statusOf(state *control.State, committed map[listener.TopicPartition]driver
 		for _, h := range r.Holds {
 			p := listener.TopicPartition{Topic: h.Topic, Partition: h.Partition}
 			reportedBy[p] = cmp.Or(reportedBy[p], r.Pod)
-			if commit, ok := committed[p]; reportedBy[p] == r.Pod && (!ok || commit.Offset <= h.Offset || h.Reason == control.Refused) {
+			if commit, ok := committed[p]; reportedBy[p] == r.Pod && (!ok || commit <= h.Offset || h.Reason == control.Refused) {
 				s.Holds = append(s.Holds, Hold{h, r.Pod})
 			}
 		}

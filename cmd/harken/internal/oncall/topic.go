@@ -22,14 +22,14 @@ const lookInterval = 100 * time.Millisecond
 // A Topic is one group's view of a control topic, as last read.
 type Topic struct {
 	*control.State
-	// PassedOver counts the records that could not be understood, and LastPassedOver says why for the last.
-	PassedOver     int
-	LastPassedOver error
 
 	cluster     *cluster.Cluster
 	name, group string
 	partitions  []listener.TopicPartition
 	next        map[int32]int64
+	// passedOver counts the records that could not be understood, and lastPassedOver says why for the last.
+	passedOver     int
+	lastPassedOver error
 }
 
 // Open reads a control topic to its end.
@@ -55,20 +55,20 @@ func (t *Topic) refresh(ctx context.Context) error {
 	return err
 }
 
-// Group returns the name of the group.
-func (t *Topic) Group() string { return t.group }
-
 func (t *Topic) apply(m driver.Message) error {
-	r := &listener.Record{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Timestamp: m.Timestamp, Key: m.Key, Value: m.Value}
-	if err := t.Apply(r); err != nil {
-		t.PassedOver++
-		t.LastPassedOver = fmt.Errorf("partition %d offset %d: %w", m.Partition, m.Offset, err)
+	if err := t.Apply(recordOf(m)); err != nil {
+		t.passedOver++
+		t.lastPassedOver = fmt.Errorf("partition %d offset %d: %w", m.Partition, m.Offset, err)
 	}
 	return nil
 }
 
-// Complete makes o an order to the topic's group, given now by someone.
-func (t *Topic) Complete(o control.Order, by string) (control.Order, error) {
+func recordOf(m driver.Message) *listener.Record {
+	return &listener.Record{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Timestamp: m.Timestamp, Key: m.Key, Value: m.Value}
+}
+
+// complete makes o an order to the topic's group, given now by someone.
+func (t *Topic) complete(o control.Order, by string) (control.Order, error) {
 	o.Key.Group, o.ID, o.By, o.At = t.group, strings.ToLower(rand.Text()[:10]), by, time.Now().UTC()
 	if o.Key.Kind == control.Skip {
 		o.Key.Name = o.ID
@@ -81,7 +81,7 @@ func (t *Topic) Complete(o control.Order, by string) (control.Order, error) {
 	return o, o.Check()
 }
 
-// A Change gives some orders, which [Topic.Complete] has completed, and withdraws others.
+// A Change gives some orders and withdraws others.
 type Change struct {
 	Give, Withdraw []control.Order
 	// Keep, in place of those, are orders that are in force already. Only their answer is awaited.
@@ -100,6 +100,28 @@ type Answer struct {
 	Complete bool
 	// Needless says that a pod found the record of a skip finished already.
 	Needless bool
+}
+
+// Explain says in a sentence what a means for c. status names where the operator can see the orders in force.
+func (a Answer) Explain(c Change, status string) string {
+	pods, withdrawn := strings.Join(a.Pods, ", "), len(c.Withdraw) > 0
+	switch {
+	case withdrawn && !a.Complete:
+		return fmt.Sprintf("withdrawn, but there is no answer yet from %s; a pod that has died gives none", strings.Join(a.Lingering, ", "))
+	case withdrawn && pods == "":
+		return "withdrawn; no running pod had carried it out"
+	case withdrawn && c.Withdraw[0].Key.Kind == control.Skip:
+		return fmt.Sprintf("withdrawn too late: %s had skipped the record already", pods)
+	case withdrawn:
+		return "withdrawn in " + pods
+	case a.Needless:
+		return fmt.Sprintf("nothing was skipped: %s found the record finished already", pods)
+	case a.Complete:
+		return "carried out by " + pods
+	case pods == "":
+		return "nobody has carried it out yet; it stays in force, and " + status + " shows who does"
+	}
+	return fmt.Sprintf("carried out by %s; the other pods have not answered yet, so see %s", pods, status)
 }
 
 // Write writes c to the topic, and returns a function that tells the answer so far.
