@@ -70,14 +70,15 @@ type app struct {
 
 func (a *app) root() *cobra.Command {
 	root := parent("harken", "See what Kafka consumers are doing, and put it right",
-		a.lagCommand(), a.statusCommand(), a.tailCommand(),
+		a.lagCommand(), a.statusCommand(), a.tailCommand(), a.uiCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.skipCommand(), a.setCommand(),
 		parent("offsets", "Watch and reset committed offsets", a.watchCommand(), a.resetCommand()),
 		parent("dlt", "Read and replay dead letters", a.listCommand(), a.showCommand(), a.replayCommand()),
 	)
 	root.Long = root.Short + ".\n\nIt works with any consumer group, but status, pause, resume, skip and set need\ncontainers that have a ControlTopic. Without --execute, it changes nothing."
 	root.Example = `  harken lag --brokers localhost:9092
-  harken dlt list --config client.properties --topic orders-dlt`
+  harken dlt list --config client.properties --topic orders-dlt
+  harken ui --demo`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if cmd.HasSubCommands() { // the flags of a misspelt command are unknown too
