@@ -1,0 +1,2 @@
+// Package share tests share groups through the public API.
+package share
