@@ -52,7 +52,7 @@ func FuzzGroupType(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		var g container.GroupType
 		if err := g.UnmarshalText([]byte(text)); err != nil {
-			expect.Error(t, err, "ConsumerGroup or NoGroup")
+			expect.Error(t, err, "ConsumerGroup, NoGroup or ShareGroup")
 			return
 		}
 		name, err := g.MarshalText()

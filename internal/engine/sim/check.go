@@ -31,7 +31,7 @@ func (w *world) lane(p *partition, offset int64) (s set) {
 func (m *member) checkCall(c *call) {
 	w, plot := m.w, &m.w.plot
 	if len(m.calls) >= m.workers || len(c.items) > plot.MaxPoll || !plot.Batch && len(c.items) > 1 {
-		w.failf("%v: a call of %d records, beside %d others", m, len(c.items), len(m.calls))
+		w.Failf("%v: a call of %d records, beside %d others", m, len(c.items), len(m.calls))
 	}
 	m.checkUncommitted()
 	var inCall [3]set
@@ -39,26 +39,26 @@ func (m *member) checkCall(c *call) {
 		lane, handled := w.lane(it.p, it.offset), it.pass.settled()|it.pass.unacked
 		switch {
 		case it.h.leftAt >= 0:
-			w.failf("%v started during a handover", it)
+			w.Failf("%v started during a handover", it)
 		case (m.pauses.All || m.pauses.Partitions[it.p.name]) && !c.skips:
-			w.failf("%v started while paused", it)
-		case it.due > w.now:
-			w.failf("%v is early: it is due at %v", it, it.due)
+			w.Failf("%v started while paused", it)
+		case it.due > w.Now:
+			w.Failf("%v is early: it is due at %v", it, it.due)
 		case it.fate == foreign:
-			w.failf("%v is meant for another group", it)
+			w.Failf("%v is meant for another group", it)
 		case (handled &^ it.pass.unsure).has(it.offset):
-			w.failf("%v is repeated though it was handled", it)
+			w.Failf("%v is repeated though it was handled", it)
 		case lane&below(it.offset)&^handled&^inCall[it.p.name.Partition] != 0:
-			w.failf("%v is out of order", it)
+			w.Failf("%v is out of order", it)
 		case plot.Attempts > 0 && it.attempt > plot.Attempts:
-			w.failf("%v is on attempt %d", it, it.attempt)
+			w.Failf("%v is on attempt %d", it, it.attempt)
 		case c.c.Failure != nil && (len(c.items) > 1 || !it.failed):
-			w.failf("%v is recovered, but has not failed on its own", it)
+			w.Failf("%v is recovered, but has not failed on its own", it)
 		}
 		for _, other := range m.calls {
 			for _, o := range other.items {
 				if o.p == it.p && (o.pass != it.pass || lane.has(o.offset)) {
-					w.failf("%v started while %v runs", it, o)
+					w.Failf("%v started while %v runs", it, o)
 				}
 			}
 		}
@@ -92,7 +92,7 @@ func (m *member) checkUncommitted() {
 		}
 	}
 	if n > limit {
-		w.failf("%v has %d finished records uncommitted; the limit is %d", m, n, limit)
+		w.Failf("%v has %d finished records uncommitted; the limit is %d", m, n, limit)
 	}
 }
 
@@ -102,7 +102,7 @@ func (m *member) checkCommit(c *commit.Request) {
 	for _, o := range c.Offsets {
 		h := m.held[o.Partition]
 		if h == nil || h.ended {
-			w.failf("%v commits %v, which it does not own", m, o.TopicPartition)
+			w.Failf("%v commits %v, which it does not own", m, o.TopicPartition)
 		}
 		// It may have been made before the latest seek.
 		log := w.logOf(o.Partition, o.TopicID)
@@ -111,13 +111,13 @@ func (m *member) checkCommit(c *commit.Request) {
 			claimed &^= below(log.committed) // Kafka may be ahead of the row, and stays
 		}
 		if !slices.ContainsFunc(h.passes, func(p *pass) bool { return p.log == log && claimed&^p.settled() == 0 }) {
-			w.failf("%v commits %+v past an unfinished record", m, o)
+			w.Failf("%v commits %+v past an unfinished record", m, o)
 		}
 		if o.Epoch != driver.None && o.Epoch != int32((o.Offset-1)/8) {
-			w.failf("%v commits %+v with the wrong leader epoch", m, o)
+			w.Failf("%v commits %+v with the wrong leader epoch", m, o)
 		}
 		if a := h.acked; a != nil && a.Offset == o.Offset && a.Metadata == o.Metadata && len(c.Records) == 0 && !h.disowned {
-			w.failf("%v commits %+v, which changes nothing", m, o)
+			w.Failf("%v commits %+v, which changes nothing", m, o)
 		}
 	}
 }
@@ -170,11 +170,11 @@ func (w *world) accept(records []delivery.Outgoing, offsets []driver.Offset, hel
 		}
 		was, is := covered(p.committed, p.metadata), covered(o.Offset, o.Metadata)
 		if (o.Offset < p.committed || was&^is&p.wanted() != 0) && !held[o.Partition].sought {
-			w.failf("%v goes back from %d %q to %d %q", p.name, p.committed, p.metadata, o.Offset, o.Metadata)
+			w.Failf("%v goes back from %d %q to %d %q", p.name, p.committed, p.metadata, o.Offset, o.Metadata)
 		}
 		p.committed, p.metadata, p.highestCommit = o.Offset, o.Metadata, max(p.highestCommit, o.Offset)
 		if w.plot.Sink == engine.Transaction && !p.sought && p.effects() != is&p.wanted() {
-			w.failf("%v is committed at %d, but the visible outputs are %b", p.name, o.Offset, p.effects())
+			w.Failf("%v is committed at %d, but the visible outputs are %b", p.name, o.Offset, p.effects())
 		}
 	}
 }
@@ -192,7 +192,7 @@ func (p *partition) effects() (s set) {
 func (w *world) takeEffect(p *partition, offset int64) {
 	r := p.records[offset]
 	if !p.sought && (r.effects > 0 || w.lane(p, offset)&below(offset)&^p.effects() != 0) {
-		w.failf("%v@%d takes effect twice, or out of order", p.name, offset)
+		w.Failf("%v@%d takes effect twice, or out of order", p.name, offset)
 	}
 	r.effects++
 }
@@ -201,19 +201,19 @@ func (w *world) takeEffect(p *partition, offset int64) {
 // asked only now and then.
 func (m *member) checkMemory() {
 	plot := &m.w.plot
-	if !m.w.chance(50) {
+	if !m.w.Chance(50) {
 		return
 	}
 	inFlight, ahead := 0, 0
-	for _, s := range m.eng.Status(m.w.now) {
+	for _, s := range m.eng.Status(m.w.Now) {
 		if s.InFlight > max(plot.MaxInFlight, plot.MaxPoll) || (s.InFlight-1)*len(payload) >= plot.MaxInFlightBytes {
-			m.w.failf("%v has %d records of %v in flight", m, s.InFlight, s.TopicPartition)
+			m.w.Failf("%v has %d records of %v in flight", m, s.InFlight, s.TopicPartition)
 		}
 		inFlight += s.InFlight
 		ahead += max(s.ReadAhead-2, 0) // one over the bound, and one that is no record
 	}
 	if ahead > 0 && (inFlight+ahead)*len(payload) > plot.MaxInFlightBytes+len(payload) {
-		m.w.failf("%v has read %d records ahead, beside %d in flight", m, ahead, inFlight)
+		m.w.Failf("%v has read %d records ahead, beside %d in flight", m, ahead, inFlight)
 	}
 }
 
@@ -228,11 +228,11 @@ func (m *member) checkLastHook(names []listener.TopicPartition, revoked bool) {
 	for _, name := range names {
 		h := m.held[name.Partition]
 		if h.hookRan {
-			w.failf("%v is told twice that %v has gone", m, name)
+			w.Failf("%v is told twice that %v has gone", m, name)
 		}
 		h.hookRan = true
-		if revoked && m.running(h) && w.now < h.leftAt+w.plot.DrainTimeout {
-			w.failf("OnRevoked for %v came before its call had ended", name)
+		if revoked && m.running(h) && w.Now < h.leftAt+w.plot.DrainTimeout {
+			w.Failf("OnRevoked for %v came before its call had ended", name)
 		}
 	}
 }
@@ -240,7 +240,7 @@ func (m *member) checkLastHook(names []listener.TopicPartition, revoked bool) {
 func (m *member) checkCancelled(ps []*partition) {
 	for _, c := range m.calls {
 		if slices.ContainsFunc(c.items, func(it item) bool { return slices.Contains(ps, it.p) }) && !ended(c.ctx) {
-			m.w.failf("the call for %v goes on after its partition has gone", c.items)
+			m.w.Failf("the call for %v goes on after its partition has gone", c.items)
 		}
 	}
 }
@@ -252,9 +252,9 @@ func (m *member) checkHandovers() {
 		if h == nil || h.ended || h.leftAt < 0 {
 			continue
 		}
-		p, took := w.parts[i], w.now-h.leftAt
+		p, took := w.parts[i], w.Now-h.leftAt
 		if took > plot.DrainTimeout+plot.CommitTimeout {
-			w.failf("%v has been handing over %v for %v", m, p.name, took)
+			w.Failf("%v has been handing over %v for %v", m, p.name, took)
 		}
 		if m.eng.Has([]listener.TopicPartition{p.name}) {
 			continue
@@ -265,7 +265,7 @@ func (m *member) checkHandovers() {
 			continue
 		}
 		if took < plot.DrainTimeout && (m.running(h) || h.pass.unacked&^h.pass.finished != 0) {
-			w.failf("%v gave up %v without waiting for its calls and acks", m, p.name)
+			w.Failf("%v gave up %v without waiting for its calls and acks", m, p.name)
 		}
 		owed := h.pass.finished
 		if !plot.Marks { // only the finished run at the start can be committed
@@ -273,7 +273,7 @@ func (m *member) checkHandovers() {
 		}
 		straddles := plot.Sink == engine.Transaction && plot.Batch && plot.Ordering != schedule.ByPartition
 		if m.lastFault < h.leftAt && !m.evicted && !p.troubled && !straddles && owed&^covered(p.committed, p.metadata) != 0 {
-			w.failf("%v gave up %v cleanly, but finished records are uncommitted: %b", m, p.name, owed)
+			w.Failf("%v gave up %v cleanly, but finished records are uncommitted: %b", m, p.name, owed)
 		}
 	}
 }
@@ -285,7 +285,7 @@ func (w *world) checkEnd() {
 			done = p.effects()
 		}
 		if lost := p.wanted() &^ done &^ p.excused; lost != 0 {
-			w.failf("%v lost the offsets %b", p.name, lost)
+			w.Failf("%v lost the offsets %b", p.name, lost)
 		}
 	}
 }

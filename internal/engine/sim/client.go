@@ -10,6 +10,7 @@ import (
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/testing/history"
 )
 
 type noticeKind uint8
@@ -43,13 +44,13 @@ func (m *member) tell(kind noticeKind, ps []*partition) {
 func (m *member) wakePoller() {
 	if !m.awake {
 		m.awake = true
-		m.after(m.w.upTo(pick(m.w, ms, 20*ms)), m.turn)
+		m.after(m.w.UpTo(history.Pick(m.w.Rand, ms, 20*ms)), m.turn)
 	}
 }
 
 func (m *member) turn() {
 	w := m.w
-	plan := m.eng.Plan(w.now)
+	plan := m.eng.Plan(w.Now)
 	for _, name := range plan.Pause {
 		m.held[name.Partition].paused = true
 	}
@@ -65,11 +66,11 @@ func (m *member) turn() {
 	}
 	if plan.WaitUntil != 0 {
 		if !m.holding {
-			m.holding, m.heldSince = true, w.now
-		} else if w.now-m.heldSince > 200*ms {
-			w.failf("%v has not polled for %v", m, w.now-m.heldSince)
+			m.holding, m.heldSince = true, w.Now
+		} else if w.Now-m.heldSince > 200*ms {
+			w.Failf("%v has not polled for %v", m, w.Now-m.heldSince)
 		}
-		m.after(plan.WaitUntil-w.now, m.turn)
+		m.after(plan.WaitUntil-w.Now, m.turn)
 		return
 	}
 	m.holding = false
@@ -82,8 +83,8 @@ func (m *member) turn() {
 		m.awake, m.stale = false, plan.Seek != nil
 		return
 	}
-	m.after(w.upTo(ms), func() { // a seek, a pause or a stop can come in between
-		m.eng.Polled(arrived, w.now)
+	m.after(w.UpTo(ms), func() { // a seek, a pause or a stop can come in between
+		m.eng.Polled(arrived, w.Now)
 		m.checkMemory()
 		m.after(0, m.turn)
 	})
@@ -91,7 +92,7 @@ func (m *member) turn() {
 
 func (m *member) fetch() (arrived []engine.Arrival) {
 	w := m.w
-	first := w.rng.IntN(len(w.parts))
+	first := w.Rand.IntN(len(w.parts))
 	for i := range w.parts {
 		p := w.parts[(first+i)%len(w.parts)]
 		h := m.held[p.name.Partition]
@@ -134,7 +135,7 @@ func (m *member) serve(n notice) {
 		n.parts = m.holdings()
 	}
 	ns := names(n.parts)
-	w.logf("%v %s %v", m, [...]string{"is assigned", "revokes", "loses"}[n.kind], ns)
+	w.Logf("%v %s %v", m, [...]string{"is assigned", "revokes", "loses"}[n.kind], ns)
 	unassign := func() {
 		for _, p := range n.parts {
 			m.held[p.name.Partition] = nil
@@ -147,10 +148,10 @@ func (m *member) serve(n notice) {
 		for _, p := range n.parts {
 			m.held[p.name.Partition] = newHolding(p, m.eng.Stopping())
 		}
-		m.eng.Assign(ns, w.now)
-		late := w.now + 40*ms
+		m.eng.Assign(ns, w.Now)
+		late := w.Now + 40*ms
 		m.after(40*ms, func() {})
-		m.when(func() bool { return !m.eng.Preparing(ns) || w.now >= late }, func() {
+		m.when(func() bool { return !m.eng.Preparing(ns) || w.Now >= late }, func() {
 			for _, at := range m.eng.Starts(ns) {
 				m.held[at.Partition].position, m.held[at.Partition].topicID = max(at.Offset, 0), at.TopicID
 			}
@@ -159,7 +160,7 @@ func (m *member) serve(n notice) {
 		})
 	case revoked:
 		m.leaving(n.parts)
-		m.eng.Revoke(ns, w.now)
+		m.eng.Revoke(ns, w.Now)
 		m.when(func() bool { return !m.eng.Has(ns) && settled() }, func() {
 			unassign()
 			w.release(m, n.parts)
@@ -169,7 +170,7 @@ func (m *member) serve(n notice) {
 		for _, p := range n.parts {
 			m.held[p.name.Partition].end()
 		}
-		m.eng.Lose(ns, w.now)
+		m.eng.Lose(ns, w.Now)
 		m.checkCancelled(n.parts)
 		m.when(settled, func() {
 			unassign()
@@ -182,7 +183,7 @@ func (m *member) serve(n notice) {
 
 func (m *member) served() {
 	m.notice = nil
-	m.w.after(0, m.w.rebalance)
+	m.w.After(0, m.w.rebalance)
 }
 
 var errInjected, errFenced = errors.New("injected"), errors.New("fenced")
@@ -196,28 +197,28 @@ func (m *member) commit(generation int) {
 		m.committing = false
 		return
 	}
-	if w.trace != nil {
-		w.logf("%v commits %+v with %d records", m, c.Offsets, len(c.Records))
+	if w.Tracing() {
+		w.Logf("%v commits %+v with %d records", m, c.Offsets, len(c.Records))
 	}
 	m.checkCommit(c)
 	held := m.held
-	there, back := w.upTo(2*ms), w.upTo(2*ms)
+	there, back := w.UpTo(2*ms), w.UpTo(2*ms)
 	var err error
 	apply := true
 	if w.fault(w.plot.commitFault) {
 		m.lastFault = clock.Never
-		switch w.rng.IntN(4) {
+		switch w.Rand.IntN(4) {
 		case 0:
-			there = w.upTo(700 * ms)
+			there = w.UpTo(700 * ms)
 		case 1:
-			back = w.upTo(700 * ms)
+			back = w.UpTo(700 * ms)
 		case 2: // a transaction's outcome is always learnt
 			err, apply = errInjected, w.plot.Sink != engine.Transaction
 		default:
-			err, apply = &driver.Error{Class: pick(w, driver.Retriable, driver.Rebalancing, driver.Rejected), Err: errInjected}, false
+			err, apply = &driver.Error{Class: history.Pick(w.Rand, driver.Retriable, driver.Rebalancing, driver.Rejected), Err: errInjected}, false
 		}
 	}
-	w.after(there, func() { // a crash does not call it back
+	w.After(there, func() { // a crash does not call it back
 		var refusal failure.Outcome
 		if m.evicted || w.plot.Sink == engine.Transaction && generation != m.generation {
 			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errFenced}, clock.Never
@@ -226,17 +227,17 @@ func (m *member) commit(generation int) {
 			err = cmp.Or(err, refused)
 		} else if i := w.firstRefused(c); apply && i >= 0 {
 			err = &driver.RefusedError{Index: i, Err: errInjected}
-			refusal, m.lastFault = failure.Outcome{Verdict: pick(w, failure.Retryable, failure.Permanent), Err: err}, clock.Never
+			refusal, m.lastFault = failure.Outcome{Verdict: history.Pick(w.Rand, failure.Retryable, failure.Permanent), Err: err}, clock.Never
 		} else if apply {
 			w.accept(c.Records, c.Offsets, held)
 		}
 		m.after(back, func() {
 			if m.committing = false; m.lastFault == clock.Never {
-				m.lastFault = w.now
+				m.lastFault = w.Now
 			}
-			w.logf("%v's commit returns %v", m, err)
+			w.Logf("%v's commit returns %v", m, err)
 			m.answered(c, held, err)
-			m.eng.Committed(err, refusal, w.now)
+			m.eng.Committed(err, refusal, w.Now)
 		})
 	})
 }

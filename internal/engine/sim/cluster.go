@@ -124,5 +124,5 @@ func (w *world) release(m *member, ps []*partition) {
 		}
 	}
 	m.generation++
-	w.after(w.upTo(10*ms), w.rebalance)
+	w.After(w.UpTo(10*ms), w.rebalance)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/engine/wanted"
+	"github.com/harken/harken/internal/testing/history"
 	"github.com/harken/harken/listener"
 )
 
@@ -52,13 +53,13 @@ func (w *world) join() {
 	m.eng = engine.New(cfg)
 	m.readSkips()
 	w.members = append(w.members, m)
-	w.logf("%v joins", m)
-	w.after(w.upTo(10*ms), w.rebalance)
+	w.Logf("%v joins", m)
+	w.After(w.UpTo(10*ms), w.rebalance)
 }
 
 // after schedules an event of m's, which a crash cancels.
 func (m *member) after(d time.Duration, event func()) {
-	m.w.after(d, func() {
+	m.w.After(d, func() {
 		if !m.dead {
 			event()
 			m.pump()
@@ -83,7 +84,7 @@ func (m *member) pump() {
 		return
 	}
 	w := m.w
-	for c := m.eng.Next(w.now); c != nil; c = m.eng.Next(w.now) {
+	for c := m.eng.Next(w.Now); c != nil; c = m.eng.Next(w.Now) {
 		m.carryOutEffects() // a skip may have let the call start
 		m.start(c, c.Records...)
 	}
@@ -93,18 +94,18 @@ func (m *member) pump() {
 	if m.eng.CommitReady() && !m.committing {
 		m.committing = true
 		generation := m.generation
-		m.after(w.upTo(ms), func() { m.commit(generation) })
+		m.after(w.UpTo(ms), func() { m.commit(generation) })
 	}
 	if at := m.eng.Deadline(); at < m.timerAt {
 		m.timerAt = at
-		m.after(max(at-w.now, 0), func() {
+		m.after(max(at-w.Now, 0), func() {
 			if m.timerAt == at {
 				m.timerAt = clock.Never
 			}
 		})
 	}
 	if m.eng.Stopping() && m.stoppedAt < 0 {
-		m.stoppedAt = w.now
+		m.stoppedAt = w.Now
 		m.leaving(m.holdings())
 		m.when(m.eng.Stopped, m.leave)
 	}
@@ -125,27 +126,27 @@ func (m *member) carryOut(f engine.Effect) {
 	w := m.w
 	switch f := f.(type) {
 	case engine.FindPositions:
-		m.after(w.upTo(pick(w, 3*ms, 3*ms, 80*ms)), func() { m.locate(f.Queries) })
+		m.after(w.UpTo(history.Pick(w.Rand, 3*ms, 3*ms, 80*ms)), func() { m.locate(f.Queries) })
 	case engine.RunOnAssigned:
-		m.after(w.upTo(pick(w, ms, ms, 80*ms)), func() {
+		m.after(w.UpTo(history.Pick(w.Rand, ms, ms, 80*ms)), func() {
 			if w.fault(10) {
 				m.seek()
 			}
-			m.eng.OnAssignedDone(f, nil, w.now)
+			m.eng.OnAssignedDone(f, nil, w.Now)
 		})
 	case engine.RunOnRevoked:
 		m.checkLastHook(f.Partitions, true)
-		m.after(w.upTo(pick(w, ms, ms, 400*ms)), f.Handover.OnRevokedDone)
+		m.after(w.UpTo(history.Pick(w.Rand, ms, ms, 400*ms)), f.Handover.OnRevokedDone)
 	case engine.RunOnLost:
 		m.checkLastHook(f.Partitions, false)
 	case engine.RunOnCommit:
-		m.after(w.upTo(2*ms), func() { m.eng.OnCommitDone(w.now) })
+		m.after(w.UpTo(2*ms), func() { m.eng.OnCommitDone(w.Now) })
 	case engine.Log:
 		if m.notes++; f.Kind == note.Skipped {
 			m.skipped(f.Note)
 		}
-		if w.trace != nil {
-			w.logf("%v note %d %v@%d: %v", m, f.Kind, f.TopicPartition, f.Offset, f.Err)
+		if w.Tracing() {
+			w.Logf("%v note %d %v@%d: %v", m, f.Kind, f.TopicPartition, f.Offset, f.Err)
 		}
 	}
 }
@@ -173,20 +174,20 @@ func (m *member) locate(qs []engine.Query) {
 			p.rowOwner, p.rowTopic = strconv.Itoa(w.seq), p.topicID
 			l.Start, h.claim = p.row, &claim{p.rowOwner, p.row}
 		}
-		w.logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
+		w.Logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
 		if h.acked != nil && h.acked.Offset != p.committed {
 			h.acked = nil // an evicted member has just learnt of another's commit
 		}
 		if q.Seek == h.seek {
 			if !p.sought && below(l.Start)&p.wanted()&^(p.finished|p.effects()) != 0 {
-				w.failf("%v starts %v at %d, past an unfinished record", m, p.name, l.Start)
+				w.Failf("%v starts %v at %d, past an unfinished record", m, p.name, l.Start)
 			}
 			h.ctx = q.Partition.Context()
 			h.begin(l.Start, p, q.Seek == driver.None && l.Start == p.committed)
 		}
 		ls = append(ls, l)
 	}
-	m.eng.PositionsFound(ls, w.now)
+	m.eng.PositionsFound(ls, w.Now)
 }
 
 func (m *member) holdings() (ps []*partition) {
@@ -212,17 +213,17 @@ func (m *member) unsettled() bool {
 }
 
 func (m *member) stop() {
-	m.w.logf("%v stops", m)
-	m.eng.Stop(m.w.now)
+	m.w.Logf("%v stops", m)
+	m.eng.Stop(m.w.Now)
 }
 
 // leave closes the client, which waits for the commit under way.
 func (m *member) leave() {
 	w := m.w
-	if took := w.now - m.stoppedAt; took > w.plot.DrainTimeout+w.plot.CommitTimeout {
-		w.failf("%v took %v to stop", m, took)
+	if took := w.Now - m.stoppedAt; took > w.plot.DrainTimeout+w.plot.CommitTimeout {
+		w.Failf("%v took %v to stop", m, took)
 	}
-	w.logf("%v has stopped: %v", m, m.eng.Err())
+	w.Logf("%v has stopped: %v", m, m.eng.Err())
 	m.when(func() bool { return !m.committing }, func() {
 		if m.eng.Ending().Curable() && !w.ending && len(w.members) > 1 {
 			w.join() // else die does
@@ -234,29 +235,29 @@ func (m *member) leave() {
 // replaceClient ends the member because its client is stuck, or has failed.
 func (m *member) replaceClient() {
 	w := m.w
-	w.logf("%v needs a new client", m)
-	if w.chance(50) {
-		m.eng.Replace(errInjected, w.now)
+	w.Logf("%v needs a new client", m)
+	if w.Chance(50) {
+		m.eng.Replace(errInjected, w.Now)
 		return
 	}
-	m.lastFault = w.now
+	m.lastFault = w.Now
 	for _, p := range m.holdings() {
 		m.held[p.name.Partition].end()
 	}
-	m.eng.ClientEnded(&driver.Error{Class: pick(w, driver.ClientFailed, driver.Fenced), Err: errInjected}, w.now)
+	m.eng.ClientEnded(&driver.Error{Class: history.Pick(w.Rand, driver.ClientFailed, driver.Fenced), Err: errInjected}, w.Now)
 	m.checkCancelled(m.holdings())
 }
 
 func (m *member) crash() {
-	m.w.logf("%v crashes", m)
-	m.die(m.w.upTo(100 * ms))
+	m.w.Logf("%v crashes", m)
+	m.die(m.w.UpTo(100 * ms))
 }
 
 func (m *member) die(noticed time.Duration) {
 	w := m.w
 	m.dead = true
 	w.members = slices.DeleteFunc(w.members, func(v *member) bool { return v == m })
-	w.after(noticed, func() {
+	w.After(noticed, func() {
 		m.evicted = true
 		w.release(m, w.parts)
 	})
@@ -271,34 +272,34 @@ func (m *member) evict() {
 	if m.evicted {
 		return
 	}
-	w.logf("%v is evicted", m)
-	m.evicted, m.lastFault = true, w.now
+	w.Logf("%v is evicted", m)
+	m.evicted, m.lastFault = true, w.Now
 	w.release(m, w.parts)
-	m.after(w.upTo(150*ms), func() {
+	m.after(w.UpTo(150*ms), func() {
 		m.when(func() bool { return m.notice == nil }, func() { m.tell(lost, nil) })
 	})
 }
 
 func (m *member) togglePause() {
-	ps := wanted.Pauses{All: m.w.chance(30), Partitions: map[listener.TopicPartition]bool{}}
-	ps.Partitions[pick(m.w, m.w.parts...).name] = m.w.chance(60)
+	ps := wanted.Pauses{All: m.w.Chance(30), Partitions: map[listener.TopicPartition]bool{}}
+	ps.Partitions[history.Pick(m.w.Rand, m.w.parts...).name] = m.w.Chance(60)
 	m.pause(ps)
 }
 
 func (m *member) pause(ps wanted.Pauses) {
-	m.w.logf("%v pauses %v", m, ps)
+	m.w.Logf("%v pauses %v", m, ps)
 	m.pauses = ps
 	m.eng.SetPauses(ps)
 }
 
 func (m *member) seek() {
 	w := m.w
-	p := pick(w, w.parts...)
+	p := history.Pick(w.Rand, w.parts...)
 	if !w.plot.seeks || !m.eng.Owns(p.name) {
 		return
 	}
-	to, h := w.rng.Int64N(p.end+1), m.held[p.name.Partition]
-	w.logf("%v seeks %v to %d", m, p.name, to)
+	to, h := w.Rand.Int64N(p.end+1), m.held[p.name.Partition]
+	w.Logf("%v seeks %v to %d", m, p.name, to)
 	p.excused |= below(to)
 	p.sought, h.sought = true, true
 	if h.pass != nil && w.plot.Sink != engine.Store {
@@ -306,10 +307,10 @@ func (m *member) seek() {
 	} else {
 		h.pass, h.seek = nil, to
 	}
-	m.eng.Seek([]driver.Offset{{TopicPartition: p.name, Offset: to}}, w.now)
+	m.eng.Seek([]driver.Offset{{TopicPartition: p.name, Offset: to}}, w.Now)
 }
 
 // stealRow is a member that was frozen between its assignment and its claim.
-func (m *member) stealRow() { pick(m.w, m.w.parts...).rowOwner = "zombie" }
+func (m *member) stealRow() { history.Pick(m.w.Rand, m.w.parts...).rowOwner = "zombie" }
 
 func ended(ctx context.Context) bool { return ctx.Err() != nil }

@@ -66,7 +66,7 @@ func (h *holding) end() { h.ended = true }
 func (m *member) leaving(ps []*partition) {
 	for _, p := range ps {
 		if h := m.held[p.name.Partition]; h.leftAt < 0 {
-			h.leftAt = m.w.now
+			h.leftAt = m.w.Now
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/engine/wanted"
+	"github.com/harken/harken/internal/testing/history"
 )
 
 // A skipOrder is an operator's order to skip a record, as a control topic holds it.
@@ -29,22 +30,22 @@ type knownSkip struct {
 
 // orderSkip has each member learn of a skip in its own time.
 func (w *world) orderSkip(p *partition, offset int64) {
-	w.logf("the operator skips %v@%d", p.name, offset)
+	w.Logf("the operator skips %v@%d", p.name, offset)
 	w.skips = append(w.skips, &skipOrder{p, offset})
 	for _, m := range w.members {
-		m.after(w.upTo(pick(w, ms, 30*ms)), m.readSkips)
+		m.after(w.UpTo(history.Pick(w.Rand, ms, 30*ms)), m.readSkips)
 	}
 }
 
 // skipAnything skips a record, which is often one that is in a call.
 func (m *member) skipAnything() {
 	w := m.w
-	switch p := pick(w, w.parts...); {
-	case len(m.calls) > 0 && w.chance(60):
-		it := pick(w, pick(w, m.calls...).items...)
+	switch p := history.Pick(w.Rand, w.parts...); {
+	case len(m.calls) > 0 && w.Chance(60):
+		it := history.Pick(w.Rand, history.Pick(w.Rand, m.calls...).items...)
 		w.orderSkip(it.p, it.offset)
 	case p.end > 0:
-		w.orderSkip(p, w.rng.Int64N(p.end))
+		w.orderSkip(p, w.Rand.Int64N(p.end))
 	}
 }
 
@@ -63,10 +64,10 @@ func (m *member) readSkips() {
 		return it.counts() && !it.pass.finished.has(it.offset) && m.standingSkip(it.p, it.offset) != nil
 	}
 	doomed := slices.DeleteFunc(slices.Clone(live), func(c *call) bool { return !slices.ContainsFunc(c.items, ordered) })
-	m.eng.SetSkips(skips, m.w.now)
+	m.eng.SetSkips(skips, m.w.Now)
 	for _, c := range live {
 		if want := slices.Contains(doomed, c) && !c.skips; ended(c.ctx) != want {
-			m.w.failf("after a skip, the context of %v has ended: %v", c.items, !want)
+			m.w.Failf("after a skip, the context of %v has ended: %v", c.items, !want)
 		}
 	}
 }
@@ -85,7 +86,7 @@ func (m *member) checkNotSkipped(c *call) {
 	for _, it := range c.items {
 		ordered := slices.ContainsFunc(m.skips, func(k *knownSkip) bool { return k.log == it.p && k.offset == it.offset })
 		if m.standingSkip(it.p, it.offset) != nil && !c.skips || c.skips && (!ordered || len(c.items) > 1) {
-			m.w.failf("%v is in a call that skips: %v", it, c.skips)
+			m.w.Failf("%v is in a call that skips: %v", it, c.skips)
 		}
 	}
 }
@@ -99,7 +100,7 @@ func (m *member) skipped(n note.Note) {
 		}
 	}
 	if !ordered {
-		m.w.failf("%v skipped %v@%d without an order, or after it was spent", m, n.TopicPartition, n.Offset)
+		m.w.Failf("%v skipped %v@%d without an order, or after it was spent", m, n.TopicPartition, n.Offset)
 	}
 	if m.w.plot.Sink == engine.Kafka {
 		h.log.finished |= only(n.Offset)
@@ -120,18 +121,18 @@ func (m *member) passSkips(h *holding, committed int64) {
 func (m *member) checkSpent() {
 	for _, k := range m.skips {
 		if k.skip.Spent() && k.offset >= k.log.highestCommit && !k.log.replaced && !k.log.troubled {
-			m.w.failf("the skip of %v@%d is spent too soon", k.log.name, k.offset)
+			m.w.Failf("the skip of %v@%d is spent too soon", k.log.name, k.offset)
 		}
 	}
 }
 
 func (m *member) changePace() {
 	w := m.w
-	m.workers = pick(w, 1, 1, 2, 6)
-	w.logf("%v has %d workers", m, m.workers)
+	m.workers = history.Pick(w.Rand, 1, 1, 2, 6)
+	w.Logf("%v has %d workers", m, m.workers)
 	m.eng.SetWorkers(m.workers)
-	if w.chance(30) {
-		w.pacer.SetRate(pick(w, 0.0, 40, 1000))
+	if w.Chance(30) {
+		w.pacer.SetRate(history.Pick(w.Rand, 0.0, 40, 1000))
 	}
 }
 
@@ -150,8 +151,8 @@ func (w *world) checkProbe(c *call, ec *schedule.Call) {
 	if c.breakerChanges = b.changes; ec.Failure != nil || ec.Skips {
 		c.breakerChanges = -1 // it shows nothing of the dependency
 	} else if b.open {
-		if b.probes++; time.Duration(b.probes)*max(w.plot.backOff, ms) > w.now-b.changedAt {
-			w.failf("%v is probe %d of a breaker that opened at %v", c.items, b.probes, b.changedAt)
+		if b.probes++; time.Duration(b.probes)*max(w.plot.backOff, ms) > w.Now-b.changedAt {
+			w.Failf("%v is probe %d of a breaker that opened at %v", c.items, b.probes, b.changedAt)
 		}
 	}
 }
@@ -167,12 +168,12 @@ func (w *world) checkBreaker(c *call, outage bool) {
 	}
 	switch {
 	case open != b.open && (!counts || open != outage):
-		w.failf("the result of %v changed the breaker; open: %v", c.items, open)
+		w.Failf("the result of %v changed the breaker; open: %v", c.items, open)
 	case open != b.open:
-		*b = breakerModel{open: open, changes: b.changes + 1, changedAt: w.now}
+		*b = breakerModel{open: open, changes: b.changes + 1, changedAt: w.Now}
 	case open && counts && !outage:
-		w.failf("the probe %v met no outage, but the breaker stays open", c.items)
+		w.Failf("the probe %v met no outage, but the breaker stays open", c.items)
 	case !open && w.plot.breaker > 0 && b.inARow >= w.plot.breaker:
-		w.failf("the breaker stays closed after %d outages in a row", b.inARow)
+		w.Failf("the breaker stays closed after %d outages in a row", b.inARow)
 	}
 }

@@ -3,20 +3,13 @@
 package sim_test
 
 import (
-	"encoding/json"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
-	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/history"
 )
 
-// Each fault replaces one piece of the engine's source, through a build
-// overlay that leaves the files alone.
-var faults = []struct{ name, file, right, wrong string }{
+// Each fault is a name, a file of the engine, a piece of its source, and what replaces that.
+var faults = [][4]string{
 	{"commit one too far", "commit/partition.go", "Offset: at.Offset, Epoch: at.Epoch,", "Offset: at.Offset + 1, Epoch: driver.None,"},
 	{"commit what was polled", "commit/partition.go", "outputs := p.outbox.upTo(p.ledger.Safe())", "outputs := p.outbox.upTo(p.ledger.End())"},
 	{"commit after a partition is lost", "partition.go", "e.commits.Remove(commits, now)", "_ = now"},
@@ -61,29 +54,4 @@ var faults = []struct{ name, file, right, wrong string }{
 	{"mark an unfinished record as finished", "ledger/ledger.go", "from = n.offset + 1", "from = n.offset"},
 }
 
-var caught = regexp.MustCompile(`seed \d+: .*`)
-
-func TestPlantedFaultsAreCaught(t *testing.T) {
-	for _, f := range faults {
-		t.Run(f.name, func(t *testing.T) {
-			path, err := filepath.Abs(filepath.Join("..", f.file))
-			expect.NoError(t, err)
-			source, err := os.ReadFile(path)
-			expect.NoError(t, err)
-			if n := strings.Count(string(source), f.right); n != 1 {
-				t.Fatalf("%s has %q %d times; want once", f.file, f.right, n)
-			}
-			faulty, overlay := filepath.Join(t.TempDir(), "faulty.go"), filepath.Join(t.TempDir(), "overlay.json")
-			expect.NoError(t, os.WriteFile(faulty, []byte(strings.Replace(string(source), f.right, f.wrong, 1)), 0o600))
-			replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: faulty}})
-			expect.NoError(t, err)
-			expect.NoError(t, os.WriteFile(overlay, replace, 0o600))
-
-			out, _ := exec.Command("go", "test", "-vet=off", "-overlay", overlay, "-run", "TestHistories", ".", "-histories", "50000").CombinedOutput()
-			if !caught.Match(out) {
-				t.Fatalf("no history broke a promise:\n%s", out)
-			}
-			t.Logf("%s", caught.Find(out))
-		})
-	}
-}
+func TestPlantedFaultsAreCaught(t *testing.T) { history.CheckPlanted(t, "..", faults) }

@@ -13,6 +13,7 @@ import (
 	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
 	"github.com/harken/harken/internal/pace"
+	"github.com/harken/harken/internal/testing/history"
 	"github.com/harken/harken/listener"
 )
 
@@ -36,42 +37,42 @@ func (p *plot) manual() bool { return p.Mode == ackmode.Manual || p.Mode == ackm
 
 func (w *world) choosePlot() plot {
 	c := engine.Config{
-		Mode: pick(w, ackmode.Record, ackmode.Batch, ackmode.Time, ackmode.Count, ackmode.CountTime,
+		Mode: history.Pick(w.Rand, ackmode.Record, ackmode.Batch, ackmode.Time, ackmode.Count, ackmode.CountTime,
 			ackmode.Manual, ackmode.ManualImmediate, ackmode.Auto),
-		AckCount:         pick(w, 1, 3, 20),
-		AckTime:          pick(w, 20*ms, 400*ms),
-		Async:            w.chance(30),
-		Reports:          w.chance(30),
-		MaxPoll:          pick(w, 1, 3, 8, 500),
-		Workers:          pick(w, 1, 1, 2, 6),
-		Ordering:         pick(w, schedule.ByPartition, schedule.ByKey, schedule.ByKey, schedule.Unordered),
-		MaxInFlight:      pick(w, 1, 4, 16, 10_000),
-		MaxInFlightBytes: pick(w, 4*len(payload), 30*len(payload), 1<<20),
+		AckCount:         history.Pick(w.Rand, 1, 3, 20),
+		AckTime:          history.Pick(w.Rand, 20*ms, 400*ms),
+		Async:            w.Chance(30),
+		Reports:          w.Chance(30),
+		MaxPoll:          history.Pick(w.Rand, 1, 3, 8, 500),
+		Workers:          history.Pick(w.Rand, 1, 1, 2, 6),
+		Ordering:         history.Pick(w.Rand, schedule.ByPartition, schedule.ByKey, schedule.ByKey, schedule.Unordered),
+		MaxInFlight:      history.Pick(w.Rand, 1, 4, 16, 10_000),
+		MaxInFlightBytes: history.Pick(w.Rand, 4*len(payload), 30*len(payload), 1<<20),
 		CommitTimeout:    200 * ms,
 		DrainTimeout:     300 * ms,
 		IdleAfter:        time.Second,
-		Retries:          failure.Retries{Attempts: pick(w, 1, 2, 4, -1)},
+		Retries:          failure.Retries{Attempts: history.Pick(w.Rand, 1, 2, 4, -1)},
 		MaxDelay:         storm,
 		Context:          context.Background(),
 		CommitBackOff:    backoff.NewConstantBackOff(30 * ms),
 	}
-	p := plot{eager: w.chance(40), commitFault: pick(w, 0, 0, 10, 40), seeks: w.chance(30), lateAcks: w.chance(60)}
-	delay, retries := pick(w, 0, 5*ms, 150*ms), pick[uint64](w, 100, 100, 1)
+	p := plot{eager: w.Chance(40), commitFault: history.Pick(w.Rand, 0, 0, 10, 40), seeks: w.Chance(30), lateAcks: w.Chance(60)}
+	delay, retries := history.Pick(w.Rand, 0, 5*ms, 150*ms), history.Pick[uint64](w.Rand, 100, 100, 1)
 	c.BackOff = func() backoff.BackOff { return backoff.WithMaxRetries(backoff.NewConstantBackOff(delay), retries) }
-	if c.Batch = c.Mode != ackmode.Record && w.chance(50); c.Batch {
-		c.BatchWait = pick(w, 0, 0, 30*ms)
+	if c.Batch = c.Mode != ackmode.Record && w.Chance(50); c.Batch {
+		c.BatchWait = history.Pick(w.Rand, 0, 0, 30*ms)
 	}
 	if p.Config = c; !p.manual() {
-		p.Sink = pick(w, engine.Kafka, engine.Kafka, engine.Transaction, engine.Store)
+		p.Sink = history.Pick(w.Rand, engine.Kafka, engine.Kafka, engine.Transaction, engine.Store)
 	}
 	if p.Sink == engine.Store {
 		p.Ordering = schedule.ByPartition
 	}
-	p.TopicIDs = w.chance(85)
+	p.TopicIDs = w.Chance(85)
 	p.Marks = p.Sink == engine.Kafka && p.TopicIDs
-	p.deletes = p.TopicIDs && !p.seeks && w.chance(40)
-	p.trouble, p.gaps, p.delays = pick(w, 0, 10, 40), pick(w, 0, 25), w.chance(15)
-	p.orders, p.breaker, p.backOff = w.chance(40), pick(w, 0, 0, 1, 3), delay
+	p.deletes = p.TopicIDs && !p.seeks && w.Chance(40)
+	p.trouble, p.gaps, p.delays = history.Pick(w.Rand, 0, 10, 40), history.Pick(w.Rand, 0, 25), w.Chance(15)
+	p.orders, p.breaker, p.backOff = w.Chance(40), history.Pick(w.Rand, 0, 0, 1, 3), delay
 	return p
 }
 
@@ -90,9 +91,9 @@ const (
 
 func (w *world) begin() {
 	w.plot = w.choosePlot()
-	w.logf("%+v", w.plot.summary())
+	w.Logf("%+v", w.plot.summary())
 	w.pacer = pace.New(pace.Config{Breaker: w.plot.breaker, BackOff: w.plot.BackOff})
-	for i, n := 0, 1+w.rng.IntN(3); i < n; i++ {
+	for i, n := 0, 1+w.Rand.IntN(3); i < n; i++ {
 		name := listener.TopicPartition{Topic: "t", Partition: int32(i)}
 		if i == n-1 {
 			name.Topic = "last"
@@ -100,25 +101,25 @@ func (w *world) begin() {
 		p := w.newPartition(name, 1)
 		w.parts = append(w.parts, p)
 		size := p.size
-		p.end = w.rng.Int64N(size + 1)
+		p.end = w.Rand.Int64N(size + 1)
 		for range 3 {
-			w.after(w.upTo(storm), func() { w.produce(p, p.end+w.rng.Int64N(size-p.end+1)) })
+			w.After(w.UpTo(storm), func() { w.produce(p, p.end+w.Rand.Int64N(size-p.end+1)) })
 		}
-		w.after(storm, func() { w.produce(p, size) })
+		w.After(storm, func() { w.produce(p, size) })
 	}
 	w.join()
-	for range w.rng.IntN(10) {
-		w.after(w.upTo(pick(w, storm/8, storm)), w.disturb)
+	for range w.Rand.IntN(10) {
+		w.After(w.UpTo(history.Pick(w.Rand, storm/8, storm)), w.disturb)
 	}
 	for i := 0; w.plot.orders && i < 4; i++ {
-		w.after(w.upTo(pick(w, storm/8, storm)), func() {
+		w.After(w.UpTo(history.Pick(w.Rand, storm/8, storm)), func() {
 			if len(w.members) > 0 {
-				m := pick(w, w.members...)
-				m.after(0, pick(w, m.skipAnything, m.changePace))
+				m := history.Pick(w.Rand, w.members...)
+				m.after(0, history.Pick(w.Rand, m.skipAnything, m.changePace))
 			}
 		})
 	}
-	w.after(storm, func() {
+	w.After(storm, func() {
 		for _, m := range w.members {
 			m.after(0, func() { m.pause(wanted.Pauses{}) })
 		}
@@ -126,18 +127,18 @@ func (w *world) begin() {
 }
 
 func (w *world) newPartition(name listener.TopicPartition, generation byte) *partition {
-	p := &partition{name: name, topicID: driver.TopicID{generation}, size: int64(4 + w.rng.IntN(20)), committed: -1, row: -1}
+	p := &partition{name: name, topicID: driver.TopicID{generation}, size: int64(4 + w.Rand.IntN(20)), committed: -1, row: -1}
 	for offset := range p.size {
-		if w.chance(w.plot.gaps) {
+		if w.Chance(w.plot.gaps) {
 			continue // compacted away, or a transaction marker
 		}
-		r := &record{key: uint64(w.rng.IntN(4)), times: 1 + w.rng.IntN(3)}
-		if w.chance(w.plot.trouble) {
+		r := &record{key: uint64(w.Rand.IntN(4)), times: 1 + w.Rand.IntN(3)}
+		if w.Chance(w.plot.trouble) {
 			r.fate = w.chooseFate()
 		}
-		r.parks = w.plot.orders && w.chance(40)
-		if w.plot.delays && w.chance(20) {
-			r.due = w.upTo(storm)
+		r.parks = w.plot.orders && w.Chance(40)
+		if w.plot.delays && w.Chance(20) {
+			r.due = w.UpTo(storm)
 		}
 		p.records[offset] = r
 	}
@@ -146,7 +147,7 @@ func (w *world) newPartition(name listener.TopicPartition, generation byte) *par
 }
 
 func (w *world) chooseFate() fate {
-	f := pick(w, flaky, flaky, bad, poisonous, nacked, refused, foreign)
+	f := history.Pick(w.Rand, flaky, flaky, bad, poisonous, nacked, refused, foreign)
 	if f == refused && w.plot.Sink != engine.Transaction || w.plot.Attempts < 0 && (f == bad || f == refused) {
 		return flaky
 	}
@@ -162,20 +163,20 @@ func (w *world) produce(p *partition, end int64) {
 
 // disturb does one thing to the group.
 func (w *world) disturb() {
-	if len(w.members) == 0 || len(w.members) < 3 && w.chance(30) {
+	if len(w.members) == 0 || len(w.members) < 3 && w.Chance(30) {
 		w.join()
 		return
 	}
 	switch {
-	case w.plot.deletes && w.chance(30):
+	case w.plot.deletes && w.Chance(30):
 		w.deleteTopic()
 		return
-	case w.chance(8):
+	case w.Chance(8):
 		w.forbid()
 		return
 	}
-	m := pick(w, w.members...)
-	m.after(0, pick(w, m.stop, m.crash, m.evict, m.togglePause, m.togglePause, m.seek, m.seek, m.stealRow, m.replaceClient))
+	m := history.Pick(w.Rand, w.members...)
+	m.after(0, history.Pick(w.Rand, m.stop, m.crash, m.evict, m.togglePause, m.togglePause, m.seek, m.seek, m.stealRow, m.replaceClient))
 }
 
 type summary struct {

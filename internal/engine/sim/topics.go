@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/testing/history"
 	"github.com/harken/harken/listener"
 )
 
@@ -16,7 +17,7 @@ func (w *world) lastPartition() *partition { return w.parts[len(w.parts)-1] }
 func (w *world) logOf(number int32, id driver.TopicID) *partition {
 	i := slices.IndexFunc(w.logs, func(p *partition) bool { return p.name.Partition == number && p.topicID == id })
 	if i < 0 {
-		w.failf("partition %d has no topic %v", number, id)
+		w.Failf("partition %d has no topic %v", number, id)
 	}
 	return w.logs[i]
 }
@@ -28,7 +29,7 @@ func refusalOf(code driver.Code) error {
 // forbid has the broker refuse the last topic's commits.
 func (w *world) forbid() {
 	if p := w.lastPartition(); p.refusal == nil {
-		w.logf("%v is forbidden", p.name)
+		w.Logf("%v is forbidden", p.name)
 		p.refusal, p.troubled = refusalOf(driver.TopicAuthorizationFailed), true
 		w.healLater()
 	}
@@ -40,7 +41,7 @@ func (w *world) deleteTopic() {
 	if old.missing {
 		return
 	}
-	w.logf("%v is deleted", old.name)
+	w.Logf("%v is deleted", old.name)
 	old.replaced, old.troubled, old.sought = true, true, true // nothing more is promised of its records
 	p := w.newPartition(old.name, old.topicID[0]+1)
 	p.missing, p.troubled, p.refusal, p.end = true, true, refusalOf(driver.UnknownTopicOrPartition), p.size
@@ -51,14 +52,14 @@ func (w *world) deleteTopic() {
 }
 
 func (w *world) healLater() {
-	if w.chance(70) {
-		w.after(w.upTo(pick(w, 0, 20*ms, 400*ms)), w.heal)
+	if w.Chance(70) {
+		w.After(w.UpTo(history.Pick(w.Rand, 0, 20*ms, 400*ms)), w.heal)
 	}
 }
 
 func (w *world) heal() {
 	p := w.lastPartition()
-	w.logf("%v is well", p.name)
+	w.Logf("%v is well", p.name)
 	if p.missing {
 		w.watchTopics()
 	}
@@ -71,7 +72,7 @@ func (w *world) heal() {
 
 func (w *world) watchTopics() {
 	for _, m := range w.members {
-		m.after(w.upTo(pick(w, ms, 200*ms)), func() { m.describe(w.lastPartition()) })
+		m.after(w.UpTo(history.Pick(w.Rand, ms, 200*ms)), func() { m.describe(w.lastPartition()) })
 	}
 }
 
@@ -85,9 +86,9 @@ func (m *member) describe(p *partition) {
 	}
 	h := m.held[p.name.Partition]
 	if h != nil && h.ctx != nil && h.log != p && !ended(h.ctx) {
-		m.w.logf("%v finds that %v is new", m, p.name)
+		m.w.Logf("%v finds that %v is new", m, p.name)
 		h.pass, h.seek = nil, 0
-		defer m.eng.Replace(errRecreated, m.w.now)
+		defer m.eng.Replace(errRecreated, m.w.Now)
 	}
 	m.eng.TopicFound(p.name.Topic, p.topicID)
 }

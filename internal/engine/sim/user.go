@@ -12,6 +12,7 @@ import (
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
 	"github.com/harken/harken/internal/failure"
+	"github.com/harken/harken/internal/testing/history"
 	"github.com/harken/harken/listener"
 )
 
@@ -58,22 +59,22 @@ func (m *member) start(ec *schedule.Call, records ...*schedule.Entry) {
 	for _, en := range records {
 		h := m.held[en.Partition]
 		if h == nil || h.pass == nil || h.ended {
-			w.failf("%v was given %v@%d, which it does not have", m, en.TopicPartition, en.Offset)
+			w.Failf("%v was given %v@%d, which it does not have", m, en.TopicPartition, en.Offset)
 		}
 		p := h.log
 		c.items = append(c.items, item{p.records[en.Offset], p, en.Offset, h, h.pass, en.Reading, en.Attempt()})
 	}
-	if w.trace != nil {
-		w.logf("%v calls %v, attempt %d, recovering: %v", m, c.items, c.items[0].attempt, ec.Failure)
+	if w.Tracing() {
+		w.Logf("%v calls %v, attempt %d, recovering: %v", m, c.items, c.items[0].attempt, ec.Failure)
 	}
 	c.claim = c.items[0].h.claim
 	m.checkCall(c)
 	m.checkNotSkipped(c)
 	w.checkProbe(c, ec)
 	m.calls = append(m.calls, c)
-	took := w.upTo(pick(w, 0, ms, 15*ms))
+	took := w.UpTo(history.Pick(w.Rand, 0, ms, 15*ms))
 	if w.fault(3) {
-		took = w.upTo(600 * ms) // perhaps past DrainTimeout
+		took = w.UpTo(600 * ms) // perhaps past DrainTimeout
 	}
 	m.after(took, func() {
 		o := m.behave(c)
@@ -86,16 +87,16 @@ func (m *member) behave(c *call) failure.Outcome {
 	w := m.w
 	fail := func(v failure.Verdict) failure.Outcome { return failure.Outcome{Verdict: v, Err: errHandler} }
 	switch {
-	case ended(c.ctx) && w.chance(70):
+	case ended(c.ctx) && w.Chance(70):
 		return failure.Outcome{Verdict: failure.Retryable, Err: context.Canceled}
 	case c.skips:
 		return failure.Outcome{}
-	case w.fault(1) && w.chance(20):
+	case w.fault(1) && w.Chance(20):
 		return fail(failure.Stop)
 	case c.c.Failure != nil && w.fault(25):
-		return fail(pick(w, failure.Retryable, failure.Permanent, failure.Outage))
+		return fail(history.Pick(w.Rand, failure.Retryable, failure.Permanent, failure.Outage))
 	case c.c.Failure != nil && c.items[0].parks:
-		w.after(w.upTo(pick(w, 0, 300*ms)), func() { w.orderSkip(c.items[0].p, c.items[0].offset) })
+		w.After(w.UpTo(history.Pick(w.Rand, 0, 300*ms)), func() { w.orderSkip(c.items[0].p, c.items[0].offset) })
 		return fail(failure.Parked)
 	case c.c.Failure != nil:
 		return failure.Outcome{}
@@ -113,13 +114,13 @@ func (m *member) behave(c *call) failure.Outcome {
 		case it.fate == nacked && it.times > 0:
 			it.times--
 			o = fail(failure.Outage)
-			o.Delay = pick(w, 0, 20*ms)
+			o.Delay = history.Pick(w.Rand, 0, 20*ms)
 		default:
 			continue
 		}
 		it.failed = it.failed || o.Verdict != failure.Outage
-		if w.plot.Batch && w.chance(50) {
-			o.Indexed, o.Index, o.PrefixPending = true, i, w.chance(30)
+		if w.plot.Batch && w.Chance(50) {
+			o.Indexed, o.Index, o.PrefixPending = true, i, w.Chance(30)
 		}
 		return o
 	}
@@ -141,9 +142,9 @@ func (c *call) handled(o failure.Outcome) []item {
 func (m *member) ackInCall(c *call, o failure.Outcome, i int) {
 	w := m.w
 	for items := c.handled(o); w.plot.manual() && c.c.Failure == nil && i < len(items); i++ {
-		if w.plot.lateAcks && w.chance(50) {
+		if w.plot.lateAcks && w.Chance(50) {
 			it := items[i]
-			m.after(w.upTo(pick(w, 5*ms, 60*ms, 500*ms)), func() { m.ack(it, func() {}) })
+			m.after(w.UpTo(history.Pick(w.Rand, 5*ms, 60*ms, 500*ms)), func() { m.ack(it, func() {}) })
 			continue
 		}
 		m.ack(items[i], func() { m.ackInCall(c, o, i+1) })
@@ -155,14 +156,14 @@ func (m *member) ackInCall(c *call, o failure.Outcome, i int) {
 func (m *member) ack(it item, then func()) {
 	w := m.w
 	kind := delivery.AckOne
-	if w.plot.Ordering == schedule.ByPartition && w.chance(20) {
+	if w.plot.Ordering == schedule.ByPartition && w.Chance(20) {
 		kind = delivery.AckThrough
 	}
 	counts := it.counts()
-	reply, err := m.eng.Ack(it.reading, it.offset, kind, w.now)
-	w.logf("%v acks %v, kind %d: %v", m, it, kind, err)
+	reply, err := m.eng.Ack(it.reading, it.offset, kind, w.Now)
+	w.Logf("%v acks %v, kind %d: %v", m, it, kind, err)
 	if refused := it.p.troubled && driver.ClassOf(err) != driver.Retriable || errors.Is(err, errInjected) || errors.Is(err, errFenced); counts != (err == nil || refused) || !counts && !errors.Is(err, listener.ErrRevoked) {
-		w.failf("the ack of %v returned %v; still ours: %v", it, err, counts)
+		w.Failf("the ack of %v returned %v; still ours: %v", it, err, counts)
 	}
 	it.finish()
 	if kind == delivery.AckThrough && counts {
@@ -173,14 +174,14 @@ func (m *member) ack(it item, then func()) {
 		then()
 		return
 	}
-	asked := w.now
+	asked := w.Now
 	m.when(func() bool { return len(reply) > 0 }, func() {
 		err := <-reply
-		if w.now-asked > w.plot.CommitTimeout {
-			w.failf("the ack of %v waited %v", it, w.now-asked)
+		if w.Now-asked > w.plot.CommitTimeout {
+			w.Failf("the ack of %v waited %v", it, w.Now-asked)
 		}
 		if p := it.p; err == nil && w.plot.Marks && !p.sought && !covered(p.committed, p.metadata).has(it.offset) {
-			w.failf("the ack of %v returned nil, but the broker has %d %q", it, p.committed, p.metadata)
+			w.Failf("the ack of %v returned nil, but the broker has %d %q", it, p.committed, p.metadata)
 		}
 		then()
 	})
@@ -207,8 +208,8 @@ func (m *member) end(c *call, o failure.Outcome) {
 	if it := c.items[0]; o.Verdict == failure.NotOwner && it.counts() {
 		it.h.pass, it.h.disowned = nil, true
 	}
-	if w.trace != nil {
-		w.logf("%v ends %v: %+v", m, c.items, struct {
+	if w.Tracing() {
+		w.Logf("%v ends %v: %+v", m, c.items, struct {
 			Verdict        failure.Verdict
 			Index          int
 			Indexed, Later bool
@@ -223,12 +224,12 @@ func (m *member) end(c *call, o failure.Outcome) {
 	}
 	notes, heeded := m.notes, !cut && c.items[0].counts()
 	cutShort := o.Verdict != failure.Success && (cut || errors.Is(o.Err, context.Canceled)) || o.Verdict == failure.NotOwner
-	if m.eng.Done(c.c, o, w.now); !cutShort {
+	if m.eng.Done(c.c, o, w.Now); !cutShort {
 		w.checkBreaker(c, o.Verdict == failure.Outage)
 	}
 	m.pump()
 	if o.Verdict != failure.Success && heeded && m.notes == notes && m.eng.Err() == nil {
-		w.failf("the failure of %v was silent", c.items)
+		w.Failf("the failure of %v was silent", c.items)
 	}
 }
 
