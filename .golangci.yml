@@ -64,9 +64,10 @@ linters:
             - pkg: github.com/twmb
               desc: only internal/driver/franz speaks to franz-go
         decisions:
-          files: ["**/internal/engine/**", "!**/internal/engine/{sim,flowsim}/**", "!$test"]
+          files: ["**/internal/engine/**", "**/internal/share/engine/**", "!**/internal/engine/{sim,flowsim}/**", "!$test"]
           list-mode: strict
           allow: # no I/O, locks or logging
+            - bytes
             - cmp
             - context
             - encoding/
@@ -77,9 +78,10 @@ linters:
             - maps
             - math
             - slices
+            - sort
             - strconv
             - strings
-            - sync/atomic # for a run and a skip; see schedule/run.go and skip.go
+            - sync/atomic # for a run and a skip; see schedule/run.go and wanted/skip.go
             - time
             - github.com/cenkalti/backoff/v4
             - github.com/harken/harken/ackmode
@@ -112,6 +114,7 @@ linters:
             - "!**/internal/driver/**"
             - "!**/internal/testing/**"
             - "!**/container/franz/**"
+            - "!**/cmd/harken/internal/cluster/share.go" # only franz-go can ask about share groups
             - "!**/bench/**"
           deny:
             - pkg: github.com/harken/harken/internal/driver/rdkafka
@@ -121,7 +124,7 @@ linters:
         core:
           files:
             - "**/{container,producer,properties}/*.go"
-            - "**/internal/{call,control,delivery,logging,member,pace,spelling,telemetry}/*.go"
+            - "**/internal/{call,control,delivery,logging,member,notelog,pace,share,spelling,telemetry}/*.go"
             - "**/internal/failure/**"
             - "**/internal/driver/*.go"
             - "**/internal/driver/{builtin,credentials,props,rdkafka,sending,shared}/*.go"

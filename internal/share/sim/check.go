@@ -72,7 +72,7 @@ func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 
 func (m *member) checkSkipEndedCall(c *engine.Call, records []*record) {
 	for _, r := range records {
-		if r.ordered && !r.finished && r.state != archived && !r.truncated() && c.Context.Err() == nil {
+		if r.ordered && !r.finished && r.state < accepted && !r.truncated() && c.Context.Err() == nil {
 			m.w.Failf("the skip of %v has left its call's context", r)
 		}
 	}
@@ -97,6 +97,9 @@ func (m *member) checkStop() {
 	w := m.w
 	if m.stopBy == 0 || w.Now > m.stopBy || len(m.replies) > 0 {
 		w.Failf("%v has stopped by itself, late, or with an Ack waiting: %v", m, m.eng.Err())
+	}
+	if err := m.eng.Err(); err != nil && !m.troubled && w.Now < m.stopBy-w.plot.drainTimeout {
+		w.Failf("%v gives up on its acks before CommitTimeout: %v", m, err)
 	}
 	for _, p := range w.partitions {
 		for _, r := range p.records {

@@ -70,6 +70,10 @@ TIME is ` + timespec.Forms + ".",
 }
 
 func (a *app) reset(ctx context.Context, c *cluster.Cluster, o resetOptions) error {
+	// If the groups cannot be listed, the broker still refuses the reset of a share group.
+	if shares, _ := c.IsShareGroup(ctx, o.Group); shares {
+		return fmt.Errorf("group %q is a share group; stop its members, and move it with kafka-share-groups.sh --reset-offsets", o.Group)
+	}
 	plan, err := reset.NewPlan(ctx, c, o.Request)
 	if err != nil {
 		return err

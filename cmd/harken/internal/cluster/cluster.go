@@ -43,6 +43,7 @@ type Cluster struct {
 	settings driver.Settings
 	timeout  time.Duration
 	client   driver.Consumer
+	shares   driver.ShareConsumer // may be nil
 	sender   driver.Sender
 	// Reads have clients of their own. A broker answers a connection's requests in
 	// order, so on client's connections a commit would wait behind a fetch.
@@ -68,7 +69,7 @@ func Connect(ctx context.Context, o Options) (*Cluster, error) {
 	if c.client, err = c.connect(ctx, "", nil); err != nil {
 		return nil, err
 	}
-	c.sender = builtin.Driver().NewSender(withoutLinger(s))
+	c.shares, c.sender = newShareClient(s), builtin.Driver().NewSender(withoutLinger(s))
 	return c, nil
 }
 
@@ -127,6 +128,9 @@ func (c *Cluster) Ping(ctx context.Context) error {
 func (c *Cluster) Close() {
 	c.sender.Close()
 	closeConsumer(c.client)
+	if c.shares != nil {
+		_ = c.shares.Close(context.Background()) // it has no group to leave
+	}
 	c.readers.close()
 }
 

@@ -29,6 +29,9 @@ type Row struct {
 	Growth float64 `json:"-"`
 	// Unmoved is how long the commit has been seen to stand still with records waiting.
 	Unmoved time.Duration `json:"-"`
+
+	// unfinished is the lag of a share group, which finishes records beyond Committed too.
+	unfinished *int64
 }
 
 // Never reports whether a CatchUp is too far off to be worth a number.
@@ -104,10 +107,12 @@ func (t *Trend) observe(rows []Row, next map[key]history) {
 			continue
 		}
 		now := sample{r.Time, *r.Committed, max(0, *r.End-*r.Committed)}
-		r.Lag = new(now.lag)
-
 		k := key{r.Group, r.Topic, r.Partition}
 		h := t.past[k]
+		if r.unfinished != nil {
+			now = h.shareSample(r)
+		}
+		r.Lag = new(now.lag)
 		h.add(now)
 		next[k] = h
 		if then := h.samples[0]; now.at.After(then.at) {
@@ -117,6 +122,20 @@ func (t *Trend) observe(rows []Row, next map[key]history) {
 			r.CatchUp, r.Unmoved = catchUp(now.lag, r.Growth), now.at.Sub(h.moved)
 		}
 	}
+}
+
+// shareSample returns the sample of a share group's row, in which the number of finished
+// offsets stands for the commit. It also brings Committed up to date if there is no lag,
+// since the broker stores that late.
+func (h *history) shareSample(r *Row) sample {
+	s := sample{at: r.Time, committed: max(*r.End-*r.unfinished, *r.Committed), lag: *r.unfinished}
+	if s.lag == 0 {
+		r.Committed = r.End
+	}
+	if n := len(h.samples); n > 0 { // the lag and the end are read at different times
+		s.committed = max(s.committed, h.samples[n-1].committed)
+	}
+	return s
 }
 
 func (h *history) add(now sample) {

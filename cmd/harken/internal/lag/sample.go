@@ -11,6 +11,7 @@ import (
 
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
+	"github.com/harken/harken/cmd/harken/internal/display"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
@@ -106,18 +107,27 @@ func look(ctx context.Context, c *cluster.Cluster, group string) (Group, error) 
 	if err != nil {
 		return Group{Name: group}, err
 	}
-	committed, err := c.Committed(ctx, group)
+	offsets, err := c.Offsets(ctx, group)
 	if err != nil {
 		return Group{Name: group}, err
 	}
 	byPartition := map[listener.TopicPartition]Row{}
-	for p, o := range committed {
-		byPartition[p] = Row{Committed: &o.Offset, Metadata: o.Metadata}
+	for p, o := range offsets.Committed {
+		r := Row{Committed: &o.Offset, Metadata: o.Metadata}
+		if n, ok := offsets.Unfinished[p]; ok && n != driver.None {
+			r.unfinished = &n
+		}
+		byPartition[p] = r
 	}
+	owners := map[listener.TopicPartition]int{}
 	for _, m := range members {
 		for _, p := range m.Partitions {
 			r := byPartition[p]
 			r.Owner, r.Host, r.Client = m.ID, m.Host, cmp.Or(m.InstanceID, m.ClientID)
+			if owners[p]++; owners[p] > 1 { // in a share group
+				r.Owner = display.Count(owners[p], "member")
+				r.Host, r.Client = "", r.Owner
+			}
 			byPartition[p] = r
 		}
 	}
