@@ -51,12 +51,6 @@ func newClient(s driver.Settings, own ...kgo.Opt) (*client, error) {
 	return c, nil
 }
 
-// clone returns a client like c with connections of its own. It must be closed with c.
-func (c *client) clone() (*client, error) {
-	other, err := kgo.NewClient(c.Opts()...)
-	return &client{Client: other, connections: c.connections, logger: c.logger}, describe("", err)
-}
-
 func seedsOf(s driver.Settings) []string {
 	given := s.Brokers
 	if len(given) == 0 {

@@ -18,9 +18,7 @@ type consumer struct {
 	news    *news
 	fetcher *fetcher
 	member  *member
-	// commits has a client of its own, since a broker answers a connection's
-	// requests in order, and a slow commit must not hold up heartbeats.
-	commits *coordinator
+	commits *committer
 
 	life       context.Context // of the fetcher and the member
 	end        context.CancelFunc
@@ -40,15 +38,10 @@ func (Driver) NewConsumer(s driver.Settings, group string) (driver.Consumer, err
 		return nil, err
 	}
 	p, cl := properties(s.Properties), cluster.client
-	c := &consumer{cluster: cluster, news: &news{arrived: newSignal(), connections: cl.connections}, commits: &coordinator{client: cl, group: group}}
+	c := &consumer{cluster: cluster, news: &news{arrived: newSignal(), connections: cl.connections}, commits: newCommitter(cl, group)}
 	if c.member, err = newMember(cl, group, p, c.news); err != nil {
-		err = driver.WithClass(driver.Misconfigured, err)
-	} else if group != "" {
-		c.commits.client, err = cl.clone()
-	}
-	if err != nil {
 		cl.Close()
-		return nil, err
+		return nil, driver.WithClass(driver.Misconfigured, err)
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.fetcher = newFetcher(c.life, cl, p, c.news, func() { c.member.lookWithin(0) })
@@ -198,9 +191,7 @@ func (c *consumer) Close(ctx context.Context) error {
 		c.membership.Wait()
 		err := c.member.leave(context.Background())
 		c.client.Close()
-		if c.commits.client != c.client {
-			c.commits.client.Close()
-		}
+		c.commits.close()
 		c.fetcher.jobs.Wait()
 		done <- err
 	}()

@@ -18,37 +18,51 @@ import (
 type coordinator struct {
 	client *client
 	group  string
-	broker atomic.Pointer[kgo.Broker] // nil until it is found
+	found  atomic.Pointer[location] // nil until it is found
+}
+
+// A location is a broker, as franz-go knows it and by its address.
+type location struct {
+	broker  *kgo.Broker
+	address string
 }
 
 // Request implements [kmsg.Requestor].
 func (c *coordinator) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	broker := c.broker.Load()
-	if broker == nil {
-		// The broker may be back at another address, which only metadata tells franz-go.
-		if _, err := c.client.metadata(ctx, []string{}); err != nil {
-			return nil, err
-		}
-		find := kmsg.NewPtrFindCoordinatorRequest()
-		find.CoordinatorKey = c.group
-		found, err := find.RequestWith(ctx, c.client)
-		if err == nil {
-			err = brokerError(found.ErrorCode, found.ErrorMessage)
-		}
-		if err != nil {
-			return nil, err
-		}
-		broker = c.client.Broker(int(found.NodeID))
-		c.broker.Store(broker)
+	at, err := c.find(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return broker.Request(ctx, req)
+	return at.broker.Request(ctx, req)
+}
+
+func (c *coordinator) find(ctx context.Context) (*location, error) {
+	if at := c.found.Load(); at != nil {
+		return at, nil
+	}
+	// The broker may be back at another address, which only metadata tells franz-go.
+	if _, err := c.client.metadata(ctx, []string{}); err != nil {
+		return nil, err
+	}
+	req := kmsg.NewPtrFindCoordinatorRequest()
+	req.CoordinatorKey = c.group
+	resp, err := req.RequestWith(ctx, c.client)
+	if err == nil {
+		err = brokerError(resp.ErrorCode, resp.ErrorMessage)
+	}
+	if err != nil {
+		return nil, err
+	}
+	at := &location{c.client.Broker(int(resp.NodeID)), address(kgo.BrokerMetadata{Host: resp.Host, Port: resp.Port})}
+	c.found.Store(at)
+	return at, nil
 }
 
 // check returns err. If another broker might do better, the next request looks
 // for the coordinator again.
 func (c *coordinator) check(err error) error {
 	if err != nil && codeOf(err) == 0 || coordinatorMoving(err) {
-		c.broker.Store(nil)
+		c.found.Store(nil)
 	}
 	return err
 }

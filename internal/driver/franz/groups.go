@@ -109,7 +109,7 @@ func (c *consumer) GroupOffsets(ctx context.Context, group string) ([]driver.Off
 
 func (c *consumer) SetGroupOffsets(ctx context.Context, group string, offsets []driver.Offset) error {
 	_, err := askGroup(ctx, c.client, group, "commit for", func(ctx context.Context, g *coordinator) (struct{}, error) {
-		return struct{}{}, g.commit(ctx, outsider(group), offsets)
+		return struct{}{}, g.commit(ctx, g, outsider(group), offsets)
 	})
 	return err
 }

@@ -57,7 +57,7 @@ func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
 		return err
 	}
 	for try := 1; ; try++ {
-		err = c.commits.commit(ctx, id, offsets)
+		err = c.commits.commit(ctx, c.commits, id, offsets)
 		if err == nil || driver.ClassOf(err) != driver.Retriable || try == commitTries || shared.Sleep(ctx, time.Duration(try)*50*time.Millisecond) != nil {
 			break
 		}
@@ -68,8 +68,13 @@ func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
 	return err
 }
 
-// commit sends offsets once, as id.
-func (c *coordinator) commit(ctx context.Context, id membership, offsets []driver.Offset) error {
+// commitByName is a request in the last version that names its topics.
+type commitByName struct{ *kmsg.OffsetCommitRequest }
+
+func (commitByName) MaxVersion() int16 { return 9 }
+
+// commit sends offsets once, as id, by a way that leads to c.
+func (c *coordinator) commit(ctx context.Context, way kmsg.Requestor, id membership, offsets []driver.Offset) error {
 	var refusals shared.Refusals
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.MemberID, req.Generation, req.InstanceID = id.group, id.memberID, id.generation, id.instanceID
@@ -85,7 +90,7 @@ func (c *coordinator) commit(ctx context.Context, id membership, offsets []drive
 	for topic, parts := range topics {
 		req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: topic, Partitions: parts})
 	}
-	resp, err := req.RequestWith(ctx, c)
+	resp, err := request[*kmsg.OffsetCommitResponse](ctx, way, commitByName{req})
 	if err != nil {
 		return describe("commit", c.check(err))
 	}

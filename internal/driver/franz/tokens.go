@@ -20,11 +20,10 @@ import (
 // tokens holds a client's OAuth token, and renews it until the client closes.
 // A login then never waits for the source, except for the first token.
 type tokens struct {
-	source  credentials.TokenFunc
-	logger  *slog.Logger
-	tried   chan struct{} // closed once the source has first returned
-	once    sync.Once
-	started sync.Once
+	source credentials.TokenFunc
+	logger *slog.Logger
+	tried  chan struct{} // closed once the source has first returned
+	once   sync.Once
 
 	mu    sync.Mutex
 	token driver.Token
@@ -35,10 +34,8 @@ func newTokens(source credentials.TokenFunc, logger *slog.Logger) *tokens {
 	return &tokens{source: source, logger: logger, tried: make(chan struct{})}
 }
 
-// OnNewClient implements [kgo.HookNewClient]. A client's clone shares its tokens.
-func (t *tokens) OnNewClient(c *kgo.Client) { t.started.Do(func() { t.renew(c) }) }
-
-func (t *tokens) renew(c *kgo.Client) {
+// OnNewClient implements [kgo.HookNewClient].
+func (t *tokens) OnNewClient(c *kgo.Client) {
 	if t.source == nil {
 		t.fail(shared.ErrNoTokenSource)
 		return

@@ -51,7 +51,7 @@ func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 		w.Failf("%v calls %v, which is a gap, for another group or skipped", m, r)
 	case m.running[r]:
 		w.Failf("%v runs %v twice at once", m, r)
-	case finished && w.Now-finishedAt < lock:
+	case finished && w.Now-finishedAt < lock && r.state != accepted: // an old leader's answer may come after the accept
 		w.Failf("%v calls %v, which it has just finished", m, r)
 	case w.Now >= a.session.granted[r] || m.sessions[a.session.broker] != a.session:
 		w.Failf("%v calls %v, whose lock it knows to be lost", m, r)

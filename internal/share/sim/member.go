@@ -75,7 +75,7 @@ func (w *world) join() {
 		Pacer:   pacer.Join(time.Time{}, func() { m.after(0, func() {}) }),
 		Context: context.Background(), SkipChanged: func() {},
 		Note: func(n note.Note) {
-			w.Logf("%v notes %+v", m, n)
+			w.Logf("%v notes kind %d at %v@%d: %v", m, n.Kind, n.TopicPartition, n.Offset, n.Err)
 			m.troubled = m.troubled || n.Kind == note.LocksLost
 		},
 	})

@@ -1,6 +1,7 @@
 package project_test
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -33,9 +34,11 @@ func files(t *testing.T, ext string) map[string]string {
 }
 
 var (
-	goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
-	inline  = regexp.MustCompile("`[^`\n]+`") // where f[T](x) is no link
-	link    = regexp.MustCompile(`\]\(([^)\s:#]+)(?:#[^)]*)?\)`)
+	goBlock     = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
+	inline      = regexp.MustCompile("`[^`\n]+`") // where f[T](x) is no link
+	link        = regexp.MustCompile(`\]\(([^)\s:#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*?)\r?$`)
+	notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
 func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
@@ -61,13 +64,25 @@ func TestGoInTheDocsIsCompiled(t *testing.T) {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	for path, text := range files(t, ".md") {
+	pages := files(t, ".md")
+	for path, text := range pages {
 		for _, m := range link.FindAllStringSubmatch(inline.ReplaceAllString(goBlock.ReplaceAllString(text, ""), ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), m[1])); err != nil {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(m[1], filepath.Base(path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s: %v", path, m[1], err)
+			} else if m[2] != "" && !slices.Contains(anchors(pages[target]), m[2]) {
+				t.Errorf("%s links to %s#%s, which has no such heading", path, m[1], m[2])
 			}
 		}
 	}
+}
+
+// anchors returns the names that GitHub gives a page's headings.
+func anchors(page string) (names []string) {
+	for _, m := range heading.FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+	}
+	return names
 }
 
 func TestEverySettingIsInTheManual(t *testing.T) {
