@@ -22,11 +22,12 @@ const (
 	commitTimeout = 10 * time.Second
 )
 
-// A group is a consumer group with its topics and its journal.
+// A group is a consumer group or a share group, with its topics and its journal.
 type group struct {
-	spec  service.Spec
-	kafka *rig.Kafka
-	keys  int
+	spec       service.Spec
+	kafka      *rig.Kafka
+	keys       int
+	partitions int32
 
 	journal  *journal.Journal
 	produced int
@@ -40,16 +41,16 @@ func (h *harness) newGroup(k *rig.Kafka, name string, s service.Spec, keys int) 
 		s.Session *= 5
 	}
 	s.Journal = filepath.Join(h.dir, name+".journal")
-	return &group{spec: s, kafka: k, keys: keys}
+	return &group{spec: s, kafka: k, keys: keys, partitions: partitions}
 }
 
 func (g *group) topics() map[string]int32 {
-	topics := map[string]int32{g.spec.Name: partitions, g.spec.Name + "-dlt": 1}
+	topics := map[string]int32{g.spec.Name: g.partitions, g.spec.Name + "-dlt": 1}
 	if g.spec.Job == service.Pipeline {
 		topics[g.spec.Name+"-out"] = 3
 	}
 	if g.spec.RetryTopics {
-		topics[g.spec.RetryName()] = partitions
+		topics[g.spec.RetryName()] = g.partitions
 	}
 	return topics
 }
@@ -93,6 +94,10 @@ func (g *group) produce(ctx context.Context, n int) error {
 
 // caughtUp reports whether every record is committed, in the retry topic too.
 func (g *group) caughtUp(ctx context.Context) (bool, error) {
+	if g.spec.Shares() {
+		finished, err := g.kafka.ShareFinished(ctx, g.spec.Name, g.spec.Name)
+		return finished >= int64(g.produced), err
+	}
 	committed, err := g.kafka.Committed(ctx, g.spec.Name, g.spec.Name)
 	left := int64(g.produced)
 	for _, offset := range committed {
@@ -135,6 +140,9 @@ func (g *group) checkJournal(ctx context.Context) (check.Report, error) {
 	events, err := j.Next()
 	if err != nil {
 		return check.Report{}, err
+	}
+	if g.spec.Shares() {
+		return check.Share(g.spec.Settings, input, deadLetters, events), nil
 	}
 	return check.AtLeastOnce(g.spec.Settings, g.spec.Lane(), input, deadLetters, events), nil
 }

@@ -19,6 +19,9 @@
 //	       The whole cluster is cut off or crashes, for longer than sessions and
 //	       transactions last. No Run may end, nothing may be lost, and no
 //	       transactional output may be repeated.
+//	share  Share groups of three processes, on franz-go, under SIGKILL and, with
+//	       -restarts, broker restarts. Each record must be handled or be a dead
+//	       letter. A group that acks before it works must lose records.
 //	soak   Members join and leave within one process, whose goroutines, threads,
 //	       descriptors and resident memory must stay flat.
 //
@@ -49,15 +52,16 @@ import (
 
 // A harness is what the runs share.
 type harness struct {
-	seed    uint64
-	short   bool
-	groups  int
-	outages int
-	session time.Duration
-	soak    time.Duration
-	brokers string
-	dir     string // for journals and logs
-	id      string // makes names unique on a cluster that is used again
+	seed     uint64
+	short    bool
+	restarts bool
+	groups   int
+	outages  int
+	session  time.Duration
+	soak     time.Duration
+	brokers  string
+	dir      string // for journals and logs
+	id       string // makes names unique on a cluster that is used again
 }
 
 func main() {
@@ -67,6 +71,7 @@ func main() {
 	h := &harness{id: strconv.FormatInt(time.Now().UnixMilli(), 36)}
 	flag.Uint64Var(&h.seed, "seed", 1, "chooses the settings and the faults")
 	flag.BoolVar(&h.short, "short", false, "run a slice of each, and no soak unless it is named")
+	flag.BoolVar(&h.restarts, "restarts", false, "run share on three brokers, which are killed and restarted in turn")
 	flag.IntVar(&h.groups, "groups", 14, "how many groups are killed side by side")
 	flag.DurationVar(&h.session, "session", 2*time.Second, "the consumers' session timeout, from 1s; raise it on a busy machine")
 	flag.IntVar(&h.outages, "outages", 0, "how many outages there are (default 20, or 1 with -short)")
@@ -74,23 +79,25 @@ func main() {
 	flag.StringVar(&h.brokers, "brokers", "", "a test cluster's `host:port,...` for all runs but kills, which otherwise start their own")
 	limit := flag.Duration("timeout", time.Hour, "fail if the runs take longer")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: chaos [flags] [kills] [once] [outages] [soak]")
+		fmt.Fprintln(os.Stderr, "usage: chaos [flags] [kills] [once] [outages] [share] [soak]")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
 	runs := flag.Args()
-	unknown := func(run string) bool { return !slices.Contains([]string{"kills", "once", "outages", "soak"}, run) }
+	unknown := func(run string) bool {
+		return !slices.Contains([]string{"kills", "once", "outages", "share", "soak"}, run)
+	}
 	if slices.ContainsFunc(runs, unknown) || h.groups < 1 || h.outages < 0 || h.session < time.Second {
 		flag.Usage()
 		os.Exit(2)
 	}
 	if len(runs) == 0 {
-		if runs = []string{"kills", "once", "outages"}; !h.short {
+		if runs = []string{"kills", "once", "outages", "share"}; !h.short {
 			runs = append(runs, "soak")
 		}
 	}
-	if h.brokers != "" && slices.Contains(runs, "kills") {
-		fmt.Fprintln(os.Stderr, "chaos: kills restarts brokers and so needs its own; with -brokers, name once, outages or soak")
+	if h.brokers != "" && (slices.Contains(runs, "kills") || h.restarts) {
+		fmt.Fprintln(os.Stderr, "chaos: kills and -restarts restart brokers and so need their own; with -brokers, name once, outages, share or soak")
 		os.Exit(2)
 	}
 	log.SetFlags(log.Ltime)
@@ -117,7 +124,7 @@ func (h *harness) run(runs []string, limit time.Duration) (err error) {
 	if slices.Contains(runs, "soak") {
 		soak.Go(func() { soakErr = h.runSoak(ctx) })
 	}
-	err = h.runOnCluster(ctx, slices.Contains(runs, "kills"), slices.Contains(runs, "once"), slices.Contains(runs, "outages"))
+	err = h.runOnCluster(ctx, runs)
 	soak.Wait()
 	if err = errors.Join(err, soakErr); err != nil {
 		return err
@@ -125,10 +132,12 @@ func (h *harness) run(runs []string, limit time.Duration) (err error) {
 	return os.RemoveAll(h.dir)
 }
 
-func (h *harness) runOnCluster(ctx context.Context, kills, once, outages bool) (err error) {
+func (h *harness) runOnCluster(ctx context.Context, runs []string) (err error) {
+	named := func(run string) bool { return slices.Contains(runs, run) }
+	kills, once, outages, share := named("kills"), named("once"), named("outages"), named("share")
 	brokers := 3
-	if !kills && !once {
-		if brokers = 1; !outages {
+	if !kills && !once && (!share || !h.restarts) {
+		if brokers = 1; !outages && !share {
 			return nil
 		}
 	}
@@ -142,6 +151,9 @@ func (h *harness) runOnCluster(ctx context.Context, kills, once, outages bool) (
 	}
 	if once && ctx.Err() == nil {
 		err = errors.Join(err, h.runOnce(ctx, k))
+	}
+	if share && ctx.Err() == nil {
+		err = errors.Join(err, h.runShare(ctx, k))
 	}
 	if outages && ctx.Err() == nil {
 		err = errors.Join(err, h.runOutages(ctx, k))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,20 +25,21 @@ const (
 // A blow is done to the consumer in a slot, just as it has begun a record.
 type blow func(t *trial, ctx context.Context, slot int) error
 
-// A trial feeds records to a group of two consumer processes, strikes them with
+// A trial feeds records to a group of consumer processes, strikes them with
 // blows spread over those records, and replaces each process that ends.
 type trial struct {
 	*group
-	rng     *rand.Rand
-	records int
-	blows   []blow
+	rng       *rand.Rand
+	processes int // 0 means two
+	records   int
+	blows     []blow
 
 	kills, freezes, stops int
 	failures              int          // of Run; only a stop's last commit may fail
 	losses                int          // of a partition
 	commits               atomic.Int64 // that succeeded
 
-	slots   [2]*process
+	slots   []*process
 	spawned int
 	closing bool
 	allowed int // records that may be produced by now
@@ -59,7 +61,7 @@ func script(rng *rand.Rand, n int, others ...blow) []blow {
 // run returns once every record is committed and the consumers have stopped.
 // Faults of the consumers that did not prevent that are left in mishaps.
 func (t *trial) run(ctx context.Context) error {
-	t.owners, t.movedAt = map[int32]int{}, time.Now()
+	t.begin()
 	defer t.killAll()
 	for i, strike := range t.blows {
 		from := t.allowed
@@ -79,7 +81,7 @@ func (t *trial) run(ctx context.Context) error {
 // runUntil is run without blows. Until calm ends, it keeps t.records waiting
 // for the consumers.
 func (t *trial) runUntil(ctx, calm context.Context) error {
-	t.owners, t.movedAt = map[int32]int{}, time.Now()
+	t.begin()
 	defer t.killAll()
 	err := t.await(ctx, "more records to be handled", func() bool {
 		t.allowed = t.progress() + t.records
@@ -89,6 +91,10 @@ func (t *trial) runUntil(ctx, calm context.Context) error {
 		return err
 	}
 	return t.finish(ctx)
+}
+
+func (t *trial) begin() {
+	t.slots, t.owners, t.movedAt = make([]*process, cmp.Or(t.processes, 2)), map[int32]int{}, time.Now()
 }
 
 func (t *trial) killAll() {
@@ -116,7 +122,7 @@ func (t *trial) finish(ctx context.Context) error {
 	for _, p := range t.slots {
 		p.stop()
 	}
-	return t.await(ctx, "the consumers to stop", func() bool { return t.slots == [2]*process{} })
+	return t.await(ctx, "the consumers to stop", func() bool { return cmp.Or(t.slots...) == nil })
 }
 
 func (t *trial) progress() (n int) {
@@ -168,7 +174,7 @@ func (t *trial) watch() error {
 		case journal.CommitOK:
 			t.commits.Add(1)
 		case journal.Began:
-			t.busy = slices.IndexFunc(t.slots[:], func(p *process) bool { return p != nil && p.id == e.Process })
+			t.busy = slices.IndexFunc(t.slots, func(p *process) bool { return p != nil && p.id == e.Process })
 		case journal.Handled:
 			if next := int(e.Offset) + 1; next > t.reached[e.Partition] {
 				t.reached[e.Partition], t.movedAt = next, time.Now()

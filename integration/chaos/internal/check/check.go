@@ -54,6 +54,9 @@ type Report struct {
 	Records, DeadLetters       int
 	Lost, OutOfOrder, Repeated int
 	Endings                    []Ending
+	// In a share group, OutOfDeliveries counts the good records among the dead letters,
+	// and BusyKills the kills of a process that had begun a record and not finished it.
+	OutOfDeliveries, BusyKills int
 	// Violations describes broken promises, the first few of each kind.
 	Violations []string
 
@@ -74,19 +77,11 @@ func (r *Report) violate(format string, args ...any) {
 // the bounds of s, if it has any.
 func AtLeastOnce(s Settings, lane Lane, input, deadLetters []Record, events []journal.Event) Report {
 	r := Report{Records: len(input)}
-	handled, acked := map[place]int{}, map[place]bool{}
-	for _, e := range events {
-		switch e.Kind {
-		case journal.Handled:
-			handled[placeOf(e)]++
-		case journal.Acked:
-			acked[placeOf(e)] = true
-		}
-	}
+	handled, acked := countEvents(events, journal.Handled), countEvents(events, journal.Acked)
 	dead := r.deadLetters(input, deadLetters)
 	for _, in := range input {
 		at := in.place()
-		unacked := s.LateAcks && !acked[at] && !in.Poison
+		unacked := s.LateAcks && acked[at] == 0 && !in.Poison
 		if handled[at] == 0 || unacked || in.Poison && dead[in.ID] == 0 {
 			r.Lost++
 			r.violate("lost: %v", at)
@@ -98,6 +93,17 @@ func AtLeastOnce(s Settings, lane Lane, input, deadLetters []Record, events []jo
 		r.repeats(s, events)
 	}
 	return r
+}
+
+// countEvents returns how many events of a kind each record has.
+func countEvents(events []journal.Event, kind journal.Kind) map[place]int {
+	counts := map[place]int{}
+	for _, e := range events {
+		if e.Kind == kind {
+			counts[placeOf(e)]++
+		}
+	}
+	return counts
 }
 
 // deadLetters counts the letters of each input.

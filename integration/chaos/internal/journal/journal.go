@@ -26,6 +26,7 @@ const (
 	Began        Kind = "began"
 	Handled      Kind = "handled" // or dead-lettered; written before the container is told
 	Acked        Kind = "acked"   // by another goroutine than the call's; written just before
+	Spent        Kind = "spent"   // it came to the recoverer on a share group's last delivery
 	CommitSent   Kind = "commit"
 	CommitOK     Kind = "committed"
 	CommitFailed Kind = "refused"

@@ -17,6 +17,12 @@ import (
 	"github.com/harken/harken/pgstore"
 )
 
+const (
+	slowWork = 200 * time.Millisecond
+	// deliveryLimit is Kafka's default for how often a share group delivers a record.
+	deliveryLimit = 5
+)
+
 var errPlanned = errors.New("a planned failure")
 
 // A handler is the container's handler, batch handler and recoverer.
@@ -45,7 +51,11 @@ func (h *handler) Recover(ctx context.Context, f errorhandler.Failure) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := (errorhandler.DeadLetter{}).Recover(ctx, f); err != nil {
+	spent := h.Shares() && f.Record.Attempt >= deliveryLimit && !errors.Is(f.Err, errPlanned)
+	if spent {
+		h.note(journal.Spent, ts, f.Record)
+	}
+	if err := (errorhandler.DeadLetter{}).Recover(ctx, f); err != nil || spent {
 		return err
 	}
 	h.note(journal.Handled, ts, f.Record)
@@ -73,13 +83,19 @@ func (h *handler) handle(ctx context.Context, ts tenures, r *listener.Record) er
 		return errorhandler.Stop(err)
 	}
 	h.note(journal.Began, ts, r)
-	work(h.Work)
 
 	var failure error
 	if h.IsPoison(id) {
 		failure = errorhandler.Permanent(errPlanned)
 	} else if h.isFlaky(id) && r.Attempt <= max(1, len(h.retryDelays())) {
 		failure = errPlanned
+	}
+	if h.EarlyAcks && failure == nil {
+		_ = r.Ack()
+	}
+	work(h.Work)
+	if h.isSlow(id) {
+		time.Sleep(slowWork)
 	}
 	// A transaction has to undo what a failed call did. Without one that would
 	// count as a repeat, where only those that come of kills are of interest.

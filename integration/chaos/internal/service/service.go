@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/container/franz"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/integration/chaos/internal/journal"
 	_ "github.com/harken/harken/internal/testing/testdriver" // follows HARKEN_TEST_DRIVER
@@ -41,9 +42,13 @@ func Run(ctx context.Context, s Spec, process, slot int) error {
 			Attempts: 3, Recover: h,
 			BackOff: func() backoff.BackOff { return backoff.NewConstantBackOff(20 * time.Millisecond) },
 		},
-		Hooks:          h.witness.hooks(),
 		TracerProvider: commitTracing{witness: h.witness},
 		Logger:         slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", process),
+	}
+	if s.Shares() {
+		cfg.GroupType, cfg.Driver = container.ShareGroup, franz.Driver()
+	} else {
+		cfg.Hooks = h.witness.hooks()
 	}
 	if s.RetryTopics {
 		cfg.ErrorHandler.Attempts, cfg.ErrorHandler.RetryTopics.Delays = 1, s.retryDelays()

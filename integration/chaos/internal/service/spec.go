@@ -40,10 +40,11 @@ type Spec struct {
 	Journal  string // a path
 	Postgres string // a URL
 
-	Ordering container.Ordering
-	Protocol Protocol
-	Static   bool
-	Session  time.Duration // of the classic protocols; the broker sets the other's
+	GroupType container.GroupType
+	Ordering  container.Ordering
+	Protocol  Protocol
+	Static    bool
+	Session   time.Duration // of the classic protocols; the broker sets the other's
 	// TransactionTimeout is twice the session, and at most 10 s, unless it is set.
 	TransactionTimeout time.Duration
 
@@ -52,6 +53,8 @@ type Spec struct {
 	Work        time.Duration // the mean time that a record takes
 	Flaky       int           // one record in so many fails at first
 	Poison      int           // and one in so many fails for good
+	Slow        int           // if not 0, one in so many takes slowWork longer
+	EarlyAcks   bool          // the handler acks before it works, which loses records
 }
 
 // IsPoison reports whether a record belongs in the dead-letter topic.
@@ -61,6 +64,11 @@ func (s Spec) IsPoison(id int) bool { return id%s.Poison == s.Poison-1 }
 func (s Spec) IsForwarded(id int) bool { return s.RetryTopics && s.isFlaky(id) }
 
 func (s Spec) isFlaky(id int) bool { return id%s.Flaky == 1 }
+
+func (s Spec) isSlow(id int) bool { return s.Slow > 0 && id%s.Slow == 2 }
+
+// Shares reports whether the group is a share group.
+func (s Spec) Shares() bool { return s.GroupType == container.ShareGroup }
 
 // retryDelays are equal, so that a record passes through one topic twice.
 func (s Spec) retryDelays() []time.Duration {
@@ -75,7 +83,7 @@ func (s Spec) RetryName() string { return s.Name + "-retry" }
 
 // String describes how the container is set up.
 func (s Spec) String() string {
-	text := fmt.Sprintf("%v, %s", s.AckMode, s.Protocol)
+	text := fmt.Sprintf("%v, %s", s.AckMode, cmp.Or(s.Protocol, "share group"))
 	if s.Workers > 1 {
 		text += fmt.Sprintf(", %d workers %v", s.Workers, s.Ordering)
 	}
@@ -97,6 +105,9 @@ func (s Spec) String() string {
 	if s.LateAcks {
 		text += ", late acks"
 	}
+	if s.EarlyAcks {
+		text += ", early acks"
+	}
 	return text
 }
 
@@ -109,6 +120,9 @@ func (s Spec) Lane() check.Lane {
 
 func (s Spec) properties(slot int) map[string]string {
 	p := map[string]string{"fetch.wait.max.ms": "500"}
+	if s.Shares() {
+		return p
+	}
 	if s.Static {
 		p["group.instance.id"] = "slot" + strconv.Itoa(slot)
 	}
