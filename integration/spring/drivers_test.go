@@ -68,7 +68,7 @@ func (p *pair) harkenMember(name string, d container.Driver, protocol kafkatest.
 }
 
 func (p *pair) takeTurns(members ...*groupMember) {
-	f := &feed{pair: p}
+	f := &feed{pair: p, partitions: partitions}
 	lists := func(ms []*groupMember) (lists []*testbed.List[delivery]) {
 		for _, m := range ms {
 			lists = append(lists, m.deliveries)

@@ -23,6 +23,7 @@ type command struct {
 	Properties map[string]string `json:"properties"`
 	Naming     naming            `json:"naming"`
 	Answer     bool              `json:"answer"`
+	Share      bool              `json:"share"`
 	Requests   *requests         `json:"requests"`
 }
 

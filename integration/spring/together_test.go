@@ -49,8 +49,9 @@ func TestLivingWithSpring(t *testing.T) {
 		{"cooperative and Spring's default", kafkatest.Cooperative, nil},
 		{"consumer", kafkatest.Consumer, map[string]string{"group.protocol": "consumer"}},
 	} {
-		run("one group/"+g.name, func(p *pair) { p.shareGroup(g.harken, g.spring) })
+		run("one group/"+g.name, func(p *pair) { p.consumerGroup(g.harken, g.spring) })
 	}
+	run("one share group", (*pair).shareGroup)
 	run("Harken takes up what Spring forwarded", (*pair).springForwards)
 	run("Spring takes up what Harken forwarded", (*pair).harkenForwards)
 	run("Spring resumes from a commit with marks", (*pair).marks)
@@ -115,12 +116,12 @@ func (p *pair) must(err error) {
 	}
 }
 
-// shareGroup has each side join the other, and leave it, while records flow.
+// consumerGroup has each side join the other, and leave it, while records flow.
 // Under the classic protocols each leads the group in turn, and reads the other's subscription.
-func (p *pair) shareGroup(protocol kafkatest.Protocol, properties map[string]string) {
+func (p *pair) consumerGroup(protocol kafkatest.Protocol, properties map[string]string) {
 	cfg := p.config()
 	cfg.Properties = kafkatest.Properties(protocol)
-	f := &feed{pair: p}
+	f := &feed{pair: p, partitions: partitions}
 	flow := f.flow
 	harken, spring := &p.deliveries, &p.spring.deliveries
 	together := func(what string) {
@@ -144,13 +145,13 @@ func (p *pair) shareGroup(protocol kafkatest.Protocol, properties map[string]str
 // A feed sends numbered records to every partition of a pair's topic.
 type feed struct {
 	*pair
-	sent int
+	partitions, sent int
 }
 
 func (f *feed) send() {
 	var records []kafkatest.Record
-	for i := range 10 * partitions {
-		records = append(records, kafkatest.Record{Partition: int32(i % partitions), Value: []byte(strconv.Itoa(f.sent + i))})
+	for i := range 10 * f.partitions {
+		records = append(records, kafkatest.Record{Partition: int32(i % f.partitions), Value: []byte(strconv.Itoa(f.sent + i))})
 	}
 	f.bed.Produce(f.topic, records...)
 	f.sent += len(records)
@@ -173,9 +174,10 @@ func (f *feed) flow(what string, members ...*testbed.List[delivery]) {
 }
 
 // wantAllHandled waits for the last commits, stops Spring and looks for lost records.
-func (f *feed) wantAllHandled(members ...*testbed.List[delivery]) {
-	for partition := range int32(partitions) {
-		f.bed.WaitCommit(f.group, f.topic, partition, int64(f.sent/partitions))
+// It returns the number of repeats.
+func (f *feed) wantAllHandled(members ...*testbed.List[delivery]) (repeated int) {
+	for partition := range int32(f.partitions) {
+		f.bed.WaitCommit(f.group, f.topic, partition, int64(f.sent/f.partitions))
 	}
 	f.spring.stop(f.t)
 	handled, shares := map[string]int{}, []int{}
@@ -186,7 +188,6 @@ func (f *feed) wantAllHandled(members ...*testbed.List[delivery]) {
 			handled[d.Value]++
 		}
 	}
-	repeated := 0
 	for i := range f.sent {
 		if handled[strconv.Itoa(i)] == 0 {
 			f.t.Fatalf("record %d of %d was lost", i, f.sent)
@@ -194,6 +195,7 @@ func (f *feed) wantAllHandled(members ...*testbed.List[delivery]) {
 		repeated += handled[strconv.Itoa(i)] - 1
 	}
 	f.t.Logf("%d records, shared as %v, none lost, %d repeated", f.sent, shares, repeated)
+	return repeated
 }
 
 // failures are a record that the first retry heals, and one that nothing does.

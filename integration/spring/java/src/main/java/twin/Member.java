@@ -16,10 +16,11 @@ final class Member {
   /**
    * Of the source, retry and dead-letter topics, only those in {@code read} are consumed. With
    * {@code answer} the service replies to requests instead, and with {@code requests} it sends those and ends.
+   * With {@code share} it is a member of a share group.
    */
   private record Command(
       String topic, String group, int partitions, List<Long> delays, List<String> read, Map<String, String> properties,
-      RetryApp.Naming naming, boolean answer, Requester.Requests requests) {}
+      RetryApp.Naming naming, boolean answer, boolean share, Requester.Requests requests) {}
 
   private record Delivery(String value, String topic, int attempt) {}
 
@@ -45,6 +46,9 @@ final class Member {
     if (command.requests() != null) {
       Requester.ask(cluster, command.topic(), command.group(), command.requests()).forEach(r -> report("reply", r));
       return null;
+    }
+    if (command.share()) {
+      return new ShareApp(cluster, new ShareApp.Listener(command.topic(), command.group(), Member::handle));
     }
     return command.answer()
         ? new ReplyApp(cluster, new ReplyApp.Listener(command.topic(), command.group()))
