@@ -22,6 +22,7 @@ var panels = []struct{ scenario, title string }{
 	{"default", "Empty handler, awaiting a commit every 500 records"},
 	{"async", "Empty handler: Harken with AsyncCommits, the loops never committing, Spring as above"},
 	{"keys", "5 ms handler, 1 partition, 256 workers by key"},
+	{"share", "Share group: 5 ms handler, 1 partition, 256 workers"},
 	{"workers", "50 ms handler, 8 partitions, 4,096 workers by key"},
 	{"wide", "50 ms handler, 2,000 partitions of 10 KB records, 64 workers"},
 	{"transactions", "Kafka transactions"},

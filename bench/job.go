@@ -72,7 +72,9 @@ type job struct {
 	// zero it commits once, after the clock has stopped.
 	CommitEvery int
 
-	// These go into Harken's Config. Workers also counts sleepers.
+	// These go into Harken's Config. Workers also counts sleepers. In a share
+	// group, Spring takes Workers and Concurrency too: see SharePeer.java.
+	ShareGroup           bool
 	Workers, MaxInFlight int
 	MaxInFlightBytes     int
 	Concurrency          int

@@ -28,9 +28,7 @@ func runHarken(ctx context.Context, j job, m *meter) error {
 		case j.Records:
 			close(allHandled)
 		case j.Records / 2:
-			for _, p := range c.Status().Partitions {
-				m.result.InFlight += p.InFlight
-			}
+			m.result.InFlight = inFlight(c.Status())
 		}
 	}
 
@@ -109,6 +107,16 @@ func runHarken(ctx context.Context, j job, m *meter) error {
 		m.stop(lastCommit)
 		return err
 	}
+	if j.ShareGroup {
+		// Status does not show when the broker has the last accept, so the clock stops
+		// with the last call. The parent checks that the accepts have arrived.
+		for inFlight(c.Status()) > 0 && len(ended) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		m.stop(time.Now())
+		cancel()
+		return <-ended
+	}
 	for int(retried.Load()) < j.retries() && len(ended) == 0 {
 		time.Sleep(20 * time.Millisecond)
 	}
@@ -144,6 +152,9 @@ func harkenConfig(j job) container.Config {
 	if j.Driver == franzGo {
 		cfg.Driver = franzdriver.Driver()
 	}
+	if j.ShareGroup {
+		cfg.GroupType = container.ShareGroup
+	}
 	if j.ByKey {
 		cfg.Ordering = container.ByKey
 	}
@@ -152,6 +163,13 @@ func harkenConfig(j job) container.Config {
 		cfg.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
 	}
 	return cfg
+}
+
+func inFlight(s container.Status) (n int) {
+	for _, p := range s.Partitions {
+		n += p.InFlight
+	}
+	return n
 }
 
 // committed counts records, since the benchmark's topics have no gaps.

@@ -59,7 +59,11 @@ func (r *runner) run(ctx context.Context, j job) (res result, err error) {
 			return res, fmt.Errorf("%d records are visible in the output, want %d", n, j.Records)
 		}
 	}
-	offsets, err := r.cluster.commitsOf(ctx, j.Group, j.Topic)
+	offsetsOf := r.cluster.commitsOf
+	if j.ShareGroup {
+		offsetsOf = r.cluster.acceptedOf
+	}
+	offsets, err := offsetsOf(ctx, j.Group, j.Topic)
 	if err != nil {
 		return res, err
 	}
@@ -203,8 +207,15 @@ func commandFor(ctx context.Context, program string, j job) (*exec.Cmd, error) {
 // need not grow.
 func springCommand(ctx context.Context, root string, j job) *exec.Cmd {
 	target := filepath.Join(root, "bench", "spring", "target")
-	return exec.CommandContext(ctx, "java", "-XX:+UseParallelGC", "-Xms512m", "-Xmx512m",
+	class, args := "bench.Peer", []string{strings.Join(j.Brokers, ","), j.Topic, j.Group, strconv.Itoa(j.Records)}
+	if j.ShareGroup {
+		class = "bench.SharePeer"
+		args = append(args, strconv.FormatInt(j.Sleep.Nanoseconds(), 10), strconv.Itoa(j.Concurrency), strconv.Itoa(j.Workers))
+	}
+	return exec.CommandContext(ctx, "java", append([]string{
+		"-XX:+UseParallelGC", "-Xms512m", "-Xmx512m",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(target, "classes")+":"+filepath.Join(target, "dependency", "*"),
-		"bench.Peer", strings.Join(j.Brokers, ","), j.Topic, j.Group, strconv.Itoa(j.Records))
+		"-cp", filepath.Join(target, "classes") + ":" + filepath.Join(target, "dependency", "*"),
+		class,
+	}, args...)...)
 }

@@ -27,13 +27,14 @@ func (s scenario) has(match func(job) bool) bool {
 
 // The sides that more than one scenario has.
 const (
-	untuned   = "confluent, defaults"
-	tuned     = "confluent, tuned"
-	franzLoop = "franz-go"
-	springApp = "Spring"
-	ideal     = "sleeping goroutines"
-	byHand    = "hand-written"
-	baseline  = "Harken, baseline"
+	untuned       = "confluent, defaults"
+	tuned         = "confluent, tuned"
+	franzLoop     = "franz-go"
+	springApp     = "Spring"
+	springMembers = "Spring, 200 members"
+	ideal         = "sleeping goroutines"
+	byHand        = "hand-written"
+	baseline      = "Harken, baseline"
 )
 
 // on names Harken's side on a driver. A variant tells several such sides apart.
@@ -87,6 +88,7 @@ func scenarios(s size) []scenario {
 		deep     = s.data(3_000_000, 8, 10_000)
 		shallow  = s.data(300_000, 8, 10_000)
 		short    = s.data(100_000, 8, 10_000)
+		queue    = s.data(150_000, 1, 10_000)
 		// One record a partition shows that the consumer has started.
 		quiet = dataset{Records: 8, Partitions: 8, Keys: 8}
 		// These two are read to the end, and are three times the default buffers.
@@ -129,9 +131,17 @@ func scenarios(s size) []scenario {
 			[]side{{tuned, job{Peer: confluentTuned, Data: standard}}},
 		)},
 		{name: "keys", rounds: 3, sides: append(
-			withBaseline(job{Data: s.data(150_000, 1, 10_000), Sleep: slow, Workers: 256, ByKey: true}),
+			withBaseline(job{Data: queue, Sleep: slow, Workers: 256, ByKey: true}),
 			sleeping(256, 51_200, slow),
 		)},
+		{name: "share", rounds: 3, sides: []side{
+			only(franzGo, job{Data: queue, Sleep: slow, ShareGroup: true, Workers: 256}),
+			// A member of Spring's fetches only once all its records are acknowledged, so it takes several to keep a pool busy.
+			{springApp, job{Peer: spring, Data: queue, Sleep: slow, ShareGroup: true, Workers: 256, Concurrency: 4}},
+			// Without a pool each member is one worker, and by default a broker allows a group 200.
+			{springMembers, job{Peer: spring, Data: queue, Sleep: slow, ShareGroup: true, Concurrency: 200}},
+			sleeping(256, 51_200, slow),
+		}},
 		{name: "partitions", rounds: 1, sides: append(
 			// Long enough for each partition to use up its share of MaxInFlight and be refilled.
 			withBaseline(job{Data: standard, Records: s.of(12_000), Sleep: slow, Workers: 8}),

@@ -137,7 +137,7 @@ var targets = func() (all []target) {
 	for i := range first {
 		all = append(all, first[i], second[i])
 	}
-	return append(all, librdkafkaTargets()...)
+	return slices.Concat(all, shareTargets(), librdkafkaTargets())
 }()
 
 func targetsOf(l library) []target {
@@ -182,7 +182,17 @@ func targetsOf(l library) []target {
 	}
 }
 
-// librdkafkaTargets are those of the scenarios that run on one driver.
+// shareTargets are those of a share group, which only franz-go has.
+func shareTargets() []target {
+	const l, text = franzGo, "Share group, 5 ms handler, 1 partition, 256 workers: speed against "
+	return []target{
+		{l, "share", text + "the ideal", "×", speed(on(l), ideal), atLeast(0.8)},
+		{l, "share", text + "a pool of 256 threads under Spring", "×", speed(on(l), springApp), goal{}},
+		{l, "share", text + "200 members under Spring", "×", speed(on(l), springMembers), goal{}},
+	}
+}
+
+// librdkafkaTargets are those of the scenarios that run only on librdkafka.
 func librdkafkaTargets() []target {
 	const l = librdkafka
 	ours, byKey := on(l), on(l, "by key")

@@ -159,6 +159,26 @@ func (c *cluster) commitsOf(ctx context.Context, group, topic string) (map[int32
 	return offsets, fetched.Error()
 }
 
+// acceptedOf returns how many records of each partition a share group has finished.
+// That comes from its lag, since the broker stores a group's start offset late.
+func (c *cluster) acceptedOf(ctx context.Context, group, topic string) (map[int32]int64, error) {
+	ends, err := c.endsOf(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := c.admin.DescribeShareGroupOffsets(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	accepted := map[int32]int64{}
+	for partition, o := range groups[group].Offsets[topic] {
+		if o.Lag >= 0 {
+			accepted[partition] = ends[partition] - o.Lag
+		}
+	}
+	return accepted, groups.Error()
+}
+
 // endsOf returns each partition's next offset, which is also its number of records.
 func (c *cluster) endsOf(ctx context.Context, topic string) (map[int32]int64, error) {
 	listed, err := c.admin.ListEndOffsets(ctx, topic)

@@ -22,10 +22,10 @@ import org.springframework.kafka.listener.MessageListener;
 
 /** Usage: Peer BROKERS TOPIC GROUP RECORDS. Prints what the Go peers print: see result in job.go. */
 public final class Peer {
-    private static final int WARM_UP_PASSES = 3;
+    static final int WARM_UP_PASSES = 3;
     private static final OperatingSystemMXBean OS = (OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
 
-    /** One reading of the whole topic. Until done opens, only the consumer's thread touches it. */
+    /** One reading of the whole topic. Until done opens, one thread at a time touches it. */
     static final class Pass implements MessageListener<byte[], byte[]> {
         final long records;
         final CountDownLatch done = new CountDownLatch(1);
@@ -46,12 +46,22 @@ public final class Peer {
 
         void committed() {
             commits++;
-            if (handled >= records && done.getCount() > 0) {
+            if (handled >= records) finish();
+        }
+
+        void finish() {
+            if (done.getCount() > 0) {
                 nanos = System.nanoTime() - first;
                 cpu = OS.getProcessCpuTime() - cpuBefore;
                 fetched = bytesRead() - readBefore;
                 done.countDown();
             }
+        }
+
+        void print() {
+            System.out.println("{\"handled\":" + handled + ",\"checksum\":" + Long.toUnsignedString(checksum)
+                    + ",\"commits\":" + commits + ",\"elapsed\":" + nanos + ",\"cpu\":" + cpu
+                    + ",\"peakRSS\":" + 1024 * procNumber("status", "VmHWM:") + ",\"fetched\":" + fetched + "}");
         }
     }
 
@@ -81,10 +91,7 @@ public final class Peer {
     public static void main(String[] args) throws Exception {
         long records = Long.parseLong(args[3]);
         for (int i = 0; i < WARM_UP_PASSES; i++) read(args[0], args[1], args[2] + "-warm-" + i, records);
-        Pass p = read(args[0], args[1], args[2], records);
-        System.out.println("{\"handled\":" + p.handled + ",\"checksum\":" + Long.toUnsignedString(p.checksum)
-                + ",\"commits\":" + p.commits + ",\"elapsed\":" + p.nanos + ",\"cpu\":" + p.cpu
-                + ",\"peakRSS\":" + 1024 * procNumber("status", "VmHWM:") + ",\"fetched\":" + p.fetched + "}");
+        read(args[0], args[1], args[2], records).print();
     }
 
     private static Pass read(String brokers, String topic, String group, long records) throws InterruptedException {
