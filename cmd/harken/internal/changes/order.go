@@ -53,11 +53,13 @@ func (r *Runner) Give(ctx context.Context, t *oncall.Topic, group string, c onca
 	answer, err := t.Write(ctx, c)
 	if o.Err, o.Written, o.Waiting = err, err == nil, err == nil; err != nil {
 		log.Error("order failed", "error", err)
+	} else {
+		log.Info("order written")
 	}
 	r.locked(func() {
 		r.orders = append(r.orders[max(len(r.orders)+1-Remembered, 0):], o)
 		if o.Written {
-			r.spawn(func() { log.Info("order written", "answer", r.await(t, answer, o)) })
+			r.spawn(func() { log.Info("order's outcome", "answer", r.await(t, answer, o)) })
 		}
 	})
 	return o.ID

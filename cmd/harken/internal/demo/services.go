@@ -22,7 +22,7 @@ import (
 func services(brokers []string, registry *schema.Registry) []container.Config {
 	service := func(group string, rateLimit float64) container.Config {
 		properties := kafkatest.Properties(kafkatest.Eager)
-		properties["client.id"], properties["session.timeout.ms"] = group, "30000"
+		properties["session.timeout.ms"] = "30000"
 		return container.Config{
 			Brokers: brokers, Group: group, Topics: []string{"orders"}, ControlTopic: control.DefaultTopic(group),
 			Handler:   listener.HandlerFunc(func(context.Context, *listener.Record) error { return nil }),

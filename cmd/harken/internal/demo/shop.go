@@ -17,14 +17,13 @@ import (
 const (
 	partitions = 4
 	backlog    = 3_000
-	// An order comes at each tick.
-	tick = 50 * time.Millisecond
+	perSecond  = 20 // orders
 	// The broker keeps every record in memory, so the orders end after a working day.
-	lastOrder = int(8 * time.Hour / tick)
+	lastOrder = 8 * 60 * 60 * perSecond
 
 	// The first order in an unknown currency is near the end of the backlog. Another comes every few minutes.
 	firstUnknownCurrency = backlog - 150
-	unknownCurrencyEvery = int(3*time.Minute/tick) + 1
+	unknownCurrencyEvery = 3*60*perSecond + 1
 )
 
 type order struct {
@@ -52,6 +51,7 @@ func (s shop) stock(ctx context.Context) error {
 		s.broker.CreateTopic(control.DefaultTopic(group), 1, "cleanup.policy=compact")
 	}
 	for p := range int32(partitions) {
+		s.broker.SetCommitted("shipping", "orders", p, 0, "")
 		s.broker.SetCommitted("receipts", "orders", p, backlog/partitions, "")
 		s.broker.SetCommitted("analytics", "orders", p, backlog/partitions-150, "")
 	}
@@ -89,17 +89,19 @@ func (s shop) stockRefunds() {
 
 // trade writes further orders until ctx ends.
 func (s shop) trade(ctx context.Context) error {
-	ticker := time.NewTicker(tick)
+	began, ticker := time.Now(), time.NewTicker(200*time.Millisecond)
 	defer ticker.Stop()
-	for n := backlog; n < lastOrder; n++ {
+	for n := backlog; n < lastOrder; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
-		if err := s.sell(ctx, n, n+1); err != nil {
+		due := min(backlog+int(time.Since(began).Seconds()*perSecond), lastOrder)
+		if err := s.sell(ctx, n, due); err != nil {
 			return err
 		}
+		n = due
 	}
 	return nil
 }

@@ -23,11 +23,12 @@ const (
 
 // A Searcher runs searches in the background, and remembers the latest few. Any goroutine may use it.
 type Searcher struct {
-	cluster *cluster.Cluster
-	steps   *semaphore.Weighted
-	ctx     context.Context // ends on Close
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	cluster  *cluster.Cluster
+	freshFor time.Duration
+	steps    *semaphore.Weighted
+	ctx      context.Context // ends on Close
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
 
 	mu       sync.Mutex // also guards the searches' own fields
 	searches *lru.Cache[string, *search]
@@ -37,14 +38,16 @@ type search struct {
 	query    Query
 	findings Findings
 	asked    time.Time
+	begun    time.Time     // its latest run
 	stopped  chan struct{} // closed when the goroutine that scans ends; nil if there is none
 
 	scan *scan // that goroutine's, and not guarded
 }
 
-// NewSearcher returns a Searcher, which the caller must close.
-func NewSearcher(c *cluster.Cluster) *Searcher {
-	s := &Searcher{cluster: c, steps: semaphore.NewWeighted(stepsAtOnce)}
+// NewSearcher returns a Searcher, which the caller must close. It leaves a complete search
+// as it is for freshFor, however often that is asked for.
+func NewSearcher(c *cluster.Cluster, freshFor time.Duration) *Searcher {
+	s := &Searcher{cluster: c, freshFor: freshFor, steps: semaphore.NewWeighted(stepsAtOnce)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.searches, _ = lru.New[string, *search](maxSearches) // it refuses only a size below 1
 	return s
@@ -65,26 +68,34 @@ func (s *Searcher) Find(ctx context.Context, q Query) Findings {
 	if err != nil {
 		return Findings{Err: err}
 	}
-	s.mu.Lock()
-	found, ok := s.searches.Get(string(key))
-	if !ok {
-		found = &search{query: q}
-		s.searches.Add(string(key), found)
-	}
-	if found.asked = time.Now(); found.stopped == nil && s.ctx.Err() == nil {
-		found.stopped = make(chan struct{})
-		s.running.Go(func() { s.run(found) })
-	}
-	stopped := found.stopped
-	s.mu.Unlock()
-
-	select {
-	case <-stopped:
-	case <-ctx.Done():
+	found, stopped := s.ask(string(key), q)
+	if stopped != nil {
+		select {
+		case <-stopped:
+		case <-ctx.Done():
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return found.findings
+}
+
+// ask returns the search for a query, and its stopped, which is nil if there is nothing to wait for.
+func (s *Searcher) ask(key string, q Query) (_ *search, stopped <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, ok := s.searches.Get(key)
+	if !ok {
+		found = &search{query: q}
+		s.searches.Add(key, found)
+	}
+	found.asked = time.Now()
+	fresh := found.findings.Complete() && found.asked.Sub(found.begun) < s.freshFor
+	if found.stopped == nil && !fresh && s.ctx.Err() == nil {
+		found.begun, found.stopped = found.asked, make(chan struct{})
+		s.running.Go(func() { s.run(found) })
+	}
+	return found, found.stopped
 }
 
 // Forget drops what has been found in a topic, for a caller that knows it to be out of date.

@@ -9,13 +9,13 @@ import (
 	"github.com/harken/harken/cmd/harken/internal/lag"
 	"github.com/harken/harken/cmd/harken/internal/oncall"
 	"github.com/harken/harken/internal/control"
+	"github.com/harken/harken/listener"
 )
 
 const (
-	// StalledAfter is how long a commit stands still, with records waiting, before that is trouble.
-	StalledAfter = 30 * time.Second
+	// stalledAfter is how long a commit stands still, with records waiting, before that is trouble.
+	stalledAfter = 30 * time.Second
 	// A group is behind if its lag is more than this many records, and more than so many seconds' work.
-	// Less may be only the time between two commits.
 	behindRecords = 100
 	behindSeconds = 10
 )
@@ -34,13 +34,15 @@ const (
 	Unreadable
 	CatchingUp
 	Measuring
+	NoCommits
 	KeepingUp
 	Idle
 )
 
 func (h Health) String() string {
 	return [...]string{
-		"Held up", "Breaker open", "Stalled", "Falling behind", "Paused", "Stopped", "Unreadable", "Catching up", "Measuring", "Keeping up", "Idle",
+		"Held up", "Breaker open", "Stalled", "Falling behind", "Paused", "Stopped", "Unreadable",
+		"Catching up", "Measuring", "No commits", "Keeping up", "Idle",
 	}[h]
 }
 
@@ -58,7 +60,7 @@ func healthOf(g Group) Health {
 		return HeldUp
 	case len(g.OpenBreakers()) > 0:
 		return BreakerOpen
-	case g.Members > 0 && slices.ContainsFunc(g.Rows, g.Stalled):
+	case len(g.Stalled) > 0:
 		return Stalled
 	case len(g.Pauses()) > 0:
 		return Paused
@@ -67,11 +69,13 @@ func healthOf(g Group) Health {
 		return Stopped
 	case g.Members == 0 && !moving:
 		return Idle
+	case !slices.ContainsFunc(g.Rows, func(r lag.Row) bool { return r.Committed != nil }):
+		return NoCommits
 	case total.Lag <= behindRecords:
 		return KeepingUp
 	case total.Rate == nil:
 		return Measuring
-	case float64(total.Lag) <= *total.Rate*behindSeconds:
+	case Slight(total.Lag, *total.Rate):
 		return KeepingUp
 	case total.Growth < 0:
 		return CatchingUp
@@ -82,9 +86,25 @@ func healthOf(g Group) Health {
 // waiting reports whether a partition has more lag than a transaction's marker would cause.
 func waiting(r lag.Row) bool { return r.Lag != nil && *r.Lag > 1 }
 
-// Stalled reports whether a partition's commit stands still though no order has paused it.
-func (g Group) Stalled(r lag.Row) bool {
-	return r.Unmoved >= StalledAfter && !g.Paused(oncall.Scope{Topic: r.Topic, Partition: &r.Partition})
+// Slight reports whether a lag is so few seconds' work that it may be only the time between two commits.
+func Slight(lag int64, rate float64) bool { return float64(lag) <= rate*behindSeconds }
+
+// stalledPartitions returns those whose commit stands still with no cause in sight. A pause is a
+// cause, and so is an owner that is busy: a consumer may work through its partitions one at a time.
+func stalledPartitions(g Group) map[listener.TopicPartition]bool {
+	busy := map[string]bool{}
+	for _, r := range g.Rows {
+		if r.Rate != nil && *r.Rate > 0 && r.Unmoved < stalledAfter && (!Slight(*r.Lag, *r.Rate) || r.Growth <= -1) {
+			busy[r.Owner] = true
+		}
+	}
+	stalled := map[listener.TopicPartition]bool{}
+	for _, r := range g.Rows {
+		if r.Unmoved >= stalledAfter && r.Owner != "" && !busy[r.Owner] && !g.Paused(oncall.Scope{Topic: r.Topic, Partition: &r.Partition}) {
+			stalled[listener.TopicPartition{Topic: r.Topic, Partition: r.Partition}] = true
+		}
+	}
+	return stalled
 }
 
 // Pauses returns what the pauses in force cover.

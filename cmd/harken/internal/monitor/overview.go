@@ -9,9 +9,9 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// A group's history covers HistoryLength, in at most maxPoints points.
+// A group's history covers historyLength, in at most maxPoints points.
 const (
-	HistoryLength = 30 * time.Minute
+	historyLength = 30 * time.Minute
 	maxPoints     = 1_000
 )
 
@@ -51,6 +51,7 @@ type Group struct {
 	History []Point // oldest first
 	Control Control
 	Status  oncall.Status // zero unless Control.Found
+	Stalled map[listener.TopicPartition]bool
 	Health  Health
 }
 
@@ -96,7 +97,7 @@ func withSurvey(before []Group, survey []lag.Group, now time.Time) []Group {
 
 // extended writes only beyond the end of history, which earlier overviews still hold.
 func extended(history []Point, p Point) []Point {
-	for len(history) >= maxPoints || len(history) > 0 && p.At.Sub(history[0].At) > HistoryLength {
+	for len(history) >= maxPoints || len(history) > 0 && p.At.Sub(history[0].At) > historyLength {
 		history = history[1:]
 	}
 	return append(history, p)
@@ -110,6 +111,7 @@ func judged(groups []Group, controls map[string]Control, now time.Time) []Group 
 		if g.Control, g.Status = controls[g.Name], (oncall.Status{}); g.Control.Found {
 			g.Status = g.Control.contents.Status(commitsOf(g.Rows), now)
 		}
+		g.Stalled = stalledPartitions(*g)
 		g.Health = healthOf(*g)
 	}
 	slices.SortFunc(groups, worstFirst)

@@ -102,15 +102,15 @@ func rate(perSecond *float64) string {
 	return fmt.Sprintf("%.1f/s", *perSecond)
 }
 
-// catchUp takes the Rate and CatchUp of a row or a total.
-func catchUp(rate, seconds *float64) string {
+// catchUp takes the Lag, Rate and CatchUp of a row or a total.
+func catchUp(behind int64, rate, seconds *float64) string {
 	switch {
 	case rate == nil:
 		return unknown
+	case monitor.Slight(behind, *rate):
+		return "caught up"
 	case lag.Never(seconds):
 		return "never"
-	case *seconds == 0:
-		return "caught up"
 	}
 	return duration(time.Duration(math.Ceil(*seconds)) * time.Second)
 }

@@ -167,25 +167,26 @@ func (d *groupData) addPartitions(r *http.Request) {
 	}
 	rows := make([]partitionRow, len(d.Rows))
 	for i, row := range d.Rows {
-		rows[i] = partitionRow{Row: row, Held: held[listener.TopicPartition{Topic: row.Topic, Partition: row.Partition}]}
-		rows[i].Stalled = d.Members > 0 && d.Stalled(row)
+		p := listener.TopicPartition{Topic: row.Topic, Partition: row.Partition}
+		rows[i] = partitionRow{Row: row, Held: held[p], Stalled: d.Stalled[p]}
 	}
 	weight, other := partitionRow.trouble, "lag"
 	if d.ByLag = r.Form.Get("sort") == "lag"; d.ByLag {
-		weight, other = partitionRow.lag, ""
+		weight, other = partitionRow.Behind, ""
 	}
 	d.OtherSort = sameURL(r, "sort", other, "page", "")
 	slices.SortStableFunc(rows, func(a, b partitionRow) int { return cmp.Compare(weight(b), weight(a)) })
 	d.Partitions, d.PartitionPager = paged(r, "page", rows, partitionsOnPage)
 	for i := range d.Partitions {
 		p := &d.Partitions[i]
-		if p.pauseLinks = pauseLinksOf(d.Group, oncall.Scope{Topic: p.Topic, Partition: &p.Partition}); p.lag() > 0 {
+		if p.pauseLinks = pauseLinksOf(d.Group, oncall.Scope{Topic: p.Topic, Partition: &p.Partition}); p.Behind() > 0 {
 			p.Next = recordURL(p.Topic, p.Partition, *p.Committed, d.Name)
 		}
 	}
 }
 
-func (p partitionRow) lag() int64 { return *cmp.Or(p.Lag, new(int64(0))) }
+// Behind is the lag, or 0 if that is not known.
+func (p partitionRow) Behind() int64 { return *cmp.Or(p.Lag, new(int64(0))) }
 
 func (p partitionRow) trouble() int64 {
 	if p.Held != "" || p.Stalled {
@@ -201,6 +202,8 @@ func (d groupData) Advice() string {
 		return "A partition has records waiting, and its commit has stopped moving. Look at the record at its committed offset, and at its pod's log."
 	case monitor.FallingBehind:
 		return "The lag is not shrinking. Give the group more workers or pods, lift its rate limit, or find what slows its handler."
+	case monitor.NoCommits:
+		return "The group has committed no offset, so its lag is not known. Its consumers may have had no record yet, or be stuck on their first."
 	case monitor.Stopped:
 		return "Records are waiting, and the group has no members. Start its consumers."
 	}

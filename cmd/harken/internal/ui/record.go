@@ -108,6 +108,6 @@ func (c *console) letter(r *http.Request) (response, error) {
 	if o := d.Origin; o.Topic != "" && o.Partition >= 0 && o.Offset >= 0 {
 		d.Original = recordURL(o.Topic, o.Partition, o.Offset, "")
 	}
-	title := fmt.Sprintf("%v offset %d", m.TopicPartition, m.Offset)
+	title := fmt.Sprintf("Partition %d, offset %d", m.Partition, m.Offset)
 	return newView(page{template: "letter", Title: title, Section: inDeadLetters, Trail: lettersTrail(m.Topic)}, d), nil
 }

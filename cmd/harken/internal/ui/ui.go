@@ -69,7 +69,7 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	c := &console{Config: config, pages: parsePages()}
 	c.monitor = monitor.New(c.Cluster, c.Interval, c.ControlTopics)
 	background.Go(func() { c.monitor.Run(ctx) })
-	c.searcher = dlt.NewSearcher(c.Cluster)
+	c.searcher = dlt.NewSearcher(c.Cluster, c.Interval/2) // less than a page waits between updates
 	defer c.searcher.Close()
 	c.changes = changes.NewRunner(c.Log, changes.Hooks{OnOrder: c.monitor.Hurry, OnReplay: c.searcher.Forget})
 	defer c.changes.Close()

@@ -73,9 +73,10 @@ func thinned(history []monitor.Point, points int) []monitor.Point {
 	return append(kept, history[len(history)-1])
 }
 
-// roundedUp returns a round number from 10 that is at least n, and whose half is whole.
+// roundedUp returns a round number that is at least n, and whose half is whole. It is never
+// below 100, so that a lag of a few records does not fill the plot.
 func roundedUp(n int64) int64 {
-	for unit := int64(1); unit <= 1e17; unit *= 10 {
+	for unit := int64(10); unit <= 1e17; unit *= 10 {
 		for _, times := range []int64{10, 16, 20, 30, 40, 60, 80} {
 			if n <= times*unit {
 				return times * unit
