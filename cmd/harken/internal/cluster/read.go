@@ -47,15 +47,19 @@ func (c *Cluster) ReadAll(ctx context.Context, spans []Span, each func(driver.Me
 	err = read(ctx, reader, from, c.timeout,
 		func(m driver.Message) (done bool, _ error) {
 			end, unfinished := ends[m.TopicPartition]
-			isRecord := unfinished && !m.End && m.Offset < end
-			if isRecord {
-				eachErr = each(m)
+			if !unfinished {
+				return false, nil
 			}
-			// The last offsets may be transaction markers, or compacted away.
-			if m.Offset >= end || isRecord && m.Offset == end-1 {
-				delete(ends, m.TopicPartition)
+			next := m.Offset // the last offsets may be transaction markers, or compacted away
+			if !m.End && m.Offset < end {
+				next, eachErr = m.Offset+1, each(m)
 			}
-			return len(ends) == 0, eachErr
+			if next < end || eachErr != nil {
+				return false, eachErr
+			}
+			// Left assigned, it would be read on to its end while the others wait their turn.
+			delete(ends, m.TopicPartition)
+			return len(ends) == 0, reader.Unassign([]listener.TopicPartition{m.TopicPartition})
 		},
 		func(last error) error {
 			s := spans[slices.IndexFunc(spans, func(s Span) bool { return ends[s.TopicPartition] > 0 })]

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/spelling"
 	"github.com/harken/harken/listener"
@@ -137,9 +139,28 @@ func (c *Cluster) Ends(ctx context.Context, topics []string) (map[listener.Topic
 	ps := WithLeader(described)
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	ends, err := c.client.HighWatermarks(ctx, ps)
-	return byPartition(ps, ends), err
+	ends := make([]int64, len(ps))
+	requests, ctx := errgroup.WithContext(ctx)
+	requests.SetLimit(requestsAtOnce)
+	for from := 0; from < len(ps); from += endsInRequest {
+		requests.Go(func() error {
+			part, err := c.client.HighWatermarks(ctx, ps[from:min(from+endsInRequest, len(ps))])
+			copy(ends[from:], part)
+			return err
+		})
+	}
+	if err := requests.Wait(); err != nil {
+		return nil, err
+	}
+	return byPartition(ps, ends), nil
 }
+
+// The processor time that librdkafka 2.15.1 takes for a request grows with the square of
+// its partitions, to seconds for 16,000. So Ends makes many small ones.
+const (
+	endsInRequest  = 500
+	requestsAtOnce = 8
+)
 
 // WithLeader returns those partitions of the topics that have a leader, in no order.
 func WithLeader(topics map[string]driver.Topic) (ps []listener.TopicPartition) {

@@ -141,6 +141,13 @@ type process struct {
 
 func startProcess(b *testing.B, binary string, brokers []string) process {
 	cmd := exec.CommandContext(b.Context(), binary, "ui", "--listen", "127.0.0.1:0", "--brokers", strings.Join(brokers, ","))
+	var log output
+	cmd.Stderr = &log
+	b.Cleanup(func() {
+		if b.Failed() {
+			b.Logf("the console logged:\n%s", &log)
+		}
+	})
 	stdout, err := cmd.StdoutPipe()
 	expect.NoError(b, err)
 	expect.NoError(b, cmd.Start())
