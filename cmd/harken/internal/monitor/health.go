@@ -107,6 +107,9 @@ func stalledPartitions(g Group) map[listener.TopicPartition]bool {
 	return stalled
 }
 
+// CaughtUp reports whether the group has no lag worth a forecast.
+func (g Group) CaughtUp() bool { return g.Total.Lag == 0 || g.Health == KeepingUp || g.Health == Idle }
+
 // Pauses returns what the pauses in force cover.
 func (g Group) Pauses() (scopes []oncall.Scope) {
 	for _, o := range g.Status.Orders {

@@ -102,12 +102,12 @@ func rate(perSecond *float64) string {
 	return fmt.Sprintf("%.1f/s", *perSecond)
 }
 
-// catchUp takes the Lag, Rate and CatchUp of a row or a total.
-func catchUp(behind int64, rate, seconds *float64) string {
+// catchUp takes the Rate and CatchUp of a row or a total.
+func catchUp(caughtUp bool, rate, seconds *float64) string {
 	switch {
 	case rate == nil:
 		return unknown
-	case monitor.Slight(behind, *rate):
+	case caughtUp:
 		return "caught up"
 	case lag.Never(seconds):
 		return "never"

@@ -172,21 +172,26 @@ func (d *groupData) addPartitions(r *http.Request) {
 	}
 	weight, other := partitionRow.trouble, "lag"
 	if d.ByLag = r.Form.Get("sort") == "lag"; d.ByLag {
-		weight, other = partitionRow.Behind, ""
+		weight, other = partitionRow.behind, ""
 	}
 	d.OtherSort = sameURL(r, "sort", other, "page", "")
 	slices.SortStableFunc(rows, func(a, b partitionRow) int { return cmp.Compare(weight(b), weight(a)) })
 	d.Partitions, d.PartitionPager = paged(r, "page", rows, partitionsOnPage)
 	for i := range d.Partitions {
 		p := &d.Partitions[i]
-		if p.pauseLinks = pauseLinksOf(d.Group, oncall.Scope{Topic: p.Topic, Partition: &p.Partition}); p.Behind() > 0 {
+		if p.pauseLinks = pauseLinksOf(d.Group, oncall.Scope{Topic: p.Topic, Partition: &p.Partition}); p.behind() > 0 {
 			p.Next = recordURL(p.Topic, p.Partition, *p.Committed, d.Name)
 		}
 	}
 }
 
-// Behind is the lag, or 0 if that is not known.
-func (p partitionRow) Behind() int64 { return *cmp.Or(p.Lag, new(int64(0))) }
+// CaughtUp reports whether the partition has no lag worth a forecast.
+func (p partitionRow) CaughtUp() bool {
+	return p.behind() == 0 || p.Rate != nil && monitor.Slight(p.behind(), *p.Rate) && p.Held == "" && !p.Paused
+}
+
+// behind is the lag, or 0 if that is not known.
+func (p partitionRow) behind() int64 { return *cmp.Or(p.Lag, new(int64(0))) }
 
 func (p partitionRow) trouble() int64 {
 	if p.Held != "" || p.Stalled {

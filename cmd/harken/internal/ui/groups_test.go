@@ -73,7 +73,7 @@ func TestAParkedRecordIsSeenAndSkipped(t *testing.T) {
 
 	record := c.await("/groups/"+group, "parked "+topic+"-0 offset 1", "unknown currency", "harken-").follow("Look at it")
 	record.is(http.StatusOK, "11 bytes", "unknown currency").lacks("4111").follow("Show payload").is(http.StatusOK, "poison 4111")
-	plan := record.follow("Skip…").is(http.StatusOK, "Give skip "+topic+"-0 offset 1", "The record is parked in")
+	plan := record.follow("Skip…").is(http.StatusOK, "New order skip "+topic+"-0 offset 1", "The record is parked in")
 	expect.List(t, "what was handled before the confirmation", handled.All(), "a")
 
 	plan.confirm().becomes("Done", "Carried out by")

@@ -83,6 +83,8 @@ func (c *console) problemView(r *http.Request, err error) response {
 		p.Section, p.Trail = inGroups, groupTrail(group)
 	case strings.HasPrefix(r.URL.Path, "/dead-letters/") && topic != "":
 		p.Section, p.Trail = inDeadLetters, lettersTrail(topic)
+	case group != "":
+		p.Section, p.Trail = inGroups, groupsTrail()
 	default:
 		p.Trail = groupsTrail()
 	}

@@ -21,7 +21,7 @@ func TestWithoutAllowChangesOnlyPlansAreMade(t *testing.T) {
 	t.Parallel()
 	b := shop(t, numberedLetters(2)...)
 	c := open(t, b)
-	c.get("/groups/billing/pause").is(http.StatusOK, "Read-only", "Give pause everything", "--allow-changes").lacks("<button class")
+	c.get("/groups/billing/pause").is(http.StatusOK, "Read-only", "New order pause everything", "--allow-changes").lacks("<button class")
 	plan := c.post(letters+"/plan", "").becomes("Replay 2 letters?", "--allow-changes").lacks("/start")
 
 	digest := open(t, b, "--allow-changes").get("/groups/billing/pause").first(`name="plan" value="([^"]*)"`)
