@@ -75,7 +75,7 @@ func (a *app) root() *cobra.Command {
 		parent("offsets", "Watch and reset committed offsets", a.watchCommand(), a.resetCommand()),
 		parent("dlt", "Read and replay dead letters", a.listCommand(), a.showCommand(), a.replayCommand()),
 	)
-	root.Long = root.Short + ".\n\nIt works with any consumer group, but status, pause, resume, skip and set need\ncontainers that have a ControlTopic. Without --execute, it changes nothing."
+	root.Long = root.Short + ".\n\nIt works with any consumer group, but status, pause, resume, skip and set need\ncontainers that have a ControlTopic. Without --execute, or ui's --allow-changes,\nit changes nothing."
 	root.Example = `  harken lag --brokers localhost:9092
   harken dlt list --config client.properties --topic orders-dlt
   harken ui --demo`

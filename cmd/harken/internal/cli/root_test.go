@@ -52,7 +52,7 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 
 func TestHelpAndCompletion(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"", "lag", "offsets watch", "offsets reset", "dlt list", "dlt show", "dlt replay", "status", "pause", "resume", "skip", "set", "tail"} {
+	for _, line := range []string{"", "lag", "offsets watch", "offsets reset", "dlt list", "dlt show", "dlt replay", "status", "pause", "resume", "skip", "set", "tail", "ui"} {
 		expect.Text(t, start(t, nil, line, "--help").exits(0).table(), "Examples:\nharken "+line, "--brokers", "--config", "--json")
 	}
 	expect.Text(t, start(t, nil, "completion bash").exits(0).table(), "__start_harken")

@@ -170,10 +170,16 @@ func (o *uiOptions) url(at netip.AddrPort) string {
 	return fmt.Sprintf("%s://%v/", scheme, netip.AddrPortFrom(ip, at.Port()))
 }
 
-// logger writes to stderr. Both of its forms escape control characters.
+// logger writes to stderr, with control characters as escapes.
 func (a *app) logger() *slog.Logger {
-	if a.json {
-		return slog.New(slog.NewJSONHandler(a.stderr, nil))
+	if !a.json {
+		return slog.New(slog.NewTextHandler(a.stderr, nil))
 	}
-	return slog.New(slog.NewTextHandler(a.stderr, nil))
+	// JSON itself allows some that a terminal obeys.
+	return slog.New(slog.NewJSONHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if text := attr.Value.String(); display.Text(text) != text {
+			attr.Value = slog.StringValue(display.Text(text))
+		}
+		return attr
+	}}))
 }

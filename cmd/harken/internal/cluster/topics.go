@@ -136,7 +136,12 @@ func (c *Cluster) Ends(ctx context.Context, topics []string) (map[listener.Topic
 	if err != nil {
 		return nil, err
 	}
-	ps := WithLeader(described)
+	return c.EndsOf(ctx, described)
+}
+
+// EndsOf is Ends for topics that have been described. It leaves out those with an Err too.
+func (c *Cluster) EndsOf(ctx context.Context, topics map[string]driver.Topic) (map[listener.TopicPartition]int64, error) {
+	ps := WithLeader(topics)
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	ends := make([]int64, len(ps))
@@ -156,7 +161,7 @@ func (c *Cluster) Ends(ctx context.Context, topics []string) (map[listener.Topic
 }
 
 // The processor time that librdkafka 2.15.1 takes for a request grows with the square of
-// its partitions, to seconds for 16,000. So Ends makes many small ones.
+// its partitions, to seconds for 16,000. So EndsOf makes many small ones.
 const (
 	endsInRequest  = 500
 	requestsAtOnce = 8

@@ -28,7 +28,7 @@ type Group struct {
 	Members int
 	// Rows has one for each selected partition that the group has committed or owns.
 	Rows []Row
-	// Err says why the cluster refuses to tell of this group. The rest is then empty.
+	// Err says why the cluster refuses to tell of this group, or of a topic of its. The rest is then empty.
 	Err error
 }
 
@@ -90,9 +90,17 @@ func addEnds(ctx context.Context, c *cluster.Cluster, groups []Group) error {
 	if len(topics) == 0 {
 		return nil
 	}
-	ends, err := c.Ends(ctx, slices.Collect(maps.Keys(topics)))
-	for _, g := range groups {
+	described, err := c.Describe(ctx, slices.Collect(maps.Keys(topics))...)
+	if err != nil {
+		return err
+	}
+	ends, err := c.EndsOf(ctx, described)
+	for n, g := range groups {
 		for i, r := range g.Rows {
+			if err := described[r.Topic].Err; err != nil {
+				groups[n] = Group{Name: g.Name, Err: err}
+				break
+			}
 			if end, ok := ends[listener.TopicPartition{Topic: r.Topic, Partition: r.Partition}]; ok && end >= 0 {
 				g.Rows[i].End = &end
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
 	"github.com/harken/harken/cmd/harken/internal/display"
@@ -198,6 +199,17 @@ func (p partitionRow) trouble() int64 {
 		return 1
 	}
 	return 0
+}
+
+// Service returns the group whose retry topic this one reads, or "". Such a group has its topic's suffix.
+func (d groupData) Service() string {
+	for _, g := range d.Overview.Groups {
+		suffix, ok := strings.CutPrefix(d.Name, g.Name)
+		if ok && suffix != "" && g.Control.Found && len(d.Rows) > 0 && strings.HasSuffix(d.Rows[0].Topic, suffix) {
+			return g.Name
+		}
+	}
+	return ""
 }
 
 // Advice says what to do about a health that no other part of the page explains.

@@ -29,6 +29,9 @@ func TestTroubledGroupsComeFirst(t *testing.T) {
 	c.get("/?search=nothing").is(http.StatusOK, "Show all groups")
 
 	c.get("/groups/audit").is(http.StatusOK, "Start its consumers", "there is no topic audit-control").lacks("Pause")
+	b.CreateTopic("orders-retry-1000", 1)
+	b.SetCommitted("billing-retry-1000", "orders-retry-1000", 0, 0, "")
+	c.await("/groups/billing-retry-1000", "a retry group of billing")
 	c.get("/groups/biling").is(http.StatusNotFound, `did you mean "billing"?`)
 	c.get("/groups/audit/pause").is(http.StatusNotFound, "--control-topic")
 }

@@ -60,7 +60,9 @@ type console struct {
 	stop   func()
 }
 
-// open starts a console for b, which is nil for the demo.
+var origin = regexp.MustCompile(`https?://[^/]+`)
+
+// open starts a console for b or, if that is nil, for what the flags name.
 func open(t *testing.T, b *kafkatest.Broker, flags ...string) *console {
 	t.Helper()
 	args := []string{"ui", "--listen", "127.0.0.1:0", "--interval", "100ms", "--timeout", "1m"}
@@ -81,7 +83,7 @@ func open(t *testing.T, b *kafkatest.Broker, flags ...string) *console {
 	})
 	t.Cleanup(c.stop)
 	testbed.Eventually(t, "the console's URL", func() bool { return len(status) > 0 || stdout.String() != "" })
-	if c.url = strings.TrimSuffix(strings.TrimPrefix(stdout.String(), "Open "), "/\n"); c.url == "" {
+	if c.url = origin.FindString(stdout.String()); c.url == "" {
 		t.FailNow()
 	}
 	return c

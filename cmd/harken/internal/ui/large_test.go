@@ -153,7 +153,7 @@ func startProcess(b *testing.B, binary string, brokers []string) process {
 	expect.NoError(b, cmd.Start())
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	expect.NoError(b, err)
-	return process{b, cmd.Process.Pid, strings.TrimSuffix(strings.TrimPrefix(line, "Open "), "/\n"), func() {
+	return process{b, cmd.Process.Pid, origin.FindString(line), func() {
 		expect.NoError(b, cmd.Process.Signal(os.Interrupt))
 		expect.NoError(b, cmd.Wait())
 	}}

@@ -73,6 +73,16 @@ func TestTheCountFollowsTheTopic(t *testing.T) {
 	c.await(letters, "12 letters, 12 pending")
 }
 
+func TestASlowClusterLeavesAPageLoading(t *testing.T) {
+	t.Parallel()
+	b := shop(t, numberedLetters(1)...)
+	c := open(t, b)
+	restore := b.Outage()
+	loading := c.get(letters).is(http.StatusOK, "Looking for letters", "fills in by itself")
+	restore()
+	loading.becomes("1 letter, 1 pending")
+}
+
 func TestAPayloadIsSentOnlyWhenAskedFor(t *testing.T) {
 	t.Parallel()
 	all := numberedLetters(1)

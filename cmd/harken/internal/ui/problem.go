@@ -88,5 +88,9 @@ func (c *console) problemView(r *http.Request, err error) response {
 	default:
 		p.Trail = groupsTrail()
 	}
+	// A topic's own page is no way back from it, nor from a topic that is not there.
+	if len(p.Trail) > 1 && (p.Back().URL == r.URL.EscapedPath() || p.Section == inDeadLetters && errors.Is(err, cluster.ErrMissing)) {
+		p.Trail = p.Trail[:1]
+	}
 	return newView(p, problem)
 }

@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +59,18 @@ func TestOtherSitesAndUnconfirmedOrdersAreRefused(t *testing.T) {
 		c.get("/").is(status)
 	}
 	expect.Equal(t, "the orders written", len(b.Read("billing-control")), 0)
+}
+
+func TestANameCannotSteerTheTerminalThroughTheLog(t *testing.T) {
+	t.Parallel()
+	b := shop(t)
+	for _, form := range []string{"--json=false", "--json"} {
+		c := open(t, b, "--allow-changes", "--control-topic", "billing-control", form)
+		c.get("/groups/" + url.PathEscape("a\x1b\u009b\u202e\nb") + "/pause").confirm().is(http.StatusOK)
+		if log := c.log.String(); !strings.Contains(log, `u009b`) || strings.ContainsAny(log, "\x1b\u009b\u202e") || strings.Contains(log, "\nb") {
+			t.Errorf("want the name in escapes in: %q", log)
+		}
+	}
 }
 
 // certificate returns the files of a certificate for 127.0.0.1 and its key, and a pool that trusts it.
