@@ -102,6 +102,10 @@ func (s *settings) warn(ignored []string) {
 		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
 			"the member its place in the group; lower them or raise the property", "sum", revoke.String(), "limit", limit.String())
 	}
+	if s.GroupType == ShareGroup && !s.plan.Keeps() {
+		s.Logger.Warn("the broker archives a record of a share group that stays unfinished through several stops or crashes; " +
+			"set ErrorHandler.Recover to errorhandler.DeadLetter{}, which takes it first")
+	}
 	if !s.assigns() && s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
 		s.Logger.Warn("with group.instance.id and cooperative-sticky, a crash during a rebalance can leave partitions " +
 			"without an owner until the next one; use group.protocol=consumer, or the default strategy")

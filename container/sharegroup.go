@@ -47,16 +47,16 @@ func (g *shareGroup) connectMember(ctx context.Context, i int) (err error) {
 
 func (g *shareGroup) prepare(ctx context.Context, _ []string) (err error) {
 	s := g.settings
-	wishes := share.Wishes{OffsetReset: cmp.Or(s.reset, "earliest"), IsolationLevel: cmp.Or(s.Properties["isolation.level"], "read_committed")}
+	defaults := share.Defaults{OffsetReset: cmp.Or(s.reset, "earliest"), IsolationLevel: cmp.Or(s.Properties["isolation.level"], "read_committed")}
 	switch s.StartAt {
 	case Beginning():
-		wishes.OffsetReset = "earliest"
+		defaults.OffsetReset = "earliest"
 	case End():
-		wishes.OffsetReset = "latest"
+		defaults.OffsetReset = "latest"
 	}
 	preparing, cancel := context.WithTimeout(ctx, s.StartTimeout)
 	defer cancel()
-	if g.group, err = share.PrepareGroup(preparing, g.consumers[0], s.Group, wishes, s.groupLog()); err != nil {
+	if g.group, err = share.PrepareGroup(preparing, g.consumers[0], s.Group, defaults, s.groupLog()); err != nil {
 		return err
 	}
 	return inParallel(1, len(g.consumers), func(i int) error { return g.connectMember(ctx, i) })

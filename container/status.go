@@ -130,6 +130,14 @@ func (c *ListenerContainer) Status() Status {
 
 // waiting says why p is held up. outage is what keeps the breaker open, or nil.
 func (s *settings) waiting(p status.Partition, outage error) string {
+	why := s.whyWaiting(p, outage)
+	if p.Window == 0 {
+		return why
+	}
+	return strings.TrimPrefix(fmt.Sprintf("%s; until offset %d is finished, the broker gives the group no record %d offsets beyond it", why, p.Oldest, p.Window), "; ")
+}
+
+func (s *settings) whyWaiting(p status.Partition, outage error) string {
 	stuckAfter := s.StuckAfter
 	oldest := fmt.Sprintf("offset %d has waited %v", p.Oldest, p.OldestAge.Round(time.Millisecond))
 	switch {

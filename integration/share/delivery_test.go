@@ -10,6 +10,7 @@ import (
 
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
+	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/failure/headers"
 	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/rig"
@@ -38,6 +39,7 @@ func TestEachRecordIsHandledOnce(t *testing.T) {
 			r.Fill(r.Source, 0, each)
 			r.Fill(r.Source, 1, each)
 			cfg := config(r, nil)
+			cfg.ErrorHandler.Recover = errorhandler.DeadLetter{Topic: r.Topic(1)}
 			change(r, &cfg)
 			run := r.Start(cfg)
 			r.WaitOffset(0, each)

@@ -3,10 +3,10 @@ package share
 import (
 	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
@@ -112,44 +112,6 @@ func TestWithoutARecovererRunEndsAndTheRecordStays(t *testing.T) {
 	expect.List(t, "attempts", attempts(r, 0), 1, 2, 2)
 }
 
-func TestTheBrokersDeliveries(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct {
-		limit, used int
-		recovers    bool
-		attempts    []int // none if it goes to the recoverer
-	}{
-		{3, 1, true, []int{2}},
-		{3, 2, true, nil},
-		{3, 2, false, []int{3}},
-		{2, 1, true, nil},
-	} {
-		t.Run(fmt.Sprint(c), func(t *testing.T) {
-			t.Parallel()
-			r := rig.New(t, 1)
-			r.SetShareLimits(r.Group, 15*lock, c.limit)
-			cfg := config(r, nil)
-			first := r.Start(cfg) // it gives the group its settings
-			first.WaitAssigned(1)
-			first.Stop()
-			r.Fill(r.Source, 0, 1)
-			useUpDeliveries(t, r, c.used)
-
-			failures := make(chan errorhandler.Failure, 1)
-			if c.recovers {
-				cfg.ErrorHandler.Recover = errorhandler.RecovererFunc(func(_ context.Context, f errorhandler.Failure) error { failures <- f; return nil })
-			}
-			r.Start(cfg)
-			waitAcked(t, r, kafkatest.Accept, 1)
-			if expect.List(t, "attempts", attempts(r, 0), c.attempts...); c.attempts == nil {
-				f := <-failures
-				expect.Equal(t, "the recovered record's Attempt", f.Record.Attempt, c.limit)
-				expect.Error(t, f.Err, fmt.Sprintf("delivered the record %d times", c.limit))
-			}
-		})
-	}
-}
-
 func TestAParkedRecordKeepsItsLockUntilItIsSkipped(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, 1)
@@ -171,5 +133,25 @@ func TestAParkedRecordKeepsItsLockUntilItIsSkipped(t *testing.T) {
 	expect.List(t, "deliveries", r.Offsets(0), 0, 1, 2)
 	if err := run.Seek(t.Context(), container.Beginning(), r.Partition(0)); err == nil || errors.Is(err, container.ErrNotAssigned) {
 		t.Errorf("Seek returned %v", err)
+	}
+}
+
+func TestRecordsThatKeepFailingStarveNoOther(t *testing.T) {
+	t.Parallel()
+	for _, breaker := range []int{0, 2} {
+		r := rig.New(t, 1)
+		r.Fill(r.Source, 0, 3)
+		cfg := config(r, func(_ context.Context, rec *listener.Record) error {
+			if rec.Offset < 3 {
+				time.Sleep(50 * time.Millisecond) // longer than the back-off, so another is always due
+				return listener.Nack(0, errDown)
+			}
+			return nil
+		})
+		cfg.ErrorHandler.Breaker = breaker
+		r.Start(cfg)
+		r.WaitDelivered(4)
+		r.Fill(r.Source, 0, 2)
+		waitAcked(t, r, kafkatest.Accept, 2)
 	}
 }

@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/container/franz"
-	"github.com/harken/harken/internal/testing/expect"
 	"github.com/harken/harken/internal/testing/rig"
 	"github.com/harken/harken/internal/testing/testbed"
 	"github.com/harken/harken/kafkatest"
@@ -71,25 +69,4 @@ func blockOn(t *testing.T, offset int64) (h listener.HandlerFunc, release func()
 			return context.Cause(ctx)
 		}
 	}, release
-}
-
-// useUpDeliveries has another client acquire and release the topic's one record so many times.
-// The group must have been started before.
-func useUpDeliveries(t *testing.T, r *rig.Rig, n int) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
-	defer cancel()
-	for range n {
-		client, err := kgo.NewClient(kgo.SeedBrokers(r.Addrs()...), kgo.ShareGroup(r.Group), kgo.ConsumeTopics(r.Source), kgo.FetchMaxWait(50*time.Millisecond))
-		expect.NoError(t, err)
-		var records []*kgo.Record
-		for len(records) == 0 && ctx.Err() == nil {
-			records = client.PollFetches(ctx).Records()
-		}
-		expect.NoError(t, ctx.Err())
-		client.PauseFetchTopics(r.Source)
-		records[0].Ack(kgo.AckRelease)
-		expect.NoError(t, client.FlushAcks(ctx))
-		client.Close()
-	}
 }

@@ -2,6 +2,8 @@ package share
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -135,8 +137,7 @@ func TestAMemberThatWasPutOutJoinsAgain(t *testing.T) {
 	r.WaitOffset(1, 1)
 
 	restore := r.Outage()
-	testbed.Eventually(t, "the container to notice", func() bool { return run.Ready() != nil })
-	expect.Error(t, run.Ready(), "no broker answers")
+	testbed.Eventually(t, "the container to notice", func() bool { return strings.Contains(fmt.Sprint(run.Ready()), "no broker answers") })
 	expect.NoError(t, run.Live())
 	restore()
 	r.Fill(r.Source, 0, 1)

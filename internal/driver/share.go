@@ -20,11 +20,13 @@ type ShareConsumer interface {
 	// Connect is [Consumer.Connect].
 	Connect(ctx context.Context) error
 	// Heartbeat joins the group, or keeps the member in it, and returns what the member
-	// is to read of topics. It makes one try. One goroutine at a time may call it.
+	// is to read of topics. It makes one try, and a forbidden topic does not fail it. If
+	// only the coordinator fails, it returns the last assignment, with the present leaders,
+	// beside the error. One goroutine at a time may call it.
 	Heartbeat(ctx context.Context, topics []string) (ShareAssignment, error)
 	// Send makes one request in the member's session with a broker, and never repeats it.
 	// Requests to one broker must not overlap. After an error the session has ended,
-	// and with it every lock that was acquired in it; the next fetch opens another.
+	// and its locks must be taken as lost; the next fetch opens another.
 	Send(ctx context.Context, r *ShareRequest) (ShareResponse, error)
 	// Close ends every session, which releases the records that are still locked, leaves
 	// the group and frees the consumer. No Heartbeat or Send may be under way.
@@ -47,7 +49,8 @@ type ShareAdmin interface {
 	// ShareOffsets returns how far a share group has come in each partition that it has
 	// begun to read, in no order.
 	ShareOffsets(ctx context.Context, group string) ([]ShareOffset, error)
-	// GroupConfig returns a group's settings, as far as the broker shows their values.
+	// GroupConfig returns a group's settings, as far as the brokers show their values, once
+	// all that answer agree on which are the group's own.
 	GroupConfig(ctx context.Context, group string) (map[string]Setting, error)
 	// SetGroupConfig sets some of a group's settings, and leaves the others.
 	SetGroupConfig(ctx context.Context, group string, values map[string]string) error
@@ -74,6 +77,8 @@ type ShareOffset struct {
 	// late, so it may stay behind while no record is finished.
 	Start int64
 	Lag   int64 // the offsets from Start on that are not finished, or None
+	// Unknown says that the broker cannot tell at present. Start and Lag then mean nothing.
+	Unknown bool
 }
 
 // A ShareAssignment is the answer to a heartbeat.

@@ -47,6 +47,12 @@ func (p *Plan) DeadLetter() (errorhandler.DeadLetter, bool) {
 	return errorhandler.DeadLetter{}, false
 }
 
+// Keeps reports whether the recoverer can be taken to put a record somewhere lasting.
+func (p *Plan) Keeps() bool {
+	r := p.Policy.Recover
+	return r != nil && r != errorhandler.Skip() && r != errorhandler.Park()
+}
+
 // Chain places a topic among the retry topics. level is nil for a source topic.
 func (p *Plan) Chain(topic string, level *retrytopic.Level) delivery.Chain {
 	c := delivery.Chain{Retries: len(p.Policy.RetryTopics.Delays) > 0}

@@ -38,6 +38,8 @@ var noteTexts = [note.Kinds]struct {
 	note.Sought:         {slog.LevelInfo, "seeking", ""},
 	note.SeekUndone:     {slog.LevelWarn, "the broker refused a send of a record from before a Seek, so the Seek is undone; reading again from this offset", ""},
 	note.LocksLost:      {slog.LevelWarn, "record locks lost; the broker will deliver these records again", "records"},
+	note.LastDelivery:   {slog.LevelWarn, "record is at its last delivery; the broker archives it unless this member finishes it", ""},
+	note.Archived:       {slog.LevelError, "record is unfinished after its last delivery, so the broker archives it; read it with `harken tail --offset`, and send it again", ""},
 	note.HookCutShort:   {slog.LevelInfo, "OnAssigned was cut short, because its partitions are being given up", ""},
 }
 
@@ -71,8 +73,8 @@ func Write(n note.Note, log *logging.Logger, tel *telemetry.Telemetry) {
 	if n.Kind == note.Skipped {
 		tel.Count(telemetry.Skipped, n.Topic, 1)
 	}
-	if n.Kind == note.Sought || n.Kind == note.Skipped { // it may be the only trace of what was passed over
-		log.Always(t.level, t.text, nil, attrs...)
+	if n.Kind == note.Sought || n.Kind == note.Skipped || n.Kind == note.Archived { // it may be the only trace of what was passed over
+		log.Always(t.level, t.text, n.Err, attrs...)
 		return
 	}
 	log.Limited(t.level, t.text, n.Err, attrs...)

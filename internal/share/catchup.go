@@ -12,7 +12,7 @@ import (
 )
 
 // A CatchUp finds out when the group has finished the records that existed when the
-// container joined it. One member's watcher reports to it. Any goroutine may wait for it.
+// container joined it. The watcher reports to it. Any goroutine may wait for it.
 type CatchUp struct {
 	done    chan struct{}
 	finish  func()
@@ -54,22 +54,16 @@ func (c *CatchUp) caughtUp() bool {
 	}
 }
 
-// nextLook returns how long the watcher is to sleep, and what wakes it sooner. c may be nil.
+// nextLook returns how long the watcher is to sleep, and what wakes it sooner.
 func (c *CatchUp) nextLook() (time.Duration, <-chan struct{}) {
-	switch {
-	case c == nil:
-		return watchInterval, nil
-	case c.waiters.Load() > 0:
+	if c.waiters.Load() > 0 {
 		return awaitedInterval, nil
 	}
 	return watchInterval, c.wake
 }
 
-// advance takes in one of the watcher's rounds. c may be nil.
+// advance takes in one of the watcher's rounds.
 func (c *CatchUp) advance(subscribed []string, topics map[string]driver.Topic, pr progress) {
-	if c == nil {
-		return
-	}
 	if c.backlog == nil {
 		c.backlog = backlog.New(subscribed, func(listener.TopicPartition) bool { return true })
 	}

@@ -22,39 +22,36 @@ const (
 	isolationLevel = "share.isolation.level"
 	countLimit     = "share.delivery.count.limit"
 	renewEnable    = "share.renew.acknowledge.enable"
-
-	// brokerCountLimit is the broker's default for countLimit, and Kafka's is defaultCountLimit.
-	brokerCountLimit  = "group." + countLimit
-	defaultCountLimit = 5
+	maxLocks       = "share.partition.max.record.locks"
 
 	settingsPoll = 25 * time.Millisecond
 )
 
 // A Group is a share group whose settings have been read and completed.
 type Group struct {
-	Name          string
-	deliveryLimit int
-	startsAt      int64 // as [driver.Cluster.OffsetsAt] takes it
+	Name     string
+	limits   limits
+	startsAt int64 // as [driver.Cluster.OffsetsAt] takes it
 }
 
-// Wishes are what a Config asks of the settings that a share group has on the broker.
-type Wishes struct {
+// Defaults are the settings that a Config gives a share group which has none of its own.
+type Defaults struct {
 	OffsetReset    string // earliest, latest or by_duration:...
 	IsolationLevel string // read_committed or read_uncommitted
 }
 
 // PrepareGroup sees that the cluster has share groups, and gives the group each of the
-// wished settings that it has no value of its own for. The broker's defaults would pass
+// defaults that it has no value of its own for. The broker's own would pass
 // over the records that exist, and deliver those of aborted transactions.
-func PrepareGroup(ctx context.Context, admin driver.ShareAdmin, name string, w Wishes, log *slog.Logger) (Group, error) {
+func PrepareGroup(ctx context.Context, admin driver.ShareAdmin, name string, d Defaults, log *slog.Logger) (Group, error) {
 	if err := admin.CheckShareGroups(ctx); err != nil {
 		return Group{}, err
 	}
-	wished := map[string]string{offsetReset: w.OffsetReset, isolationLevel: w.IsolationLevel}
+	defaults := map[string]string{offsetReset: d.OffsetReset, isolationLevel: d.IsolationLevel}
 	settings, err := admin.GroupConfig(ctx, name)
 	if driver.CodeOf(err) == driver.GroupAuthorizationFailed {
 		return Group{}, fmt.Errorf("this principal may not read the settings of share group %q, which say where it starts and how often it delivers a record; "+
-			"allow that with `%s`, and either allow AlterConfigs too or run `%s`", name, aclCommand(name, "DescribeConfigs"), configCommand(name, wished))
+			"allow that with `%s`, and either allow AlterConfigs too or run `%s`", name, aclCommand(name, "DescribeConfigs"), configCommand(name, defaults))
 	} else if err != nil {
 		return Group{}, err
 	}
@@ -62,8 +59,8 @@ func PrepareGroup(ctx context.Context, admin driver.ShareAdmin, name string, w W
 		return Group{}, fmt.Errorf("share group %q does not let locks be renewed, so a slow call or an outage would use up a record's deliveries; run `%s`",
 			name, configCommand(name, map[string]string{renewEnable: "true"}))
 	}
-	missing := maps.Clone(wished)
-	for key, value := range wished {
+	missing := maps.Clone(defaults)
+	for key, value := range defaults {
 		if have := settings[key]; have.Own || have.Value == value {
 			delete(missing, key)
 			if have.Value != value {
@@ -78,15 +75,14 @@ func PrepareGroup(ctx context.Context, admin driver.ShareAdmin, name string, w W
 		log.Info("settings given to the share group", "settings", list(missing))
 	}
 	g := Group{Name: name, startsAt: startsAt(settings[offsetReset].Value)}
-	if g.deliveryLimit, err = deliveryLimit(ctx, admin, settings); err != nil {
-		g.deliveryLimit = defaultCountLimit
-		log.Warn("cannot read the broker's "+brokerCountLimit+", and so assuming Kafka's default; if it is lower, a record may be archived before it is recovered",
-			"assumed", defaultCountLimit, "error", err)
+	if g.limits, err = limitsOf(ctx, admin, settings); err != nil {
+		log.Warn("cannot read the broker's group."+countLimit+", and so assuming Kafka's default; if it is lower, a record may be archived before it is recovered",
+			"assumed", g.limits.deliveries, "error", err)
 	}
 	return g, nil
 }
 
-// setAndAwait sets values, and returns the group's settings once a broker shows them.
+// setAndAwait sets values, and returns the group's settings once the brokers show them.
 func setAndAwait(ctx context.Context, admin driver.ShareAdmin, name string, values map[string]string) (map[string]driver.Setting, error) {
 	if err := admin.SetGroupConfig(ctx, name, values); driver.CodeOf(err) == driver.GroupAuthorizationFailed {
 		return nil, fmt.Errorf("share group %q needs settings that this principal may not give it; run `%s`, or allow that with `%s`",
@@ -103,18 +99,28 @@ func setAndAwait(ctx context.Context, admin driver.ShareAdmin, name string, valu
 	}
 }
 
-// deliveryLimit returns after how many deliveries the broker archives a record of a group.
-// Before Kafka 4.3 only the broker has that setting.
-func deliveryLimit(ctx context.Context, admin driver.ShareAdmin, group map[string]driver.Setting) (int, error) {
-	value := group[countLimit].Value
-	if value == "" {
-		broker, err := admin.BrokerConfig(ctx)
-		if err != nil {
-			return 0, err
+// limits are what the broker allows a group.
+type limits struct {
+	deliveries int // after so many, it archives a record
+	window     int // it locks no offset so far beyond a partition's first unfinished one
+}
+
+var kafkaDefaults = limits{deliveries: 5, window: 2000}
+
+// limitsOf returns a group's limits, or Kafka's defaults with an error. Older brokers have
+// them only as settings of their own.
+func limitsOf(ctx context.Context, admin driver.ShareAdmin, group map[string]driver.Setting) (_ limits, err error) {
+	var broker map[string]driver.Setting
+	if group[countLimit].Value == "" {
+		if broker, err = admin.BrokerConfig(ctx); err != nil {
+			return kafkaDefaults, err
 		}
-		value = cmp.Or(broker[brokerCountLimit].Value, strconv.Itoa(defaultCountLimit))
 	}
-	return strconv.Atoi(value)
+	number := func(name string, kafkaDefault int) int {
+		n, _ := strconv.Atoi(cmp.Or(group[name].Value, broker["group."+name].Value))
+		return cmp.Or(n, kafkaDefault)
+	}
+	return limits{number(countLimit, kafkaDefaults.deliveries), number(maxLocks, kafkaDefaults.window)}, nil
 }
 
 func startsAt(offsetReset string) int64 {

@@ -99,6 +99,8 @@ func (h *heartbeat) beat(topics []string) (time.Duration, error) {
 			h.assignment, h.answeredAt = a, now
 			e.Assign(a.Partitions)
 			closeIf(true, h.joined)
+		case len(a.Partitions) > 0: // their leaders may have changed
+			e.Assign(a.Partitions)
 		}
 	})
 	if err != nil {

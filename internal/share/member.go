@@ -82,28 +82,26 @@ type Member struct {
 	heartbeat *heartbeat
 	watcher   *watcher
 	idle      *idleHook
-	speaksFor []*Member  // in the gauges
-	stopBy    clock.Time // when Run must return; guarded by the monitor
+	warnedAt  map[listener.TopicPartition]int64 // one more than the offset that the watcher last warned of
+	stopBy    clock.Time                        // when Run must return; guarded by the monitor
 }
 
 // NewMembers returns a container's members, one for each consumer, which it will close.
 // Their handlers see the values of ctx.
-func NewMembers(ctx context.Context, cfg Config, consumers []driver.ShareConsumer) (members []*Member) {
+func NewMembers(ctx context.Context, cfg Config, consumers []driver.ShareConsumer) []*Member {
+	w := &watcher{seen: seen{limits: cfg.Group.limits}}
 	for _, consumer := range consumers {
-		members = append(members, newMember(ctx, cfg, consumer))
-		cfg.CatchUp = nil // the first member reports to it
+		w.members = append(w.members, newMember(ctx, cfg, consumer, w))
 	}
-	members[0].speaksFor = members // several have one partition, which has one set of gauges
-	return members
+	return w.members
 }
 
-func newMember(ctx context.Context, cfg Config, consumer driver.ShareConsumer) *Member {
+func newMember(ctx context.Context, cfg Config, consumer driver.ShareConsumer, w *watcher) *Member {
 	s := &shared{cfg: cfg, consumer: consumer, log: logging.New(cfg.Logger.With(logging.Group(cfg.Group.Name))), mon: newMonitor()}
-	m := &Member{shared: s, stopBy: clock.Never}
+	m := &Member{shared: s, watcher: w, warnedAt: map[listener.TopicPartition]int64{}, stopBy: clock.Never}
 	ctx = delivery.WithSender(logging.WithLogger(context.WithoutCancel(ctx), s.log.Logger), cfg.Telemetry.Sender(cfg.Sender))
 	s.life, m.endLife = context.WithCancel(ctx)
 	m.heartbeat = newHeartbeat(s)
-	m.watcher = &watcher{shared: s, heartbeat: m.heartbeat}
 	m.requester = newRequester(s, m.heartbeat)
 	m.workers = newWorkers(s)
 	m.idle = &idleHook{shared: s, workers: m.workers}
@@ -112,11 +110,21 @@ func newMember(ctx context.Context, cfg Config, consumer driver.ShareConsumer) *
 
 	ec := cfg.Engine
 	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
-	ec.Recovers, ec.DeliveryLimit = cfg.Plan.Policy.Recover != nil, cfg.Group.deliveryLimit
+	ec.Recoverer, ec.DeliveryLimit = recovererOf(&cfg.Plan), cfg.Group.limits.deliveries
 	ec.Pacer, ec.Context, ec.SkipChanged = m.pacer, ctx, cfg.SkipChanged
 	ec.Note = func(n note.Note) { s.mon.later(func() { notelog.Write(n, s.log, cfg.Telemetry) }) }
 	s.mon.engine, s.mon.startCall, s.mon.startRequest = engine.New(ec), m.workers.start, m.requester.start
 	return m
+}
+
+func recovererOf(p *failure.Plan) engine.Recoverer {
+	switch {
+	case p.Keeps():
+		return engine.Keeping
+	case p.Policy.Recover != nil:
+		return engine.NotKeeping
+	}
+	return engine.NoRecoverer
 }
 
 // recordBackOff returns the back-off of one failing record. It is used under the lock.
@@ -134,13 +142,13 @@ func (m *Member) recordBackOff() backoff.BackOff {
 func (m *Member) Run(ctx context.Context, stopping func()) (err error) {
 	mon := m.mon
 	defer context.AfterFunc(ctx, func() { mon.do((*engine.Engine).Stop) })()
-	if m.speaksFor != nil {
-		defer m.cfg.Telemetry.Observe(m.gauges)()
-	}
 	mon.do(func(*engine.Engine, clock.Time) { mon.stop = ctx })
 	var tasks sync.WaitGroup
 	tasks.Go(m.heartbeat.run)
-	tasks.Go(m.watcher.run)
+	if m == m.watcher.members[0] {
+		defer m.cfg.Telemetry.Observe(m.gauges)()
+		tasks.Go(m.watcher.run)
+	}
 	idleEnded := make(chan struct{})
 	go func() {
 		defer close(idleEnded)
@@ -190,10 +198,8 @@ func (m *Member) StopBy(drainEnd time.Time) {
 
 // SetControls replaces what the program and an operator ask of the member.
 func (m *Member) SetControls(w wanted.State) {
-	m.mon.do(func(e *engine.Engine, now clock.Time) {
-		e.SetWanted(w, now)
-		m.watcher.skips = w.Skips
-	})
+	m.mon.do(func(e *engine.Engine, now clock.Time) { e.SetWanted(w, now) })
+	m.watcher.update(func(s *seen) { s.skips = w.Skips })
 }
 
 // Subscribe has the member read these topics.
@@ -205,7 +211,7 @@ func (m *Member) Cluster() driver.Cluster { return m.consumer }
 // report logs an error after which the member goes on trying. One that a change of leader
 // or coordinator gives is only remembered.
 func (s *shared) report(err error) {
-	if s.life.Err() != nil || driver.ClassOf(err).EndsClient() {
+	if s.life.Err() != nil || driver.ClassOf(err) == driver.Misconfigured { // Run returns that
 		return
 	}
 	if s.log.Remember(err); driver.ClassOf(err) == driver.Rebalancing {

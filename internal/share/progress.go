@@ -8,7 +8,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// progress is how far a group has come in the partitions that have a leader.
+// progress is how far a group has come in the partitions of which the brokers can tell.
 type progress struct {
 	partitions []listener.TopicPartition
 	ends       map[listener.TopicPartition]int64
@@ -35,7 +35,9 @@ func readProgress(ctx context.Context, c driver.ShareConsumer, group string, top
 	}
 	stored, err := c.ShareOffsets(ctx, group)
 	for _, o := range stored {
-		if end, asked := pr.ends[o.TopicPartition]; asked && !o.TopicID.Differs(topics[o.Topic].ID) {
+		if o.Unknown {
+			pr.partitions = slices.DeleteFunc(pr.partitions, func(p listener.TopicPartition) bool { return p == o.TopicPartition })
+		} else if end, asked := pr.ends[o.TopicPartition]; asked && !o.TopicID.Differs(topics[o.Topic].ID) {
 			if o.Lag == 0 {
 				o.Start = max(o.Start, end)
 			}

@@ -84,7 +84,9 @@ func accepted(acks []driver.PartitionAcks) (offsets []driver.Offset) {
 func (rq *requester) inspect(a *driver.Acquired) engine.Arrival {
 	in := engine.Arrival{Acquired: a, PassOver: len(a.Headers) > 0 && retrytopic.Inspect(a.Topic, a.Headers, rq.cfg.Group.Name, nil).PassOver}
 	if delay := rq.cfg.Delay; delay > 0 {
-		in.Due = time.Since(rq.mon.start) + max(min(time.Until(a.Timestamp.Add(delay)), delay), 0)
+		if wait := time.Until(a.Timestamp.Add(delay)); wait > 0 {
+			in.Due, in.InFuture = time.Since(rq.mon.start)+min(wait, delay), wait > delay
+		}
 	}
 	return in
 }

@@ -141,35 +141,32 @@ func (c *client) topicConfig(ctx context.Context, name string) (map[string]strin
 	if err := shared.CheckTopic(name); err != nil {
 		return nil, err
 	}
-	settings, err := c.config(ctx, kmsg.ConfigResourceTypeTopic, name, fmt.Sprintf("topic %q", name))
+	return ask(ctx, c, fmt.Sprintf("read the settings of topic %q", name), func(ctx context.Context) (map[string]string, error) {
+		settings, err := config(ctx, c, kmsg.ConfigResourceTypeTopic, name)
+		values := map[string]string{}
+		for name, setting := range settings {
+			values[name] = setting.Value
+		}
+		return values, err
+	})
+}
+
+// config asks once for the settings of a resource.
+func config(ctx context.Context, broker kmsg.Requestor, kind kmsg.ConfigResourceType, name string) (map[string]driver.Setting, error) {
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}
+	resp, err := req.RequestWith(ctx, broker)
 	if err != nil {
 		return nil, err
 	}
-	config := map[string]string{}
-	for name, setting := range settings {
-		config[name] = setting.Value
-	}
-	return config, nil
-}
-
-// config returns the settings of a resource. what names it for an error.
-func (c *client) config(ctx context.Context, kind kmsg.ConfigResourceType, name, what string) (map[string]driver.Setting, error) {
-	return ask(ctx, c, "read the settings of "+what, func(ctx context.Context) (map[string]driver.Setting, error) {
-		req := kmsg.NewPtrDescribeConfigsRequest()
-		req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}
-		resp, err := req.RequestWith(ctx, c)
-		if err != nil {
+	settings := map[string]driver.Setting{}
+	for _, r := range resp.Resources {
+		if err := brokerError(r.ErrorCode, r.ErrorMessage); err != nil {
 			return nil, err
 		}
-		config := map[string]driver.Setting{}
-		for _, r := range resp.Resources {
-			if err := brokerError(r.ErrorCode, r.ErrorMessage); err != nil {
-				return nil, err
-			}
-			for _, entry := range r.Configs {
-				config[entry.Name] = driver.Setting{Value: deref(entry.Value), Own: entry.Source == kmsg.ConfigSourceGroupConfig}
-			}
+		for _, entry := range r.Configs {
+			settings[entry.Name] = driver.Setting{Value: deref(entry.Value), Own: entry.Source == kmsg.ConfigSourceGroupConfig}
 		}
-		return config, nil
-	})
+	}
+	return settings, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -77,11 +78,11 @@ func (c *shareConsumer) ShareOffsets(ctx context.Context, group string) ([]drive
 			err = brokerError(resp.Groups[0].ErrorCode, resp.Groups[0].ErrorMessage)
 			for _, t := range resp.Groups[0].Topics {
 				for _, p := range t.Partitions {
-					if p.ErrorCode != 0 || p.StartOffset < 0 { // trouble with one partition only leaves it out
+					if p.ErrorCode == 0 && p.StartOffset < 0 {
 						continue
 					}
 					name := driver.SharePartition{TopicPartition: listener.TopicPartition{Topic: t.Topic, Partition: p.Partition}, TopicID: t.TopicID}
-					offsets = append(offsets, driver.ShareOffset{SharePartition: name, Start: p.StartOffset, Lag: max(p.Lag, driver.None)})
+					offsets = append(offsets, driver.ShareOffset{SharePartition: name, Start: p.StartOffset, Lag: max(p.Lag, driver.None), Unknown: p.ErrorCode != 0})
 				}
 			}
 		}
@@ -92,8 +93,54 @@ func (c *shareConsumer) ShareOffsets(ctx context.Context, group string) ([]drive
 	})
 }
 
+var errSettingsSpread = errors.New("not every broker has the group's latest settings yet")
+
+// GroupConfig asks every broker, since each leader goes by the settings that it has.
 func (c *shareConsumer) GroupConfig(ctx context.Context, group string) (map[string]driver.Setting, error) {
-	return c.client.config(ctx, kmsg.ConfigResourceTypeGroupConfig, group, fmt.Sprintf("group %q", group))
+	return ask(ctx, c.client, fmt.Sprintf("read the settings of group %q", group), func(ctx context.Context) (agreed map[string]driver.Setting, _ error) {
+		brokers, err := c.client.brokers(ctx)
+		if err != nil {
+			return nil, err
+		}
+		answers, errs := make([]map[string]driver.Setting, len(brokers)), make([]error, len(brokers))
+		var wg sync.WaitGroup
+		for i, id := range brokers {
+			wg.Go(func() {
+				answers[i], errs[i] = config(ctx, c.client.Broker(int(id)), kmsg.ConfigResourceTypeGroupConfig, group)
+			})
+		}
+		wg.Wait()
+		for i, settings := range answers {
+			if errs[i] != nil {
+				continue
+			}
+			for name, s := range agreed { // brokers of two releases know different names
+				if other, ok := settings[name]; ok && other.Own != s.Own {
+					return nil, errSettingsSpread
+				}
+			}
+			agreed = settings
+		}
+		if agreed == nil {
+			return nil, errs[0]
+		}
+		return agreed, nil
+	})
+}
+
+// brokers returns the ids of the cluster's brokers, of which there is at least one.
+func (c *client) brokers(ctx context.Context) (ids []int32, _ error) {
+	resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range resp.Brokers {
+		ids = append(ids, b.NodeID)
+	}
+	if ids == nil {
+		return nil, kerr.BrokerNotAvailable
+	}
+	return ids, nil
 }
 
 func (c *shareConsumer) SetGroupConfig(ctx context.Context, group string, values map[string]string) error {
@@ -112,18 +159,11 @@ func (c *shareConsumer) SetGroupConfig(ctx context.Context, group string, values
 }
 
 func (c *shareConsumer) BrokerConfig(ctx context.Context) (map[string]driver.Setting, error) {
-	broker, err := ask(ctx, c.client, "list the brokers", func(ctx context.Context) (string, error) {
-		resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).RequestWith(ctx, c.client)
+	return ask(ctx, c.client, "read a broker's settings", func(ctx context.Context) (map[string]driver.Setting, error) {
+		brokers, err := c.client.brokers(ctx)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		if len(resp.Brokers) == 0 {
-			return "", kerr.BrokerNotAvailable
-		}
-		return strconv.Itoa(int(resp.Brokers[0].NodeID)), nil
+		return config(ctx, c.client, kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(brokers[0])))
 	})
-	if err != nil {
-		return nil, err
-	}
-	return c.client.config(ctx, kmsg.ConfigResourceTypeBroker, broker, "broker "+broker)
 }

@@ -51,19 +51,24 @@ func (Driver) NewShareConsumer(s driver.Settings, group string) (driver.ShareCon
 }
 
 func (c *shareConsumer) Heartbeat(ctx context.Context, topics []string) (driver.ShareAssignment, error) {
-	resp, err := c.heartbeat(ctx, topics)
-	if code := codeOf(err); c.epoch > 0 && (code == driver.UnknownMemberID || code == driver.FencedMemberEpoch || code == driver.GroupIDNotFound) {
-		c.epoch, c.assigned = 0, nil
-		resp, err = c.heartbeat(ctx, topics)
-	}
-	var described map[string]topicMetadata
-	if err == nil {
-		described, err = c.client.metadata(ctx, append([]string{}, topics...))
-	}
+	described, err := c.client.metadata(ctx, append([]string{}, topics...))
 	if err != nil {
 		return driver.ShareAssignment{}, c.heartbeatError(err)
 	}
+	// The coordinator refuses the whole heartbeat if one of its topics is forbidden.
+	topics = slices.DeleteFunc(slices.Clone(topics), func(name string) bool { return codeOf(described[name].err) == driver.TopicAuthorizationFailed })
+	resp := &kmsg.ShareGroupHeartbeatResponse{HeartbeatIntervalMillis: 1000}
+	if len(topics) > 0 {
+		resp, err = c.heartbeat(ctx, topics)
+	}
+	if code := codeOf(err); c.epoch > 0 && (code == driver.UnknownMemberID || code == driver.FencedMemberEpoch || code == driver.GroupIDNotFound) {
+		c.epoch = 0
+		resp, err = c.heartbeat(ctx, topics)
+	}
 	a := c.assignment(described)
+	if err != nil {
+		return a, c.heartbeatError(err)
+	}
 	a.Interval = max(time.Duration(resp.HeartbeatIntervalMillis)*time.Millisecond, 10*time.Millisecond)
 	return a, nil
 }

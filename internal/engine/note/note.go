@@ -37,6 +37,8 @@ const (
 	HookCutShort               // OnAssigned failed because its partitions are going
 	AlsoFailed                 // a second error, after the one that ends the member
 	LocksLost                  // Count records of a share group, the first of them named, may be another member's
+	LastDelivery               // the handler gets a record that the broker will not deliver again
+	Archived                   // such a record has been given up unfinished
 	Kinds                      // the number of kinds
 )
 

@@ -34,6 +34,10 @@ type Partition struct {
 
 	Paused, Full, NotDue, Preparing, BehindOldCall bool
 
+	// Window, unless 0, says that the broker gives the share group no record so many
+	// offsets beyond Oldest, and that this is holding others up.
+	Window int
+
 	Starved   time.Duration // how long polls have waited in vain for records that the broker has
 	TopicErr  error         // why its topic cannot be read
 	CommitErr error         // why the broker refuses its commits, and no other's
@@ -67,7 +71,7 @@ func (p *Partition) add(other Partition) {
 		p.Committed, p.Lag = other.Committed, other.Lag
 	}
 	if other.InFlight > 0 && (p.InFlight == 0 || other.Oldest < p.Oldest) {
-		p.Oldest, p.OldestAge, p.NotDue = other.Oldest, other.OldestAge, other.NotDue
+		p.Oldest, p.OldestAge, p.NotDue, p.Window = other.Oldest, other.OldestAge, other.NotDue, other.Window
 	}
 	if other.CallAge > p.CallAge {
 		p.CallOffset, p.CallAge = other.CallOffset, other.CallAge

@@ -42,26 +42,36 @@ func (s *scheduler) next(now clock.Time) *Call {
 	return nil
 }
 
-// pick takes the records of the next call out of their queue.
-func (s *scheduler) pick(now clock.Time) []*Record {
-	q := &s.queues
+// pick takes the records of the next call out of their queue. Retries and fresh records
+// take turns, so that neither can starve the other.
+func (s *scheduler) pick(now clock.Time) (records []*Record) {
+	q, freshAt := &s.queues, s.freshAt()
 	switch {
 	case len(q.recoveries) > 0:
 		return shift(&q.recoveries, 1)
-	case len(q.retries) > 0:
-		records := s.shiftAllowed(&q.retries[0], len(q.retries[0]), now)
-		if len(q.retries[0]) == 0 {
+	case len(q.retries) > 0 && (now < freshAt || !s.pickedRetry):
+		if records = s.shiftAllowed(&q.retries[0], len(q.retries[0]), now); len(q.retries[0]) == 0 {
 			shift(&q.retries, 1)
 		}
-		return records
-	case len(q.fresh) == 0:
-		return nil
+		s.pickedRetry = s.pickedRetry || records != nil
+	case now < freshAt:
+		s.wakeAt = freshAt
+	default:
+		records = s.shiftAllowed(&q.fresh, min(len(q.fresh), s.cfg.perCall()), now)
+		s.pickedRetry = s.pickedRetry && records == nil
 	}
-	if full := clock.After(q.fresh[0].readyAt, s.cfg.BatchWait); len(q.fresh) < s.cfg.perCall() && now < full {
-		s.wakeAt = full
-		return nil
+	return records
+}
+
+// freshAt returns when the fresh records make a call: at once, unless a batch is yet to fill.
+func (s *scheduler) freshAt() clock.Time {
+	switch fresh := s.queues.fresh; {
+	case len(fresh) == 0:
+		return clock.Never
+	case len(fresh) < s.cfg.perCall():
+		return clock.After(fresh[0].readyAt, s.cfg.BatchWait)
 	}
-	return s.shiftAllowed(&q.fresh, min(len(q.fresh), s.cfg.perCall()), now)
+	return 0
 }
 
 // shiftAllowed takes as many of a queue's first n records as the pacer allows now.
@@ -102,6 +112,7 @@ func (s *scheduler) returned(c *Call, o failure.Outcome, now clock.Time) {
 	if o.Verdict == failure.Outage {
 		result.Outage = o.Err
 	}
+	s.countOutages(c, o)
 	defer s.end(c, result, now)
 	records, manual := slices.Clone(c.Records), s.cfg.manual() && c.Failure == nil
 	indexed := o.Indexed && c.Failure == nil && o.Index >= 0 && o.Index < len(records)
@@ -121,6 +132,16 @@ func (s *scheduler) returned(c *Call, o failure.Outcome, now clock.Time) {
 		s.fail(records[:1], o, true, now)
 	default:
 		s.fail(records, o, len(records) == 1, now)
+	}
+}
+
+func (s *scheduler) countOutages(c *Call, o failure.Outcome) {
+	switch {
+	case c.Failure != nil:
+	case o.Verdict != failure.Outage:
+		s.outages = 0
+	case c.Records[0].history == nil:
+		s.outages++
 	}
 }
 

@@ -45,8 +45,8 @@ type Config struct {
 	DrainTimeout  time.Duration
 
 	failure.Retries
-	Recovers      bool // the policy has a recoverer
-	DeliveryLimit int  // after so many deliveries the broker archives a record
+	Recoverer     Recoverer
+	DeliveryLimit int // after so many deliveries the broker archives a record
 	Pacer         *pace.Member
 
 	// Context, which never ends, is the parent of the contexts of calls.
@@ -56,6 +56,16 @@ type Config struct {
 	Note        func(note.Note)
 	SkipChanged func()
 }
+
+// A Recoverer is what the policy does with a record that has no attempt left.
+type Recoverer uint8
+
+// The kinds of recoverer.
+const (
+	NoRecoverer Recoverer = iota // the member stops
+	Keeping                      // it puts the record somewhere lasting, such as a dead-letter topic
+	NotKeeping                   // it skips or parks the record
+)
 
 func (c *Config) manual() bool { return c.Mode == ackmode.Manual || c.Mode == ackmode.ManualImmediate }
 
@@ -69,21 +79,22 @@ func (c *Config) perCall() int {
 
 // An Engine is the state of one member. One goroutine at a time may use it.
 type Engine struct {
-	cfg      Config
-	calls    *scheduler
-	locks    *locks
-	fetcher  *fetcher
-	sessions []*session // the one that has waited longest comes first
-	skips    map[listener.TopicPartition][]*wanted.Skip
-	stop     *stop // nil until the member stops
-	err      error
+	cfg       Config
+	calls     *scheduler
+	locks     *locks
+	fetcher   *fetcher
+	sessions  []*session // the one that has waited longest comes first
+	skips     map[listener.TopicPartition][]*wanted.Skip
+	stop      *stop // nil until the member stops
+	err       error
+	damagedAt clock.Time // when records last could not be decoded, or 0
 }
 
 // New returns the engine of a member that has no partitions.
 func New(cfg Config) *Engine {
 	e := &Engine{cfg: cfg}
 	e.locks = newLocks(e.lockLost)
-	e.calls = newScheduler(&e.cfg, e.locks.accept, e.release)
+	e.calls = newScheduler(&e.cfg, e.locks.accept, e.giveUp)
 	e.fetcher = newFetcher(&e.cfg)
 	return e
 }
@@ -109,7 +120,10 @@ func (e *Engine) NextCall(now clock.Time) *Call {
 
 // Done reports the end of a call, which the owner must not touch again.
 func (e *Engine) Done(c *Call, o failure.Outcome, now clock.Time) {
-	if c.Context.Err() != nil && o.Verdict != failure.Success || e.Stopping() && errors.Is(o.Err, context.Canceled) {
+	if first := c.Records[0]; c.Failure != nil && e.cfg.Recoverer == NoRecoverer && e.calls.lastDelivery(first) {
+		o = failure.Outcome{Verdict: failure.Parked, Err: c.Failure} // the stop would archive it
+	}
+	if c.Context.Err() != nil && o.Verdict != failure.Success || e.Stopping() && c.Failure == nil && errors.Is(o.Err, context.Canceled) {
 		e.calls.interrupted(c, now)
 	} else if e.calls.returned(c, o, now); o.Verdict == failure.Stop {
 		first := c.Records[0]
@@ -143,15 +157,13 @@ func (e *Engine) Ack(r *Record, kind delivery.AckKind, now clock.Time) (<-chan e
 	case r.phase == givenUp:
 		return nil, listener.ErrRevoked
 	}
-	e.calls.finish(r)
-	if !r.locked {
-		return nil, listener.ErrRevoked
-	}
-	if e.cfg.Mode != ackmode.ManualImmediate || e.cfg.Async || kind == delivery.AckDiscard {
+	if e.calls.finish(r); e.cfg.Mode != ackmode.ManualImmediate || e.cfg.Async || kind == delivery.AckDiscard {
 		return nil, nil
 	}
 	reply := make(chan error, 1)
-	e.locks.afterAccept(r.place, func(err error, _ clock.Time) { reply <- err })
+	if !e.locks.afterAccept(r.place, func(err error, _ clock.Time) { reply <- err }) {
+		reply <- errLost
+	}
 	return reply, nil
 }
 
@@ -171,25 +183,37 @@ func (e *Engine) acquire(a *Arrival, r *Request, now clock.Time) {
 		e.calls.skip(record.place)
 		e.locks.accept(record)
 	default:
+		e.fetcher.acquired(a)
 		e.calls.add(record, now)
 	}
 }
 
-// release gives an unfinished record back to the group. The broker counts that as a
-// delivery, so once a record has had half of its deliveries, it is left to the end of
-// the session, which Kafka does not count.
-func (e *Engine) release(r *Record) bool {
-	if r.deliveries > e.cfg.DeliveryLimit/2 || r.deliveries+1 >= e.cfg.DeliveryLimit {
-		return false
+// giveUp leaves an unfinished record to its next delivery, or says that it has none.
+func (e *Engine) giveUp(r *Record) {
+	if !e.calls.lastDelivery(r) {
+		e.locks.release(r)
+		return
 	}
-	e.locks.settle(r.place, release)
-	return true
+	e.cfg.Note(r.note(note.Archived, r.history.LastError()))
+	e.stopLeaves(r.named(errors.New("it is unfinished after its last delivery, so the broker archives it; read it with `harken tail --offset`, and send it again")))
+}
+
+// HeldUp reports whether records have long waited for a worker.
+func (e *Engine) HeldUp(now clock.Time) bool { return e.calls.heldUp(now) }
+
+// ReleaseWaiting leaves the records that have long waited for a worker to other members.
+func (e *Engine) ReleaseWaiting(now clock.Time) {
+	if e.calls.heldUp(now) {
+		e.calls.releaseFresh()
+		_, age := e.OldestCall(now)
+		e.fetcher.callTime = average(age) // so that it does not acquire them again
+	}
 }
 
 // lockLost hears from locks that the record at a place may be another member's.
 func (e *Engine) lockLost(at place, wasFinished bool, cause error) {
-	if wasFinished && e.Stopping() && e.stop.err == nil && !errors.Is(cause, errReacquired) {
-		e.stop.err = fmt.Errorf("%v offset %d is finished, but the broker has not confirmed it, so it may be delivered again: %w", at.TopicPartition, at.offset, cause)
+	if wasFinished && !errors.Is(cause, errReacquired) {
+		e.stopLeaves(fmt.Errorf("%v offset %d is finished, but the broker has not confirmed it, so it may be delivered again: %w", at.TopicPartition, at.offset, cause))
 	}
 	e.calls.lockLost(at)
 }

@@ -17,6 +17,11 @@ const (
 	// leastFetchBytes lets a fetch reach past a batch whose records other members have.
 	leastFetchBytes = 1 << 20
 
+	// After so many outages in a row beyond the number of workers, the member acquires one
+	// call's records at a time, with a wait that doubles. It could only hold more.
+	outagesBeforeWaiting               = 32
+	firstOutageWait, longestOutageWait = 10 * time.Millisecond, 10 * time.Second
+
 	// A partition that could not be fetched is left out for one of these times.
 	afterLeaderChange = 100 * time.Millisecond
 	afterFetchError   = 500 * time.Millisecond
@@ -24,23 +29,27 @@ const (
 
 // A fetcher decides which partitions are fetched, and how many records are acquired.
 //
-// No other member can have a record that this one holds, and a crash may use up one of
-// its deliveries. So the member acquires only what it is about to start.
+// No other member can have a record that this one holds, and a stop or a crash uses up one
+// of its deliveries. So the member acquires only what it is about to start.
 type fetcher struct {
 	cfg      *Config
 	assigned []driver.AssignedPartition
 	byLeader map[int32][]driver.SharePartition
-	failed   map[driver.SharePartition]fetchFailure
+	waits    map[driver.SharePartition]partitionWait
 	pauses   wanted.Pauses
 	rate     float64
 
 	callTime, roundTrip average // in nanoseconds
 	recordSize          average
+	calls               int        // that have ended
+	acquiredAt          clock.Time // of the latest record
 }
 
-type fetchFailure struct {
-	err     error
-	retryAt clock.Time
+// A partitionWait keeps a partition from being fetched: it has failed, or its next record
+// cannot be due yet.
+type partitionWait struct {
+	err   error // may be nil
+	until clock.Time
 }
 
 // An average follows its samples, with the latest weighing most. It is 0 before the first.
@@ -56,15 +65,17 @@ func (a *average) add(sample float64) {
 // load is what the fetcher needs to know of the scheduler and of the requests under way.
 type load struct {
 	freeWorkers    int
-	ready          int // records that wait only for a worker
-	records, bytes int // in flight
-	paced          bool
-	asked          int // records that fetches under way may bring
-	expected       int // those of them that are likely to come
+	fresh          int  // records that wait for their first call
+	retrying       bool // others wait for a further one
+	records, bytes int  // in flight
+	paced          bool // the pacer holds calls back
+	outages        int  // in a row
+	asked          int  // records that fetches under way may bring
+	expected       int  // those of them that are likely to come
 }
 
 func newFetcher(cfg *Config) *fetcher {
-	return &fetcher{cfg: cfg, failed: map[driver.SharePartition]fetchFailure{}}
+	return &fetcher{cfg: cfg, waits: map[driver.SharePartition]partitionWait{}}
 }
 
 func (f *fetcher) assign(ps []driver.AssignedPartition) {
@@ -74,21 +85,40 @@ func (f *fetcher) assign(ps []driver.AssignedPartition) {
 			f.byLeader[p.Leader] = append(f.byLeader[p.Leader], p.SharePartition)
 		}
 	}
-	for name := range f.failed {
+	for name := range f.waits {
 		if !slices.ContainsFunc(ps, func(p driver.AssignedPartition) bool { return p.SharePartition == name }) {
-			delete(f.failed, name)
+			delete(f.waits, name)
 		}
 	}
 }
 
 func (f *fetcher) setWanted(w wanted.State) { f.pauses, f.rate = w.Pauses, w.RateLimit }
 
-func (f *fetcher) callTook(d time.Duration) { f.callTime.add(float64(max(d, 1))) }
+func (f *fetcher) callTook(d time.Duration) {
+	f.callTime.add(float64(max(d, 1)))
+	f.calls++
+}
+
+// acquired takes in a record that is to be handled. Until it is due, nor are those after it.
+func (f *fetcher) acquired(a *Arrival) {
+	if p := placeOf(a).SharePartition; a.Due > max(f.waits[p].until, f.acquiredAt) && !a.InFuture {
+		f.waits[p] = partitionWait{until: a.Due}
+	}
+}
+
+// outageWaitEnd returns until when an outage keeps the member from acquiring records, or 0.
+func (f *fetcher) outageWaitEnd(l load) clock.Time {
+	beyond := l.outages - f.cfg.Workers - outagesBeforeWaiting
+	if beyond < 0 || l.records == 0 {
+		return 0
+	}
+	return f.acquiredAt + min(firstOutageWait<<min(beyond, 16), longestOutageWait)
+}
 
 // partitions returns what may be fetched from a broker now.
 func (f *fetcher) partitions(broker int32, now clock.Time) (ps []driver.SharePartition) {
 	for _, p := range f.byLeader[broker] {
-		if !f.pauses.Has(p.TopicPartition) && f.failed[p].retryAt <= now {
+		if !f.pauses.Has(p.TopicPartition) && f.waits[p].until <= now {
 			ps = append(ps, p)
 		}
 	}
@@ -97,12 +127,19 @@ func (f *fetcher) partitions(broker int32, now clock.Time) (ps []driver.SharePar
 
 // size returns how many records the next fetch may acquire, which may be none, and in how
 // many bytes.
-func (f *fetcher) size(l load) (records, bytes int) {
-	if l.paced || f.pauses.All {
-		return 0, 0
+func (f *fetcher) size(l load, now clock.Time) (records, bytes int) {
+	forFree, ahead, have := l.freeWorkers*f.cfg.perCall(), f.ahead(), l.fresh+l.expected
+	if l.paced {
+		forFree, ahead = 0, 0
 	}
-	forFree, ahead, have := l.freeWorkers*f.cfg.perCall(), f.ahead(), l.ready+l.expected
-	if have >= forFree+(ahead+1)/2 {
+	if l.retrying { // a fresh record gets its turn between the retries, and as a probe
+		forFree = max(forFree, 1)
+	}
+	waitEnd := f.outageWaitEnd(l)
+	if waitEnd != 0 {
+		forFree, ahead = min(forFree, f.cfg.perCall()), 0
+	}
+	if have >= forFree+(ahead+1)/2 || f.pauses.All || now < waitEnd {
 		return 0, 0
 	}
 	records = forFree + ahead - have
@@ -126,7 +163,7 @@ func (f *fetcher) ahead() int {
 		return 0
 	}
 	atOnce := float64(f.cfg.Workers * f.cfg.perCall())
-	limit := max(f.cfg.MaxPoll, roundTripsAhead*f.cfg.Workers)
+	limit := min(max(f.cfg.MaxPoll, roundTripsAhead*f.cfg.Workers), f.calls*f.cfg.perCall()) // a few quick calls prove little
 	return int(min(atOnce*roundTripsAhead*float64(f.roundTrip/f.callTime), float64(limit)))
 }
 
@@ -143,6 +180,7 @@ func (f *fetcher) answered(r *Request, resp *driver.ShareResponse, now clock.Tim
 		}
 	}
 	if records > 0 { // a rise counts at once, for the sake of the limit on bytes
+		f.acquiredAt = now
 		size := float64(bytes) / float64(records)
 		f.recordSize.add(size)
 		f.recordSize = max(f.recordSize, average(size))
@@ -150,21 +188,24 @@ func (f *fetcher) answered(r *Request, resp *driver.ShareResponse, now clock.Tim
 	for _, p := range r.Fetch {
 		switch err := resp.Failed[p]; {
 		case err == nil:
-			delete(f.failed, p)
+			delete(f.waits, p)
 		case driver.ClassOf(err) == driver.Rebalancing:
-			f.failed[p] = fetchFailure{retryAt: now + afterLeaderChange}
+			f.waits[p] = partitionWait{until: now + afterLeaderChange}
 		default:
-			f.failed[p] = fetchFailure{err, now + afterFetchError}
+			f.waits[p] = partitionWait{err, now + afterFetchError}
 		}
 	}
 }
 
-// deadline returns when a partition that has failed may be fetched again.
-func (f *fetcher) deadline(now clock.Time) clock.Time {
+// deadline returns when a wait ends.
+func (f *fetcher) deadline(l load, now clock.Time) clock.Time {
 	at := clock.Never
-	for _, failure := range f.failed {
-		if failure.retryAt > now {
-			at = min(at, failure.retryAt)
+	if end := f.outageWaitEnd(l); end > now {
+		at = end
+	}
+	for _, wait := range f.waits {
+		if wait.until > now {
+			at = min(at, wait.until)
 		}
 	}
 	return at

@@ -23,6 +23,7 @@ const (
 
 var (
 	errExpired    = errors.New("the lock ran out before the broker could be reached")
+	errLost       = errors.New("its lock was lost during the call")
 	errReacquired = errors.New("the broker has delivered the record again")
 )
 
@@ -47,25 +48,25 @@ type brokerLocks struct {
 // locks keeps every lock from its acquisition until the broker has confirmed its last
 // ack, and renews it meanwhile.
 type locks struct {
-	duration time.Duration // as the latest answer gave it
-	byPlace  map[place]*lock
-	byBroker map[int32]*brokerLocks
-	unsent   int        // settled locks whose ack the broker has not confirmed
-	expireAt clock.Time // no lock runs out before, and nothing in unreported
-	// unreported are records that were finished without the broker learning of it. If one
-	// is delivered to this member again, it is accepted without a call.
-	unreported map[place]unreported
-	lost       func(at place, wasFinished bool, cause error)
-	now        clock.Time // of the latest event that could lose a lock
+	duration    time.Duration // as the latest answer gave it
+	byPlace     map[place]*lock
+	byBroker    map[int32]*brokerLocks
+	unconfirmed int        // settled locks whose ack the broker has not confirmed
+	expireAt    clock.Time // no lock runs out before, and nothing in finishedUnlocked
+	// finishedUnlocked are records that were finished without the broker learning of it. If
+	// one is delivered to this member again, it is accepted without a call.
+	finishedUnlocked map[place]memo
+	lost             func(at place, wasFinished bool, cause error)
+	now              clock.Time // of the latest event that could lose a lock
 }
 
-type unreported struct {
+type memo struct {
 	identity identity
 	forgetAt clock.Time
 }
 
 func newLocks(lost func(place, bool, error)) *locks {
-	return &locks{byPlace: map[place]*lock{}, byBroker: map[int32]*brokerLocks{}, unreported: map[place]unreported{}, expireAt: clock.Never, lost: lost}
+	return &locks{byPlace: map[place]*lock{}, byBroker: map[int32]*brokerLocks{}, finishedUnlocked: map[place]memo{}, expireAt: clock.Never, lost: lost}
 }
 
 func (ls *locks) at(broker int32) *brokerLocks {
@@ -89,8 +90,8 @@ func (ls *locks) add(r *Record, broker int32, since, now clock.Time) (wasFinishe
 	l := &lock{place: r.place, identity: r.identity(), broker: ls.at(broker), ack: renew}
 	ls.byPlace[r.place], l.broker.all[l] = l, struct{}{}
 	ls.restart(l, since)
-	u, ok := ls.unreported[r.place]
-	delete(ls.unreported, r.place)
+	u, ok := ls.finishedUnlocked[r.place]
+	delete(ls.finishedUnlocked, r.place)
 	return ok && u.identity == l.identity
 }
 
@@ -101,23 +102,31 @@ func (ls *locks) restart(l *lock, since clock.Time) {
 
 // accept has the broker told that r is finished, or remembers it if r's lock is lost.
 func (ls *locks) accept(r *Record) {
-	if l := ls.byPlace[r.place]; l != nil && l.identity == r.identity() {
+	if l := ls.byPlace[r.place]; l != nil && r.locked {
 		ls.settle(r.place, accept)
 	} else {
 		ls.remember(r.place, r.identity())
+		ls.lost(r.place, true, errLost)
+	}
+}
+
+// release has the broker deliver r again, unless r's lock is lost.
+func (ls *locks) release(r *Record) {
+	if r.locked {
+		ls.settle(r.place, release)
 	}
 }
 
 func (ls *locks) remember(at place, id identity) {
 	forgetAt := ls.now + 2*ls.duration // the broker may keep the lost lock for one of them
-	ls.unreported[at], ls.expireAt = unreported{id, forgetAt}, min(ls.expireAt, forgetAt)
+	ls.finishedUnlocked[at], ls.expireAt = memo{id, forgetAt}, min(ls.expireAt, forgetAt)
 }
 
 // settle gives a lock its last ack.
 func (ls *locks) settle(at place, ack driver.AckType) {
 	if l := ls.byPlace[at]; l != nil && l.ack == renew {
 		l.ack, l.broker.settled = ack, append(l.broker.settled, l)
-		ls.unsent++
+		ls.unconfirmed++
 	}
 }
 
@@ -136,7 +145,7 @@ func (ls *locks) remove(l *lock, result error, now clock.Time) {
 	delete(ls.byPlace, l.place)
 	delete(l.broker.all, l)
 	if l.ack != renew {
-		ls.unsent--
+		ls.unconfirmed--
 	}
 	if l.awaited != nil {
 		l.awaited(result, now)
@@ -182,13 +191,13 @@ func (ls *locks) expire(now clock.Time) (count int, first place) {
 	if ls.now = now; now < ls.expireAt {
 		return 0, first
 	}
-	maps.DeleteFunc(ls.unreported, func(_ place, u unreported) bool { return u.forgetAt <= now })
+	maps.DeleteFunc(ls.finishedUnlocked, func(_ place, u memo) bool { return u.forgetAt <= now })
 	count, first = ls.loseAll(func(l *lock) bool { return l.until <= now }, errExpired, now)
 	ls.expireAt = clock.Never
 	for _, l := range ls.byPlace {
 		ls.expireAt = min(ls.expireAt, l.until)
 	}
-	for _, u := range ls.unreported {
+	for _, u := range ls.finishedUnlocked {
 		ls.expireAt = min(ls.expireAt, u.forgetAt)
 	}
 	return count, first

@@ -57,8 +57,8 @@ func (q *queues) nextDue() clock.Time {
 	return q.timed[0].at
 }
 
-// ready returns about how many records could be given to the handler now.
-func (q *queues) ready() int { return len(q.fresh) + len(q.retries) }
+// ready reports whether a record waits only for a worker, or for its batch to fill.
+func (q *queues) ready() bool { return len(q.fresh)+len(q.retries) > 0 }
 
 // remove takes the records that match out of the queues from which calls start.
 func (q *queues) remove(match func(*Record) bool) {

@@ -14,12 +14,17 @@ type Arrival struct {
 	*driver.Acquired
 	PassOver bool       // it is a replay that is meant for another group
 	Due      clock.Time // it is not delivered before
+	InFuture bool       // so Due says nothing of the records after it
 }
 
 // A place is an offset in a partition.
 type place struct {
 	driver.SharePartition
 	offset int64
+}
+
+func placeOf(a *Arrival) place {
+	return place{driver.SharePartition{TopicPartition: a.TopicPartition, TopicID: a.TopicID}, a.Offset}
 }
 
 // A Record is a record that the member has acquired. The owner may read its Message,
@@ -50,10 +55,7 @@ const (
 )
 
 func newRecord(a *Arrival, now clock.Time) *Record {
-	return &Record{
-		Message: a.Message, place: place{driver.SharePartition{TopicPartition: a.TopicPartition, TopicID: a.TopicID}, a.Offset},
-		locked: true, deliveries: a.Deliveries, acquiredAt: now, due: a.Due,
-	}
+	return &Record{Message: a.Message, place: placeOf(a), locked: true, deliveries: a.Deliveries, acquiredAt: now, due: a.Due}
 }
 
 // attempt counts the broker's deliveries and the member's retries.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,12 +28,14 @@ type Request struct {
 
 // A session is the member's dealings with one broker, which takes one request at a time.
 type session struct {
-	broker     int32
-	request    *Request // under way, or nil
-	hadRecords bool
-	activeAt   clock.Time // when a record last came or was settled
-	reopenIn   time.Duration
-	reopenAt   clock.Time
+	broker       int32
+	request      *Request // under way, or nil
+	hadRecords   bool
+	activeAt     clock.Time // when a record last came or was settled
+	reopenIn     time.Duration
+	reopenAt     clock.Time
+	err          error // of the last request
+	failingSince clock.Time
 }
 
 // Assign replaces the member's partitions. It keeps the records that it has of others.
@@ -65,7 +68,7 @@ func (e *Engine) NextRequest(now clock.Time) *Request {
 func (e *Engine) request(s *session, now clock.Time) *Request {
 	acks := e.locks.take(s.broker, now)
 	var fetch []driver.SharePartition
-	records, bytes := e.fetcher.size(e.load())
+	records, bytes := e.fetcher.size(e.load(), now)
 	if records > 0 && !e.Stopping() {
 		fetch = e.fetcher.partitions(s.broker, now)
 	}
@@ -125,7 +128,7 @@ func (e *Engine) fetchWait(s *session, now clock.Time) time.Duration {
 // Answered takes in a broker's answer. arrivals are its Acquired, in order.
 func (e *Engine) Answered(r *Request, resp *driver.ShareResponse, arrivals []Arrival, now clock.Time) {
 	s := r.session
-	s.request, s.reopenIn = nil, 0
+	s.request, s.reopenIn, s.err = nil, 0, nil
 	if len(r.Fetch) > 0 {
 		s.hadRecords = len(arrivals) > 0
 	}
@@ -138,15 +141,58 @@ func (e *Engine) Answered(r *Request, resp *driver.ShareResponse, arrivals []Arr
 		e.acknowledged(acks[:len(p.Acks)], resp.Refused[p.SharePartition], r.sentAt, now)
 		acks = acks[len(p.Acks):]
 	}
+	if r.sentAt+e.locks.duration <= now && len(arrivals) > 0 { // the answer has taken so long that it is of no use
+		e.noteLost(len(arrivals), placeOf(&arrivals[0]), errExpired)
+		for i := range arrivals {
+			if record := newRecord(&arrivals[i], now); !arrivals[i].Gap {
+				record.locked = false
+				e.giveUp(record)
+			}
+		}
+		arrivals = nil
+	}
 	for i := range arrivals {
 		s.activeAt = now
 		e.acquire(&arrivals[i], r, now)
 	}
 	for _, p := range r.Fetch {
-		if err := resp.Failed[p]; err != nil && driver.ClassOf(err).EndsClient() {
-			e.Fail(err, now)
+		if err := resp.Failed[p]; driver.ClassOf(err) == driver.Unreadable {
+			e.damaged(err, now)
 		}
 	}
+}
+
+// damageRemembered is how long after records that cannot be decoded further ones stop the member.
+const damageRemembered = 10 * time.Minute
+
+// damaged follows records that cannot be decoded. They may have been damaged on the way,
+// and are delivered again once their locks run out.
+func (e *Engine) damaged(err error, now clock.Time) {
+	if e.damagedAt != 0 && now-e.damagedAt < damageRemembered {
+		e.Fail(fmt.Errorf("%w; each start uses up one of their deliveries, after which the broker archives them", err), now)
+	}
+	e.damagedAt = max(now, 1)
+}
+
+// failingAfter is how long a session may fail before that is shown as trouble.
+const failingAfter = 5 * time.Second
+
+// SessionErr returns why the member has long been unable to fetch from the leader of some
+// of its partitions, or nil.
+func (e *Engine) SessionErr(now clock.Time) error {
+	for _, s := range e.sessions {
+		if err := e.lastingErr(s, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) lastingErr(s *session, now clock.Time) error {
+	if s.err == nil || now-s.failingSince < failingAfter || len(e.fetcher.partitions(s.broker, now)) == 0 {
+		return nil
+	}
+	return s.err
 }
 
 // acknowledged takes in the result of one partition's acks.
@@ -173,7 +219,10 @@ func (e *Engine) acknowledged(acks []sentAck, err error, sentAt, now clock.Time)
 // Failed reports that r has ended its session, and with it every lock at its broker.
 func (e *Engine) Failed(r *Request, err error, now clock.Time) {
 	s := r.session
-	s.request, s.hadRecords = nil, false
+	if s.err == nil {
+		s.failingSince = now
+	}
+	s.request, s.hadRecords, s.err = nil, false, err
 	s.reopenIn = min(max(2*s.reopenIn, firstReopen), longestReopen)
 	s.reopenAt = now + s.reopenIn
 	count, first := e.locks.loseAt(s.broker, err, now)
@@ -186,7 +235,7 @@ func (e *Engine) requestDeadline(now clock.Time) clock.Time {
 	if e.Stopped() {
 		return clock.Never
 	}
-	at := e.fetcher.deadline(now)
+	at := e.fetcher.deadline(e.calls.load(), now)
 	for _, s := range e.sessions {
 		switch {
 		case s.request != nil:

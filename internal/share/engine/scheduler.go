@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/engine/clock"
@@ -15,9 +16,9 @@ import (
 // A scheduler has the records in flight, and decides which are called and when. There is
 // no order among them, so a record that is slow or waits holds up no other.
 type scheduler struct {
-	cfg     *Config
-	accept  func(*Record)
-	release func(*Record) (released bool)
+	cfg    *Config
+	accept func(*Record)
+	giveUp func(*Record)
 
 	inFlight map[place]*Record
 	bytes    int
@@ -26,15 +27,17 @@ type scheduler struct {
 	busy     int // workers that are in a call, or wait for its accept
 	contexts contexts
 
-	pauses   wanted.Pauses
-	stopping bool
-	wakeAt   clock.Time // when a batch has waited long enough, or the pacer allows a call
-	paced    bool       // the pacer has held back the latest call
+	pauses              wanted.Pauses
+	stopping, abandoned bool
+	outages             int        // first calls that have met an outage since any call last met none
+	wakeAt              clock.Time // when a batch has waited long enough, or the pacer allows a call
+	pickedRetry         bool       // so the next pick is of fresh records, if there is a choice
+	paced               bool       // the pacer has held back the latest call
 }
 
-func newScheduler(cfg *Config, accept func(*Record), release func(*Record) bool) *scheduler {
+func newScheduler(cfg *Config, accept, giveUp func(*Record)) *scheduler {
 	return &scheduler{
-		cfg: cfg, accept: accept, release: release,
+		cfg: cfg, accept: accept, giveUp: giveUp,
 		inFlight: map[place]*Record{}, contexts: newContexts(cfg.Context), wakeAt: clock.Never,
 	}
 }
@@ -46,10 +49,13 @@ func (s *scheduler) add(r *Record, now clock.Time) {
 		old.locked, old.deliveries = true, r.deliveries
 		return
 	} else if old != nil {
-		s.leave(old, givenUp)
+		s.leave(old, givenUp) // the log was truncated
 	}
 	s.inFlight[r.place] = r
 	s.bytes += r.Message.Size()
+	if s.lastDelivery(r) && s.cfg.Recoverer != Keeping {
+		s.cfg.Note(r.note(note.LastDelivery, nil))
+	}
 	s.wait([]*Record{r}, r.due, now)
 }
 
@@ -75,18 +81,17 @@ func (s *scheduler) wait(records []*Record, due, now clock.Time) {
 // divert reports whether r is not to wait with the others, and has then dealt with it.
 func (s *scheduler) divert(r *Record, now clock.Time) bool {
 	switch {
-	case !r.locked:
+	case !r.locked || s.abandoned:
 		s.leave(r, givenUp)
-	case s.lastDelivery(r) && !r.inRecovery():
+	case s.lastDelivery(r) && s.cfg.Recoverer == Keeping && !r.inRecovery():
 		s.recoverNow(r, now)
-	case s.stopping && s.lastDelivery(r):
+	case s.stopping && s.lastDelivery(r): // it has the drain's time to be finished
 		return false
 	case s.stopping:
-		s.release(r)
 		s.leave(r, givenUp)
 	case !s.pauses.Has(r.TopicPartition):
 		return false
-	case r.history == nil && s.release(r): // so that a member which is not paused can take it
+	case r.history == nil && s.hasDeliveriesToSpare(r): // a member that is not paused can take it
 		s.leave(r, givenUp)
 	default:
 		s.queues.paused = append(s.queues.paused, r)
@@ -94,12 +99,15 @@ func (s *scheduler) divert(r *Record, now clock.Time) bool {
 	return true
 }
 
-// lastDelivery reports whether r must go to the recoverer, because the broker would
-// archive it if its lock were lost once more. Without a recoverer it is handled as usual.
-func (s *scheduler) lastDelivery(r *Record) bool {
-	return s.cfg.Recovers && r.deliveries >= s.cfg.DeliveryLimit
+// lastDelivery reports whether the broker archives r unless this member finishes it.
+func (s *scheduler) lastDelivery(r *Record) bool { return r.deliveries >= s.cfg.DeliveryLimit }
+
+// hasDeliveriesToSpare reports whether r may be released by a member that could keep it.
+func (s *scheduler) hasDeliveriesToSpare(r *Record) bool {
+	return r.deliveries <= s.cfg.DeliveryLimit/2 && r.deliveries+1 < s.cfg.DeliveryLimit
 }
 
+// recoverNow keeps r from the handler, which may be what has ended its earlier deliveries.
 func (s *scheduler) recoverNow(r *Record, now clock.Time) {
 	err := fmt.Errorf("the broker has delivered the record %d times, which is its limit, and no member has finished it", r.deliveries)
 	s.fail([]*Record{r}, failure.Outcome{Verdict: failure.Permanent, Err: err}, true, now)
@@ -119,6 +127,9 @@ func (s *scheduler) leave(r *Record, as phase) {
 	if r.context != nil {
 		s.contexts.put(r.context)
 		r.context = nil
+	}
+	if as == givenUp {
+		s.giveUp(r)
 	}
 }
 
@@ -176,13 +187,29 @@ func (s *scheduler) reconsider(now clock.Time) {
 	}
 }
 
-// stop gives up every record that waits or is parked. Only the recovery of a record's
-// last delivery is still started.
+// heldUp reports whether every worker is busy, and has left fresh records waiting for a while.
+func (s *scheduler) heldUp(now clock.Time) bool {
+	fresh := s.queues.fresh
+	return s.busy >= s.cfg.Workers && len(fresh) > 0 && len(s.running) > 0 && now-max(fresh[0].readyAt, s.running[len(s.running)-1].Started) >= heldUpAfter
+}
+
+const heldUpAfter = time.Second
+
+func (s *scheduler) releaseFresh() {
+	for _, r := range s.queues.fresh {
+		if r.phase == waiting && s.hasDeliveriesToSpare(r) {
+			s.leave(r, givenUp)
+		}
+	}
+	s.sweep()
+}
+
+// stop gives up every record that waits or is parked. Only one at its last delivery is
+// still started.
 func (s *scheduler) stop(now clock.Time) {
 	s.stopping = true
 	for _, r := range s.records() {
 		if r.phase == parked || r.phase == waiting && !s.lastDelivery(r) {
-			s.release(r)
 			s.leave(r, givenUp)
 		}
 	}
@@ -193,6 +220,7 @@ func (s *scheduler) idle() bool { return len(s.inFlight) == 0 && len(s.running) 
 
 // abandon gives up what is still in flight, and ends the contexts of the running calls.
 func (s *scheduler) abandon() {
+	s.abandoned = true
 	if records := s.records(); len(records) > 0 {
 		n := records[0].note(note.Abandoned, nil)
 		n.Count, n.Attempt = int64(len(records)), 0
@@ -211,5 +239,8 @@ func (s *scheduler) deadline() clock.Time { return min(s.wakeAt, s.queues.nextDu
 
 // load says how much the scheduler has to do.
 func (s *scheduler) load() load {
-	return load{freeWorkers: max(s.cfg.Workers-s.busy, 0), ready: s.queues.ready(), records: len(s.inFlight), bytes: s.bytes, paced: s.paced}
+	return load{
+		freeWorkers: max(s.cfg.Workers-s.busy, 0), fresh: len(s.queues.fresh), retrying: len(s.queues.retries) > 0,
+		records: len(s.inFlight), bytes: s.bytes, paced: s.paced, outages: s.outages,
+	}
 }

@@ -42,9 +42,16 @@ func (e *Engine) Status(now clock.Time) []status.Partition {
 		}
 		byName[name] = &all[i]
 	}
-	for p, failure := range e.fetcher.failed {
+	for p, wait := range e.fetcher.waits {
 		if s := byName[p.TopicPartition]; s != nil {
-			s.TopicErr = failure.err
+			s.TopicErr = wait.err
+		}
+	}
+	for _, s := range e.sessions {
+		if err := e.lastingErr(s, now); err != nil && !e.Stopped() {
+			for _, p := range e.fetcher.byLeader[s.broker] {
+				byName[p.TopicPartition].TopicErr = err
+			}
 		}
 	}
 	for _, r := range e.calls.records() {
@@ -78,9 +85,9 @@ func describe(s *status.Partition, r *Record, now clock.Time) {
 // Holds returns every call and record that keeps the group's offsets from moving,
 // however briefly it has.
 func (e *Engine) Holds() (holds []status.Hold) {
-	for p, failure := range e.fetcher.failed {
-		if failure.err != nil {
-			holds = append(holds, status.Hold{TopicPartition: p.TopicPartition, Reason: status.Refused, Offset: driver.None, Err: failure.err})
+	for p, wait := range e.fetcher.waits {
+		if wait.err != nil {
+			holds = append(holds, status.Hold{TopicPartition: p.TopicPartition, Reason: status.Refused, Offset: driver.None, Err: wait.err})
 		}
 	}
 	for _, c := range e.calls.running {
@@ -122,4 +129,4 @@ func (e *Engine) OldestCall(now clock.Time) (*driver.Message, time.Duration) {
 }
 
 // Idle reports whether the member has no call to run or to start.
-func (e *Engine) Idle() bool { return len(e.calls.running) == 0 && e.calls.queues.ready() == 0 }
+func (e *Engine) Idle() bool { return len(e.calls.running) == 0 && !e.calls.queues.ready() }

@@ -18,7 +18,7 @@ type stop struct {
 	drainEnd   clock.Time
 	confirmEnd clock.Time // Never while it drains
 	complete   bool
-	err        error // why a finished record may be delivered again
+	err        error // the first thing that it has left undone
 }
 
 // Stop releases what has not been started, and lets the rest finish within DrainTimeout.
@@ -43,6 +43,13 @@ func (e *Engine) Fail(err error, now clock.Time) {
 	e.Stop(now)
 }
 
+// stopLeaves has the stop, if one is under way, end with err.
+func (e *Engine) stopLeaves(err error) {
+	if e.stop != nil && e.stop.err == nil {
+		e.stop.err = err
+	}
+}
+
 func (e *Engine) advanceStop(now clock.Time) {
 	s := e.stop
 	if s == nil || s.complete {
@@ -52,7 +59,7 @@ func (e *Engine) advanceStop(now clock.Time) {
 		e.calls.abandon()
 		s.confirmEnd = clock.After(min(now, s.drainEnd), e.cfg.CommitTimeout)
 	}
-	if s.complete = s.confirmEnd != clock.Never && (e.locks.unsent == 0 || now >= s.confirmEnd); !s.complete {
+	if s.complete = s.confirmEnd != clock.Never && (e.locks.unconfirmed == 0 || now >= s.confirmEnd); !s.complete {
 		return
 	}
 	// What is left goes back to the group when the sessions end.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/harken/harken/internal/driver"
@@ -44,14 +45,14 @@ func (m *member) inFlight() (n int) {
 // checkStart checks the start of a call for its record number i, which the member got as a.
 func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 	w, r := m.w, a.record
-	last := w.plot.recoverer != noRecoverer && a.count >= w.plot.limit
+	last, recoverNow := a.count >= w.plot.limit, a.count >= w.plot.limit && w.plot.recoverer == deadLetters
 	finishedAt, finished := m.finishedAt[r]
 	switch {
 	case r.gap || r.forOther || r.ordered && !r.finished && r.state < accepted && !r.truncated():
 		w.Failf("%v calls %v, which is a gap, for another group or skipped", m, r)
-	case m.running[r]:
+	case m.running[r] && !m.misled:
 		w.Failf("%v runs %v twice at once", m, r)
-	case finished && w.Now-finishedAt < lock && r.state != accepted: // an old leader's answer may come after the accept
+	case finished && w.Now-finishedAt < lock && !m.misled && r.state != accepted: // an old leader's answer may come after the accept
 		w.Failf("%v calls %v, which it has just finished", m, r)
 	case w.Now >= a.session.granted[r] || m.sessions[a.session.broker] != a.session:
 		w.Failf("%v calls %v, whose lock it knows to be lost", m, r)
@@ -61,12 +62,21 @@ func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 		w.Failf("%v calls %v, which is paused", m, r)
 	case c.Attempts[i] < a.count || w.plot.attempts > 0 && c.Attempts[i] >= a.count+w.plot.attempts:
 		w.Failf("%v calls %v with attempt %d at delivery %d", m, r, c.Attempts[i], a.count)
-	case c.Failure == nil && (last || w.Now < a.due):
+	case c.Failure == nil && (recoverNow || w.Now < a.due):
 		w.Failf("%v gives %v to the handler early, or at its last delivery", m, r)
-	case c.Failure != nil && !last && !r.blamed:
+	case c.Failure != nil && !recoverNow && !r.blamed:
 		w.Failf("%v recovers %v, which has not failed", m, r)
 	case len(c.Records) > w.plot.maxPoll || len(c.Records) > 1 && (!w.plot.batch || c.Failure != nil):
 		w.Failf("%v makes a call of %d records", m, len(c.Records))
+	}
+}
+
+// checkArchived checks that a member which knew of r does not let its stop archive r in silence.
+func (w *world) checkArchived(r *record, owner *session) {
+	m := owner.member
+	a, known := m.held[place{r.partition.name.Partition, r.epoch, r.offset}]
+	if m.stopped && known && a.session == owner && a.count == r.deliveries && !r.gap && !r.forOther && !r.ordered && !r.finished && !r.logged {
+		w.Failf("%v has let %v be archived without a word", m, r)
 	}
 }
 
@@ -98,7 +108,7 @@ func (m *member) checkStop() {
 	if m.stopBy == 0 || w.Now > m.stopBy || len(m.replies) > 0 {
 		w.Failf("%v has stopped by itself, late, or with an Ack waiting: %v", m, m.eng.Err())
 	}
-	if err := m.eng.Err(); err != nil && !m.troubled && w.Now < m.stopBy-w.plot.drainTimeout {
+	if err := m.eng.Err(); err != nil && !m.troubled && !strings.Contains(err.Error(), "archives") && w.Now < m.stopBy-w.plot.drainTimeout {
 		w.Failf("%v gives up on its acks before CommitTimeout: %v", m, err)
 	}
 	for _, p := range w.partitions {

@@ -42,6 +42,7 @@ type record struct {
 	script
 	finished bool // handled, acked or recovered
 	ordered  bool // to be skipped
+	logged   bool // as archived
 }
 
 func (r *record) String() string {
@@ -104,11 +105,13 @@ func (w *world) lock(r *record, s *session) {
 
 // unlock makes a record available again, or archives it if that was its last delivery.
 func (w *world) unlock(r *record, counts bool) {
+	owner := r.owner
 	r.state, r.owner = available, nil
 	if !counts {
 		r.deliveries--
 	} else if r.deliveries >= w.plot.limit {
 		w.Logf("%v is archived", r)
+		w.checkArchived(r, owner)
 		r.state = archived
 	}
 }
@@ -118,7 +121,7 @@ func (w *world) endSession(s *session) {
 	for _, p := range w.partitions {
 		for _, r := range p.records {
 			if r.owner == s && r.state == locked {
-				w.unlock(r, w.plot.closeCounts)
+				w.unlock(r, true)
 			}
 		}
 	}
@@ -175,7 +178,7 @@ func (w *world) apply(r *record, ack driver.AckType, s *session) {
 	case driver.AckRenew:
 		w.lock(r, s)
 	case driver.AckRelease:
-		if r.deliveries+1 >= w.plot.limit || w.plot.calm {
+		if r.deliveries >= w.plot.limit || w.plot.calm || r.deliveries+1 == w.plot.limit && s.member.stopBy == 0 {
 			w.Failf("%v releases %v at delivery %d of %d", s.member, r, r.deliveries, w.plot.limit)
 		}
 		w.unlock(r, true)

@@ -29,6 +29,7 @@ type member struct {
 	sessions map[int32]*session
 	timerAt  time.Duration
 	gone     bool
+	stopped  bool // and so has not crashed
 	replaced bool // another joins once it has gone
 
 	// What the checks need to know.
@@ -37,6 +38,7 @@ type member struct {
 	running    map[*record]bool
 	calls      int
 	troubled   bool // it has lost a lock
+	misled     bool // an old leader has given it a record that has been truncated, in place of the new one
 	finishedAt map[*record]time.Duration
 	idleSince  time.Duration
 	replies    []reply
@@ -71,12 +73,15 @@ func (w *world) join() {
 		Mode: p.mode, Async: p.async, Batch: p.batch, MaxPoll: p.maxPoll, BatchWait: p.batchWait, Workers: p.workers,
 		MaxInFlight: p.maxInFlight, MaxInFlightBytes: 100 * recordSize, IdleWait: 250 * ms,
 		CommitTimeout: commitTimeout, DrainTimeout: p.drainTimeout,
-		Retries: failure.Retries{Attempts: p.attempts, BackOff: backOff}, Recovers: p.recoverer != noRecoverer, DeliveryLimit: p.limit,
+		Retries: failure.Retries{Attempts: p.attempts, BackOff: backOff}, Recoverer: [...]engine.Recoverer{deadLetters: engine.Keeping, parking: engine.NotKeeping}[p.recoverer], DeliveryLimit: p.limit,
 		Pacer:   pacer.Join(time.Time{}, func() { m.after(0, func() {}) }),
 		Context: context.Background(), SkipChanged: func() {},
 		Note: func(n note.Note) {
 			w.Logf("%v notes kind %d at %v@%d: %v", m, n.Kind, n.TopicPartition, n.Offset, n.Err)
 			m.troubled = m.troubled || n.Kind == note.LocksLost
+			if n.Kind == note.Archived {
+				w.partitions[n.Partition].records[n.Offset].logged = true
+			}
 		},
 	})
 	w.Logf("%v joins", m)
@@ -105,6 +110,7 @@ func (m *member) do(event func()) {
 	switch at := m.eng.Deadline(w.Now); {
 	case m.eng.Stopped():
 		m.checkStop()
+		m.stopped = true
 		m.leave(true)
 	case at <= w.Now:
 		w.Failf("%v has a deadline that has passed, and so would spin", m)
@@ -192,7 +198,7 @@ func (w *world) latency() time.Duration {
 
 func (m *member) send(r *engine.Request) {
 	w := m.w
-	s := m.sessions[r.Broker]
+	s, sentAt := m.sessions[r.Broker], w.Now
 	m.checkRequest(r, s)
 	if s == nil {
 		s = &session{member: m, broker: r.Broker, granted: map[*record]time.Duration{}}
@@ -211,12 +217,12 @@ func (m *member) send(r *engine.Request) {
 			return
 		}
 		resp := &driver.ShareResponse{LockDuration: lock, Refused: w.acknowledge(s, &r.ShareRequest), Failed: map[driver.SharePartition]error{}}
-		m.serve(r, s, resp, w.Now+r.MaxWait)
+		m.serve(r, s, resp, sentAt, w.Now+r.MaxWait)
 	})
 }
 
 // serve answers r once it has a record, or at the end of its wait.
-func (m *member) serve(r *engine.Request, s *session, resp *driver.ShareResponse, end time.Duration) {
+func (m *member) serve(r *engine.Request, s *session, resp *driver.ShareResponse, sentAt, end time.Duration) {
 	w := m.w
 	var records []*record
 	if m.gone {
@@ -224,7 +230,7 @@ func (m *member) serve(r *engine.Request, s *session, resp *driver.ShareResponse
 	}
 	if len(r.Fetch) > 0 {
 		if records = w.acquire(s, &r.ShareRequest, resp); len(records)+len(resp.Failed) == 0 && w.Now < end {
-			w.After(min(end-w.Now, 25*ms), func() { m.serve(r, s, resp, end) })
+			w.After(min(end-w.Now, 25*ms), func() { m.serve(r, s, resp, sentAt, end) })
 			return
 		}
 	}
@@ -238,7 +244,10 @@ func (m *member) serve(r *engine.Request, s *session, resp *driver.ShareResponse
 		for i, rec := range records {
 			a := &resp.Acquired[i]
 			arrivals[i] = engine.Arrival{Acquired: a, PassOver: rec.forOther, Due: rec.writtenAt + w.plot.delay}
-			m.held[place{a.Partition, a.Epoch, a.Offset}] = acquisition{rec, s, a.Deliveries, arrivals[i].Due}
+			if w.Now-sentAt < lock {
+				m.held[place{a.Partition, a.Epoch, a.Offset}] = acquisition{rec, s, a.Deliveries, arrivals[i].Due}
+				m.misled = m.misled || rec.truncated()
+			}
 		}
 		w.Logf("%v gets %v, and refusals %v", m, records, resp.Refused)
 		m.eng.Answered(r, resp, arrivals, w.Now)

@@ -15,12 +15,13 @@ var faults = [][4]string{
 	{"swallow a failed dead-letter write", "call.go", "case o.Verdict == failure.Success:", "case o.Verdict == failure.Success || c.Failure != nil:"},
 	{"never renew a lock twice", "locks.go", "ls.restart(a.lock, since)", "a.until = since + ls.duration"},
 	{"handle a record at its last delivery", "scheduler.go", "r.deliveries >= s.cfg.DeliveryLimit", "r.deliveries > s.cfg.DeliveryLimit"},
-	{"release a record towards its last delivery", "engine.go", " || r.deliveries+1 >= e.cfg.DeliveryLimit", ""},
+	{"release a record towards its last delivery", "scheduler.go", " && r.deliveries+1 < s.cfg.DeliveryLimit", ""},
+	{"archive a record in silence", "engine.go", "e.cfg.Note(r.note(note.Archived, r.history.LastError()))", ""},
 	{"start a record whose lock is lost", "engine.go", "e.calls.lockLost(at)", "_ = at"},
 	{"take a new record for a finished one", "locks.go", "ok && u.identity == l.identity", "ok && u.forgetAt > 0"},
 	{"repeat a record that was finished without its lock", "engine.go", "case wasFinished:", "case wasFinished && false:"},
-	{"stop before the acks are confirmed", "stop.go", "e.locks.unsent == 0 ||", "true ||"},
-	{"fetch nothing beside a slow call", "fetcher.go", "if l.paced ||", "if l.paced || l.records > 0 ||"},
+	{"stop before the acks are confirmed", "stop.go", "e.locks.unconfirmed == 0 ||", "true ||"},
+	{"fetch nothing beside a slow call", "fetcher.go", "if l.paced {", "if l.paced || l.records > 0 {"},
 	{"ignore MaxInFlight", "fetcher.go", "f.cfg.MaxInFlight-l.records-l.asked, ", ""},
 }
 

@@ -27,9 +27,8 @@ type plot struct {
 	// calm leaves out every fault, stop and pause, so that no record may be delivered twice.
 	calm                           bool
 	brokers, partitions, members   int
-	records                        int  // in each partition
-	limit, window                  int  // the broker's deliveries, and its offsets in flight
-	closeCounts                    bool // the end of a session uses up a delivery, as on kfake
+	records                        int // in each partition
+	limit, window                  int // the broker's deliveries, and its offsets in flight
 	mode                           ackmode.Mode
 	async, batch                   bool
 	workers, maxPoll, maxInFlight  int
@@ -80,7 +79,7 @@ func Play(h *history.History) {
 func newPlot(r *rand.Rand) plot {
 	p := plot{
 		calm: r.IntN(4) == 0, brokers: history.Pick(r, 1, 1, 3), partitions: history.Pick(r, 1, 2, 4), members: history.Pick(r, 1, 2, 3),
-		records: history.Pick(r, 3, 10, 25), limit: history.Pick(r, 2, 3, 5, 5), window: history.Pick(r, 8, 100), closeCounts: r.IntN(2) == 0,
+		records: history.Pick(r, 3, 10, 25), limit: history.Pick(r, 2, 3, 5, 5), window: history.Pick(r, 8, 100),
 		mode:  history.Pick(r, ackmode.Batch, ackmode.Batch, ackmode.Record, ackmode.Manual, ackmode.ManualImmediate),
 		async: r.IntN(5) == 0, workers: history.Pick(r, 1, 2, 8), maxPoll: history.Pick(r, 2, 5, 50), maxInFlight: history.Pick(r, 3, 10, 1000),
 		attempts: history.Pick(r, 1, 3), breaker: history.Pick(r, 0, 0, 2), rate: history.Pick(r, 0.0, 0, 0, 40),
@@ -147,6 +146,9 @@ func (w *world) watch() {
 			m.assign(w.partitions)
 		}
 		m.spendSkips()
+		if !w.plot.calm {
+			m.do(func() { m.eng.ReleaseWaiting(w.Now) })
+		}
 	}
 }
 

@@ -54,7 +54,7 @@ func (c *Cluster) Offsets(ctx context.Context, group string) (Offsets, error) {
 		return offsets, err
 	}
 	shared, err := askShares(c, func(a driver.ShareAdmin) ([]driver.ShareOffset, error) { return a.ShareOffsets(ctx, group) })
-	for _, o := range shared {
+	for _, o := range slices.DeleteFunc(shared, func(o driver.ShareOffset) bool { return o.Unknown }) {
 		offsets.Committed[o.TopicPartition] = driver.Offset{TopicPartition: o.TopicPartition, Offset: o.Start, Epoch: driver.None}
 		offsets.Unfinished[o.TopicPartition] = o.Lag
 	}
