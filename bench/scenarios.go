@@ -27,14 +27,13 @@ func (s scenario) has(match func(job) bool) bool {
 
 // The sides that more than one scenario has.
 const (
-	untuned       = "confluent, defaults"
-	tuned         = "confluent, tuned"
-	franzLoop     = "franz-go"
-	springApp     = "Spring"
-	springMembers = "Spring, 200 members"
-	ideal         = "sleeping goroutines"
-	byHand        = "hand-written"
-	baseline      = "Harken, baseline"
+	untuned   = "confluent, defaults"
+	tuned     = "confluent, tuned"
+	franzLoop = "franz-go"
+	springApp = "Spring"
+	ideal     = "sleeping goroutines"
+	byHand    = "hand-written"
+	baseline  = "Harken, baseline"
 )
 
 // on names Harken's side on a driver. A variant tells several such sides apart.
@@ -138,8 +137,6 @@ func scenarios(s size) []scenario {
 			only(franzGo, job{Data: queue, Sleep: slow, ShareGroup: true, Workers: 256}),
 			// A member of Spring's fetches only once all its records are acknowledged, so it takes several to keep a pool busy.
 			{springApp, job{Peer: spring, Data: queue, Sleep: slow, ShareGroup: true, Workers: 256, Concurrency: 4}},
-			// Without a pool each member is one worker, and by default a broker allows a group 200.
-			{springMembers, job{Peer: spring, Data: queue, Sleep: slow, ShareGroup: true, Concurrency: 200}},
 			sleeping(256, 51_200, slow),
 		}},
 		{name: "partitions", rounds: 1, sides: append(

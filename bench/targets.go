@@ -187,8 +187,7 @@ func shareTargets() []target {
 	const l, text = franzGo, "Share group, 5 ms handler, 1 partition, 256 workers: speed against "
 	return []target{
 		{l, "share", text + "the ideal", "×", speed(on(l), ideal), atLeast(0.8)},
-		{l, "share", text + "a pool of 256 threads under Spring", "×", speed(on(l), springApp), goal{}},
-		{l, "share", text + "200 members under Spring", "×", speed(on(l), springMembers), goal{}},
+		{l, "share", text + "Spring", "×", speed(on(l), springApp), goal{}},
 	}
 }
 

@@ -20,15 +20,14 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.springframework.kafka.core.DefaultShareConsumerFactory;
 import org.springframework.kafka.listener.AcknowledgingShareConsumerAwareMessageListener;
 import org.springframework.kafka.listener.ContainerProperties;
-import org.springframework.kafka.listener.MessageListener;
 import org.springframework.kafka.listener.ShareKafkaMessageListenerContainer;
 
 /**
  * Usage: SharePeer BROKERS TOPIC GROUP RECORDS SLEEP_NANOS MEMBERS WORKERS. Is to a share group what Peer is to a
  * consumer group.
  *
- * <p>With 0 workers each member calls the handler itself, one record at a time. Otherwise the members hand their
- * records to one pool of that many threads, which acknowledge them.
+ * <p>A member calls its listener with one record at a time, and by default a broker allows a group 200 members. So
+ * the members hand their records to one pool of WORKERS threads, which acknowledge them.
  */
 public final class SharePeer {
     /** How many records of a partition the broker locks at once, by default. The members divide them. */
@@ -92,22 +91,18 @@ public final class SharePeer {
         config.put("receive.buffer.bytes", -1);
 
         Reading reading = new Reading(job);
-        ExecutorService pool = Executors.newFixedThreadPool(Math.max(1, job.workers()));
+        ExecutorService pool = Executors.newFixedThreadPool(job.workers());
         ContainerProperties properties = new ContainerProperties(job.topic());
         properties.setGroupId(group);
         properties.setMicrometerEnabled(false);
         properties.setSyncShareCommits(false);
         properties.setAcknowledgementCommitCallback(reading::confirmed);
-        if (job.workers() == 0) {
-            properties.setMessageListener((MessageListener<byte[], byte[]>) reading::handle);
-        } else {
-            properties.setShareAckMode(ContainerProperties.ShareAckMode.MANUAL);
-            properties.setMessageListener((AcknowledgingShareConsumerAwareMessageListener<byte[], byte[]>) (r, ack, consumer) ->
-                    pool.execute(() -> {
-                        reading.handle(r);
-                        ack.acknowledge();
-                    }));
-        }
+        properties.setShareAckMode(ContainerProperties.ShareAckMode.MANUAL);
+        properties.setMessageListener((AcknowledgingShareConsumerAwareMessageListener<byte[], byte[]>) (r, ack, consumer) ->
+                pool.execute(() -> {
+                    reading.handle(r);
+                    ack.acknowledge();
+                }));
         var container = new ShareKafkaMessageListenerContainer<>(
                 new DefaultShareConsumerFactory<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer(), true), properties);
         container.setConcurrency(job.members());
