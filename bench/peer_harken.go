@@ -14,6 +14,7 @@ import (
 
 	"github.com/harken/harken/container"
 	franzdriver "github.com/harken/harken/container/franz"
+	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/pgstore"
 )
@@ -153,7 +154,8 @@ func harkenConfig(j job) container.Config {
 		cfg.Driver = franzdriver.Driver()
 	}
 	if j.ShareGroup {
-		cfg.GroupType = container.ShareGroup
+		// Without a recoverer, a share group warns at its start.
+		cfg.GroupType, cfg.ErrorHandler.Recover = container.ShareGroup, errorhandler.Skip()
 	}
 	if j.ByKey {
 		cfg.Ordering = container.ByKey

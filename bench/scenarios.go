@@ -133,11 +133,11 @@ func scenarios(s size) []scenario {
 			withBaseline(job{Data: queue, Sleep: slow, Workers: 256, ByKey: true}),
 			sleeping(256, 51_200, slow),
 		)},
-		{name: "share", rounds: 3, sides: []side{
-			only(franzGo, job{Data: queue, Sleep: slow, ShareGroup: true, Workers: 256}),
+		{name: "share", rounds: 3, warm: true, sides: []side{
 			// A member of Spring's fetches only once all its records are acknowledged, so it takes several to keep a pool busy.
 			{springApp, job{Peer: spring, Data: queue, Sleep: slow, ShareGroup: true, Workers: 256, Concurrency: 4}},
 			sleeping(256, 51_200, slow),
+			only(franzGo, job{Data: queue, Sleep: slow, ShareGroup: true, Workers: 256}),
 		}},
 		{name: "partitions", rounds: 1, sides: append(
 			// Long enough for each partition to use up its share of MaxInFlight and be refilled.
