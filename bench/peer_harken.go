@@ -14,7 +14,6 @@ import (
 
 	"github.com/harken/harken/container"
 	franzdriver "github.com/harken/harken/container/franz"
-	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/pgstore"
 )
@@ -135,8 +134,8 @@ func runHarken(ctx context.Context, j job, m *meter) error {
 
 func harkenConfig(j job) container.Config {
 	level := slog.LevelWarn
-	if j.Workload == retry {
-		level = slog.LevelError // each failure is a warning
+	if j.Workload == retry || j.ShareGroup {
+		level = slog.LevelError // each failure is a warning, and so is a share group without dead letters
 	}
 	cfg := container.Config{
 		Brokers:          j.Brokers,
@@ -154,8 +153,7 @@ func harkenConfig(j job) container.Config {
 		cfg.Driver = franzdriver.Driver()
 	}
 	if j.ShareGroup {
-		// Without a recoverer, a share group warns at its start.
-		cfg.GroupType, cfg.ErrorHandler.Recover = container.ShareGroup, errorhandler.Skip()
+		cfg.GroupType = container.ShareGroup
 	}
 	if j.ByKey {
 		cfg.Ordering = container.ByKey

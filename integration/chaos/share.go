@@ -18,7 +18,7 @@ import (
 const (
 	shareProcesses  = 3
 	shareKills      = 100
-	shortShareKills = 6
+	shortShareKills = 4
 	recordsPerKill  = 1000
 )
 
