@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/harken/harken/internal/failure/headers"
 )
 
 const (
@@ -25,18 +27,27 @@ type Cause struct {
 	Error string `json:"error"`
 }
 
-// Filter returns a filter that selects the letters of the cause. It goes by the longest
-// part of the error that they share, and so may select those of another cause too.
-func (c Cause) Filter() (f Filter) {
-	for part := range strings.SplitSeq(c.Error, "*") {
-		if part = strings.TrimSpace(part); len(part) > len(f.Error) {
-			f.Error = part
-		}
-	}
-	f.Error = cmp.Or(f.Error, c.ErrorType)
-	f.Error = strings.ToValidUTF8(f.Error[:min(len(f.Error), MaxFilterText)], "")
+// Filter returns a filter that selects the letters of the cause. It goes by a part of their error,
+// or by its type, whichever the fewest of all causes share. So it may select another cause too.
+func (c Cause) Filter(all []Tally) (f Filter) {
 	if len(c.Group) <= MaxFilterText {
 		f.Group = c.Group
+	}
+	parts := strings.Split(c.Error, "*")
+	slices.SortStableFunc(parts, func(a, b string) int { return len(b) - len(a) })
+	fewest := len(all) + 1
+	for _, part := range append(parts, c.ErrorType) {
+		// Spring's errors begin alike, so of a long part the end is kept.
+		part = strings.TrimSpace(strings.ToValidUTF8(part[max(len(part)-MaxFilterText, 0):], ""))
+		sharing := 0
+		for _, t := range all {
+			if (f.Group == "" || t.Group == f.Group) && mentions(headers.Exception{Cause: t.ErrorType, Message: t.Error}, part) {
+				sharing++
+			}
+		}
+		if part != "" && sharing < fewest {
+			f.Error, fewest = part, sharing
+		}
 	}
 	return f
 }

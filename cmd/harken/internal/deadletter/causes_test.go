@@ -60,3 +60,21 @@ func TestCausesPastTheLimitAreCountedTogether(t *testing.T) {
 	expect.Equal(t, "the largest", fmt.Sprint(all[0].Error, all[0].Letters), deadletter.OtherCauses+"5")
 	expect.Equal(t, "the letters of a cause that was known", all[1].Letters, 2)
 }
+
+func TestACausesFilterTellsItFromTheOthers(t *testing.T) {
+	const spring = "Listener method threw exception; order * "
+	var all []deadletter.Tally
+	for _, c := range []deadletter.Cause{
+		{Group: "g", ErrorType: "Timeout", Error: spring + "timed out"},
+		{Group: "g", ErrorType: "Declined", Error: spring + "was declined"},
+		{Group: "g", ErrorType: "java.io.IOException", Error: spring},
+		{Group: "other", ErrorType: "Timeout", Error: spring + "timed out"},
+	} {
+		all = append(all, deadletter.Tally{Cause: c})
+	}
+	for i, want := range []string{"timed out", "was declined", "java.io.IOException", "Listener method threw exception; order"} {
+		if f := all[i].Filter(all); f.Error != want || f.Group != all[i].Group {
+			t.Errorf("%+v has the filter %+v, want %q", all[i].Cause, f, want)
+		}
+	}
+}

@@ -118,6 +118,8 @@ func (m *Monitor) lookAtGroups(ctx context.Context) {
 		m.update(func(o *Overview) { o.Err, o.Unreachable = err, false })
 		return
 	}
+	// Kafka goes on listing a group for some minutes after its topics are deleted, a replay's too.
+	survey = slices.DeleteFunc(survey, func(g lag.Group) bool { return g.Err == nil && g.Members == 0 && len(g.Rows) == 0 })
 	m.trend.ObserveGroups(survey)
 	m.update(func(o *Overview) {
 		o.At, o.Err, o.Unreachable = time.Now(), nil, false

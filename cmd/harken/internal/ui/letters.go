@@ -96,7 +96,7 @@ func (d *lettersData) addCauses(r *http.Request) {
 	tallies, d.CausePager = paged(r, "causes", d.Causes, causesOnPage)
 	for _, t := range tallies {
 		row := causeRow{Tally: t}
-		if f := t.Filter(); f.Error != "" && t.Error != deadletter.OtherCauses {
+		if f := t.Filter(d.Causes); f.Error != "" && t.Error != deadletter.OtherCauses {
 			row.URL = sameURL(r, "error", f.Error, "group", f.Group, "page", "", "causes", "", "before", "")
 		}
 		d.CauseRows = append(d.CauseRows, row)
