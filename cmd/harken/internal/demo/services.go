@@ -12,7 +12,6 @@ import (
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/control"
-	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 	"github.com/harken/harken/listener/schema"
 	"github.com/harken/harken/listener/schema/avro"
@@ -21,13 +20,11 @@ import (
 // services returns the demo's containers, which all read the orders.
 func services(brokers []string, registry *schema.Registry) []container.Config {
 	service := func(group string, rateLimit float64) container.Config {
-		properties := kafkatest.Properties(kafkatest.Eager)
-		properties["session.timeout.ms"] = "30000"
 		return container.Config{
 			Brokers: brokers, Group: group, Topics: []string{"orders"}, ControlTopic: control.DefaultTopic(group),
 			Handler:   listener.HandlerFunc(func(context.Context, *listener.Record) error { return nil }),
 			RateLimit: rateLimit, AckMode: ackmode.Time, AckTime: 500 * time.Millisecond,
-			StartTimeout: time.Minute, Properties: properties, Logger: slog.New(slog.DiscardHandler),
+			StartTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler),
 		}
 	}
 	billing := service("billing", 0)

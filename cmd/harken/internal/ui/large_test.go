@@ -75,7 +75,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 		})
 	}
 
-	// One process counts every letter, plans their replay, and searches them more often than it remembers.
+	// One process counts every letter, plans their replay, and makes more searches than it
+	// remembers. It runs for longer than the minute of samples that it keeps of each partition.
 	b.Run("memory", func(b *testing.B) {
 		for b.Loop() {
 			console := startProcess(b, binary, bed.Addrs())
@@ -87,8 +88,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 			b.ReportMetric(time.Since(began).Seconds(), "plan-begun-s")
 			browser.shows("letters?")
 			b.ReportMetric(time.Since(began).Seconds(), "plan-s")
-			for i := range 20 {
-				browser.open(fmt.Sprintf("%s%s?error=order+%d", console.url, letters, 10+i)).shows("pending Error")
+			for i := 0; i < 20 || time.Since(began) < 70*time.Second; i++ {
+				browser.open(fmt.Sprintf("%s%s?partition=%d&since=%dd", console.url, letters, i%deadPartitions, i+1)).shows("pending Error")
 				browser.open(console.url).shows("Groups 200")
 			}
 			b.ReportMetric(console.peakMiB(), "peak-MiB")
