@@ -44,7 +44,7 @@ type Config struct {
 	CommitTimeout time.Duration
 	DrainTimeout  time.Duration
 
-	failure.Retries
+	Retries       failure.Retries
 	Recoverer     Recoverer
 	DeliveryLimit int // after so many deliveries the broker archives a record
 	Pacer         *pace.Member
