@@ -66,7 +66,8 @@ func (b *Broker) Acks(group string) (acks []Ack) {
 
 // SetShareLimits sets how long a share group's locks last, and after how many deliveries
 // a record is archived. Kafka's defaults are 30 s and 5. The in-process broker applies
-// them to all its groups. A real one takes only values within its own limits.
+// them to all its groups. A real one takes only values within its own limits, and
+// Kafka 4.2 only 5 deliveries.
 func (b *Broker) SetShareLimits(group string, lock time.Duration, deliveries int) {
 	b.t.Helper()
 	b.do(fmt.Sprintf("set the limits of share group %q", group), func(ctx context.Context) error {
@@ -74,12 +75,13 @@ func (b *Broker) SetShareLimits(group string, lock time.Duration, deliveries int
 			return errors.New("a lock lasts at least 1 ms, and a record has at least 2 deliveries")
 		}
 		set := func(kind kmsg.ConfigResourceType, name, prefix string) error {
-			resp, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-				ResourceType: kind, ResourceName: name, Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{
-					{Name: prefix + "share.record.lock.duration.ms", Value: new(strconv.FormatInt(lock.Milliseconds(), 10))},
-					{Name: prefix + "share.delivery.count.limit", Value: new(strconv.Itoa(deliveries))},
-				},
-			}}}).RequestWith(ctx, b.client)
+			values := []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: prefix + "share.record.lock.duration.ms", Value: new(strconv.FormatInt(lock.Milliseconds(), 10))}}
+			if b.fake != nil || deliveries != 5 {
+				values = append(values, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: prefix + "share.delivery.count.limit", Value: new(strconv.Itoa(deliveries))})
+			}
+			resp, err := (&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{
+				{ResourceType: kind, ResourceName: name, Configs: values},
+			}}).RequestWith(ctx, b.client)
 			if err != nil {
 				return err
 			}
