@@ -8,6 +8,7 @@ import (
 
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/container/service"
+	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/kafkatest"
 	"github.com/harken/harken/listener"
 )
@@ -25,6 +26,7 @@ func serve(ctx context.Context, brokers []string, mux *http.ServeMux) error {
 			}
 			return nil
 		}),
+		ErrorHandler: errorhandler.Policy{Recover: errorhandler.Skip()}, // or one bad price stops every pod
 	}
 	orders := container.Config{
 		Name: "orders", Brokers: brokers, Topics: []string{"orders"}, Group: "billing",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,6 +35,7 @@ func New(listeners ...Listener) (*Service, error) {
 		errs = append(errs, err)
 		s.nodes = append(s.nodes, &node{
 			name: c.Name, container: built, drain: cmp.Or(c.DrainTimeout, drain.DefaultTimeout), stopped: make(chan struct{}),
+			log: cmp.Or(c.Logger, slog.Default()).With("listener", c.Name),
 		})
 	}
 	for i, n := range s.nodes {

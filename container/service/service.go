@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,7 @@ type Service struct {
 // A node is a listener, with its place in the order of starting and stopping.
 type node struct {
 	name       string
+	log        *slog.Logger
 	container  *container.ListenerContainer
 	after      []*node
 	dependents []*node // those that come after it
@@ -95,6 +97,7 @@ func (s *Service) Run(ctx context.Context) error {
 func (n *node) awaitTurn(ctx context.Context) bool {
 	defer n.waitingOn.Store(nil)
 	for _, other := range n.after {
+		n.log.Info("waiting for another listener to catch up before starting", "after", other.name)
 		if n.waitingOn.Store(other); other.container.WaitCaughtUp(ctx) != nil {
 			return false
 		}

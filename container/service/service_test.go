@@ -93,6 +93,7 @@ func TestAListenerStartsAfterAndStopsBeforeThoseItNeeds(t *testing.T) {
 	code, body := get(svc, "/health/ready")
 	expect.Equal(t, "ready", code, http.StatusServiceUnavailable)
 	expect.Text(t, body, `"orders" waits for "prices" to catch up`)
+	orders.WaitLog("waiting for another listener to catch up", "listener=orders", "after=prices")
 	code, _ = get(svc, "/health/live")
 	expect.Equal(t, "live", code, http.StatusOK)
 	_, body = get(svc, "/health/status")
