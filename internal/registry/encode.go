@@ -125,7 +125,8 @@ func (e *Encoder[T]) writer(ctx context.Context, topic string) (w Writer[T], err
 		return w, nil
 	}
 	if topic == "" {
-		return w, errors.New("schema: the message has no Topic; set that before encoding")
+		return w, errors.New("schema: the message has no Topic, which names the subject; set it before encoding " +
+			"(for listener.Reply, set your usual reply topic, and clear it after encoding)")
 	}
 	subject := e.encoding.Subject.subject(topic, e.part, e.format.Name)
 	s, err := e.schema(ctx, subject)

@@ -53,7 +53,7 @@ func TestLatestIsEachTopicsAtItsFirstUse(t *testing.T) {
 	registrytest.Outage(t, encode(t.Context(), &listener.Message{Topic: "c"}, 1), `"c-value"`)
 	r.Register("d-value", schematest.JSONSchema, `{}`)
 	registrytest.Outage(t, encode(t.Context(), &listener.Message{Topic: "d"}, 1), "JSON Schema, not Avro")
-	registrytest.Ordinary(t, encode(t.Context(), &listener.Message{}, 1), "no Topic")
+	registrytest.Ordinary(t, encode(t.Context(), &listener.Message{}, 1), "no Topic", "listener.Reply")
 }
 
 func TestAnEncoderReplacesOnlyItsOwnHeaderAndInACopy(t *testing.T) {

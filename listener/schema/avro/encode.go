@@ -18,9 +18,11 @@ import (
 
 // Encoder returns an encoder of values. T must have every field of the schema that it
 // writes with, apart from those that have a default there. Fields that the schema lacks are
-// not written. Without e.Schema, its own schema is made from T by [codec.SchemaFor], or is
-// that of a string, a number, a bool or bytes. If a subject's latest version is a union,
-// it writes the branch that has its own schema's name.
+// not written.
+//
+// The encoder's own schema is e.Schema, or else is derived from T: a struct gives a record,
+// and a string, a number, a bool or []byte gives that Avro type. With e.Latest, if the
+// subject's latest version is a union, it writes the branch that has its own schema's name.
 //
 // Encoder panics if e contradicts itself, or if it needs a schema of its own and has none.
 func Encoder[T any](r *schema.Registry, e schema.Encoding) schema.Encoder[T] {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/harken/harken/listener"
+	"github.com/harken/harken/listener/listenertest"
 	"github.com/harken/harken/listener/schema"
 	"github.com/harken/harken/listener/schema/avro"
 	"github.com/harken/harken/listener/schema/schematest"
@@ -41,6 +42,30 @@ func ExampleEncoder() {
 	err := encode(context.Background(), &m, Order{ID: "o1"})
 	fmt.Printf("%q %v\n", m.Value, err)
 	// Output: "\x00\x00\x00\x00\x01\x04o1" <nil>
+}
+
+func ExampleEncoder_reply() {
+	registry := schematest.Start()
+	defer registry.Close()
+
+	type Quote struct {
+		Cents int64 `avro:"cents"`
+	}
+	encode := avro.Encoder[Quote](registry.Client(), schema.Encoding{Register: true})
+	quote := func(ctx context.Context, r *listener.Record) error {
+		m := listener.Message{Topic: "quote-replies"} // for the subject quote-replies-value
+		if err := encode(ctx, &m, Quote{Cents: 350}); err != nil {
+			return err
+		}
+		m.Topic = "" // the request says where the reply goes
+		return listener.Reply(ctx, r, m)
+	}
+
+	var rec listenertest.Recorder
+	request := &listener.Record{Headers: listener.Headers{{Key: "kafka_replyTopic", Value: []byte("shop-replies")}}}
+	err := quote(rec.Context(context.Background()), request)
+	fmt.Printf("%s %q %v\n", rec.Sent()[0].Topic, rec.Sent()[0].Value, err)
+	// Output: shop-replies "\x00\x00\x00\x00\x01\xbc\x05" <nil>
 }
 
 func ExampleRouteByName() {
