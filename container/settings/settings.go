@@ -74,7 +74,9 @@ func load(paths, environ []string) (*Settings, error) {
 // A shared setting that a listener has no use for, such as a group with
 // [container.NoGroup], is left out there. Apply logs those and any warnings to
 // the Configs' Loggers. On an error it changes no Config. It does not check
-// Configs as a whole: [container.New] does.
+// Configs as a whole: [container.New] does. So a handler may be set afterwards, such
+// as one that needs the schema registry's Properties. Apply takes a Config that has
+// no handler for one that will get a Handler, not a BatchHandler.
 func (s *Settings) Apply(configs ...*container.Config) error {
 	if i := slices.Index(configs, nil); i >= 0 {
 		return fmt.Errorf("settings: Config %d of %d is nil; pass the address of each", i+1, len(configs))
