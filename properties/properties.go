@@ -24,6 +24,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -39,6 +40,10 @@ func Load(path string) (map[string]string, error) {
 	defer f.Close() //nolint:errcheck // only read from
 	settings, err := read(f)
 	if err != nil {
+		if ext := strings.ToLower(filepath.Ext(path)); ext == ".yml" || ext == ".yaml" {
+			return nil, fmt.Errorf("properties: %s is named as YAML, but a client.properties is wanted, "+
+				"with lines such as bootstrap.servers=host:9092: %w", path, err)
+		}
 		return nil, fmt.Errorf("properties: %s: %w", path, err)
 	}
 	return settings, nil

@@ -159,3 +159,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestLoadSaysThatItDoesNotReadYAML(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "application.yml")
+	if err := os.WriteFile(path, []byte("spring:\n  kafka:\n    bootstrap-servers:\n      - one:9092\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := properties.Load(path); err == nil || !strings.Contains(err.Error(), "YAML, but a client.properties is wanted") {
+		t.Errorf("got %v, want an error that names both formats", err)
+	}
+}
