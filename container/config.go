@@ -26,7 +26,9 @@ type OffsetStore = offsetstore.Store
 // An OAuthToken is a SASL/OAUTHBEARER credential.
 type OAuthToken = producer.OAuthToken
 
-// A Driver is the Kafka client library that a container runs on.
+// A Driver is the Kafka client library that a container runs on. The zero value is
+// librdkafka, or franz-go in a build without cgo. Package container/franz returns
+// franz-go in any build.
 type Driver = producer.Driver
 
 // Config describes a container. Brokers, the topics, one handler and, except with

@@ -56,7 +56,8 @@ type Config struct {
 	Propagator     propagation.TextMapPropagator
 }
 
-// A Driver is a Kafka client library. The zero value is the default one.
+// A Driver is a Kafka client library. The zero value is librdkafka, or franz-go in a
+// build without cgo. Package container/franz returns franz-go in any build.
 type Driver struct {
 	slot //nolint:unused // reached through driver.In
 }
