@@ -2,10 +2,13 @@ package monitor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
+	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/internal/control"
+	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure/topics"
 )
 
@@ -32,6 +35,16 @@ func (c *ControlTopics) Add(text string) error {
 		c.byGroup[text[:at]] = topic
 	}
 	return nil
+}
+
+// Find returns a group's control topic as the cluster is now. It need not exist.
+func (c ControlTopics) Find(ctx context.Context, in *cluster.Cluster, group string) (_ string, err error) {
+	var described map[string]driver.Topic
+	if own := control.DefaultTopic(group); c.shared != "" && topics.Legal(own) {
+		described, err = in.Describe(ctx, own)
+	}
+	// A broker may refuse a name whether or not there is such a topic.
+	return c.of(group, func(topic string) bool { return described[topic].Partitions > 0 }), err
 }
 
 // of returns a group's control topic, given the topics that exist. It need not be one of them.

@@ -29,7 +29,6 @@ type Monitor struct {
 	mu       sync.Mutex
 	overview *Overview
 	controls map[string]Control // by group
-	topics   []string           // sorted
 }
 
 // New returns a Monitor that waits for interval between looks.
@@ -89,16 +88,6 @@ func (m *Monitor) Hurry() {
 	}
 }
 
-// ControlTopic returns the name of a group's control topic, which may not exist.
-func (m *Monitor) ControlTopic(group string) string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.controlTopics.of(group, func(topic string) bool {
-		_, exists := slices.BinarySearch(m.topics, topic)
-		return exists
-	})
-}
-
 // update replaces the overview with a changed copy. change runs under the lock.
 func (m *Monitor) update(change func(*Overview)) {
 	m.mu.Lock()
@@ -135,7 +124,7 @@ func (m *Monitor) lookAtTopics(ctx context.Context) {
 	}
 	dead, err := m.deadLetterTopics(ctx, topics)
 	m.update(func(o *Overview) {
-		if m.topics, o.Topics.Err = topics, err; err == nil {
+		if o.Topics.Err = err; err == nil {
 			o.Topics = Topics{Listed: true, Dead: dead}
 		}
 	})
@@ -143,10 +132,13 @@ func (m *Monitor) lookAtTopics(ctx context.Context) {
 	if err != nil {
 		return // lookAtGroups tells of it
 	}
+	exists := func(topic string) bool {
+		_, found := slices.BinarySearch(topics, topic)
+		return found
+	}
 	topicOf := map[string]string{}
 	for _, group := range groups {
-		topic := m.ControlTopic(group)
-		if _, exists := slices.BinarySearch(topics, topic); exists {
+		if topic := m.controlTopics.of(group, exists); exists(topic) {
 			topicOf[group] = topic
 		}
 	}
@@ -154,11 +146,11 @@ func (m *Monitor) lookAtTopics(ctx context.Context) {
 	m.update(func(o *Overview) {
 		controls := make(map[string]Control, len(groups))
 		for _, group := range groups {
-			c := Control{Sought: true}
-			if topic, exists := topicOf[group]; exists && err != nil {
+			c := Control{Topic: m.controlTopics.of(group, exists)}
+			if exists(c.Topic) && err != nil {
 				c.Found, c.Err, c.contents = true, err, m.controls[group].contents
-			} else if exists {
-				c.contents, c.Found, c.Err = m.follower.Contents(group, topic)
+			} else if exists(c.Topic) {
+				c.contents, c.Found, c.Err = m.follower.Contents(group, c.Topic)
 			}
 			controls[group] = c
 		}

@@ -63,8 +63,9 @@ type Point struct {
 
 // Control is what is known of a group's control topic.
 type Control struct {
-	// Sought is false until the topic has been looked for, and Found unless it exists.
-	Sought, Found bool
+	// Topic is its name, which is empty until it has been looked for. Found says that it exists.
+	Topic string
+	Found bool
 	// Err says why it could not be read of late.
 	Err      error
 	contents oncall.Contents

@@ -141,7 +141,7 @@ func TestInABrowserTheKeyboardIsEnoughAndUpdatesKeepTheFocus(t *testing.T) {
 	t.Parallel()
 	broker := shop(t)
 	broker.SetCommitted("audit", "orders", 0, 0, "")
-	c := open(t, broker, "--allow-changes", "--timeout", "2s")
+	c := open(t, broker, "--allow-changes")
 	enter := chromedp.KeyEvent(kb.Enter)
 	b := browse(c).shows("Total lag 5")
 	// KeyEvent would type the character even though the page has used the key.
@@ -167,9 +167,16 @@ func TestInABrowserTheKeyboardIsEnoughAndUpdatesKeepTheFocus(t *testing.T) {
 	b.open(c.url + "/groups/later").view("There is no such group")
 	broker.SetCommitted("later", "orders", 0, 0, "")
 	b.view("later Stopped").tabTo("Live").do(enter).shows("On hold").do(enter).shows("Live")
+}
+
+func TestInABrowserAnOutageIsShownAboveWhatWasLastSeen(t *testing.T) {
+	t.Parallel()
+	broker := shop(t)
+	c := open(t, broker, "--timeout", "2s")
+	b := browse(c).shows("billing orders Stopped")
 	restore := broker.Outage()
-	b.view("The cluster does not answer", "What follows was seen")
+	b.view("The cluster does not answer", "What follows was seen", "billing orders Stopped")
 	restore()
 	c.stop()
-	b.view("The console does not answer", "Offline")
+	b.view("The console does not answer", "Offline", "billing orders Stopped")
 }

@@ -25,11 +25,10 @@ const (
 
 type groupData struct {
 	monitor.Group
-	Overview     *monitor.Overview
-	ControlTopic string
-	Plot         *plot.Plot
-	Pause        pauseLinks
-	HoldCount    int
+	Overview  *monitor.Overview
+	Plot      *plot.Plot
+	Pause     pauseLinks
+	HoldCount int
 
 	Holds      []holdRow
 	Orders     []orderRow
@@ -89,13 +88,13 @@ func (c *console) group(r *http.Request) (response, error) {
 	case !ok:
 		return nil, noSuchGroup(name, o.Groups)
 	}
-	d := groupData{Group: g, Overview: o, ControlTopic: c.monitor.ControlTopic(name), Plot: plot.Of(g.History, largePlotPoints), HoldCount: holdsOf(g)}
+	d := groupData{Group: g, Overview: o, Plot: plot.Of(g.History, largePlotPoints), HoldCount: holdsOf(g)}
 	d.Pause = pauseLinksOf(g, oncall.Scope{})
 	d.Holds, d.HoldPager = paged(r, "holds", holdRows(g), itemsOnPage)
 	d.Orders, d.OrderPager = paged(r, "orders", orderRows(g), itemsOnPage)
 	d.addTopics(r)
 	d.addPartitions(r)
-	p.Refresh = c.refresh(!g.Control.Sought && o.Topics.Err == nil)
+	p.Refresh = c.refresh(g.Control.Topic == "" && o.Topics.Err == nil)
 	return newView(p, d), nil
 }
 

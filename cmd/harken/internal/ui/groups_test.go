@@ -145,7 +145,8 @@ func TestGroupsMayShareAControlTopic(t *testing.T) {
 	c.await("/groups/g0", "orders-0 offset 1")
 	b.SetCommitted("g1", "orders", 0, 0, "") // its report has been read past already
 	c.await("/groups/g1", "orders-0 offset 2")
-	c.await("/groups/billing", "Orders in billing-control").lacks("parked")
+	c.await("/groups/billing", "Orders in billing-control").lacks("parked").follow("Pause group…").is(http.StatusOK, "Through billing-control")
+	c.get("/groups/g1/pause").is(http.StatusOK, "Through shared")
 }
 
 func TestEmptyAndUnreachableStatesSayWhatToDo(t *testing.T) {
@@ -162,7 +163,7 @@ func TestEmptyAndUnreachableStatesSayWhatToDo(t *testing.T) {
 
 	restore := b.Outage()
 	c.await("/", "The cluster does not answer", "Check that the brokers are up", b.Addrs()[0], "What follows was seen", "audit")
-	c.get("/dead-letters/orders-dlt").is(http.StatusServiceUnavailable, "The cluster does not answer")
+	c.await("/dead-letters/orders-dlt", "The cluster does not answer", "Back to Dead letters").is(http.StatusServiceUnavailable)
 	restore()
 	c.await("/dead-letters/orders-dlt", "No dead letters")
 }

@@ -73,7 +73,15 @@ func open(t *testing.T, b *kafkatest.Broker, flags ...string) *console {
 	ctx, interrupt := context.WithCancel(context.Background())
 	var stdout output
 	status := make(chan int, 1)
-	go func() { status <- cli.Run(ctx, append(args, flags...), &stdout, &c.log) }()
+	run := func() int { return cli.Run(ctx, append(args, flags...), &stdout, &c.log) }
+	go func() {
+		s := run()
+		// A test of an outage has a short --timeout, which a busy machine may miss at the start.
+		for s != 0 && ctx.Err() == nil && stdout.String() == "" && strings.Contains(c.log.String(), context.DeadlineExceeded.Error()) {
+			s = run()
+		}
+		status <- s
+	}()
 	c.stop = sync.OnceFunc(func() {
 		c.client.CloseIdleConnections()
 		interrupt()

@@ -83,11 +83,13 @@ func BenchmarkLargeCluster(b *testing.B) {
 			began := time.Now()
 			browser.open(console.url + letters).shows("pending Error")
 			b.ReportMetric(time.Since(began).Seconds(), "count-s")
+			expect.Text(b, strings.ReplaceAll(browser.text(), ",", ""), fmt.Sprintf("%d letters", *largeLetters))
 			began = time.Now()
 			browser.press("main", "Replay all").shows("%")
 			b.ReportMetric(time.Since(began).Seconds(), "plan-begun-s")
 			browser.shows("letters?")
 			b.ReportMetric(time.Since(began).Seconds(), "plan-s")
+			expect.Text(b, strings.ReplaceAll(browser.text(), ",", ""), fmt.Sprintf("Replay %d letters?", *largeLetters))
 			for i := 0; i < 20 || time.Since(began) < 70*time.Second; i++ {
 				browser.open(fmt.Sprintf("%s%s?partition=%d&since=%dd", console.url, letters, i%deadPartitions, i+1)).shows("pending Error")
 				browser.open(console.url).shows("Groups 200")

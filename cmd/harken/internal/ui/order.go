@@ -35,9 +35,10 @@ func (c *console) plan(r *http.Request) (d planData, err error) {
 	if err != nil {
 		return d, err
 	}
-	c.overview(r) // which control topic a group has depends on the topics that exist
 	d.Group, d.Action = groupOf(r), sameURL(r)
-	d.ControlTopic = c.monitor.ControlTopic(d.Group)
+	if d.ControlTopic, err = c.ControlTopics.Find(r.Context(), c.Cluster, d.Group); err != nil {
+		return d, err
+	}
 	if checkTopic(d.ControlTopic) != nil {
 		return d, noControlTopic(fmt.Errorf("%.300q cannot be a topic's name", d.ControlTopic))
 	}
@@ -47,7 +48,7 @@ func (c *console) plan(r *http.Request) (d planData, err error) {
 		return d, err
 	}
 	d.Plan, err = d.topic.Plan(r.Context(), request, c.author(r).Name)
-	d.Digest = digest(d.Change)
+	d.Digest = digest(d.ControlTopic, d.Change)
 	return d, err
 }
 
@@ -57,8 +58,9 @@ func noControlTopic(err error) error {
 }
 
 // digest differs for any two changes that an operator would tell apart.
-func digest(c oncall.Change) string {
+func digest(controlTopic string, c oncall.Change) string {
 	h := sha256.New()
+	fmt.Fprintln(h, controlTopic)
 	for _, o := range c.Give {
 		fmt.Fprintf(h, "%q %q\n", o, o.TopicID) // it gets a new id in each plan
 	}
