@@ -14,6 +14,8 @@ const (
 	// roundTripsAhead is how many round trips' work a member holds beyond that of its free
 	// workers. It asks for more when half is left.
 	roundTripsAhead = 4
+	// leastRoundTrip stands in for a shorter one, since a nearby broker pauses now and then.
+	leastRoundTrip = average(5 * time.Millisecond)
 	// leastFetchBytes lets a fetch reach past a batch whose records other members have.
 	leastFetchBytes = 1 << 20
 
@@ -164,7 +166,7 @@ func (f *fetcher) ahead() int {
 	}
 	atOnce := float64(f.cfg.Workers * f.cfg.perCall())
 	limit := min(max(f.cfg.MaxPoll, roundTripsAhead*f.cfg.Workers), f.calls*f.cfg.perCall()) // a few quick calls prove little
-	return int(min(atOnce*roundTripsAhead*float64(f.roundTrip/f.callTime), float64(limit)))
+	return int(min(atOnce*roundTripsAhead*float64(max(f.roundTrip, leastRoundTrip)/f.callTime), float64(limit)))
 }
 
 // answered takes in the answer to r.
