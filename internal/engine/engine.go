@@ -65,6 +65,7 @@ func New(cfg Config) *Engine {
 	e.fetches = fetch.New(fetch.Config{
 		MaxPoll: cfg.MaxPoll, MaxInFlight: cfg.MaxInFlight, MaxInFlightBytes: cfg.MaxInFlightBytes, MaxDelay: cfg.MaxDelay,
 		Workers: cfg.Workers, OneAtATime: cfg.Ordering == schedule.ByPartition && !cfg.Batch, Note: e.note,
+		AwaitsCycles: e.rule.OnCycle && e.awaitsCommits(),
 	})
 	return e
 }

@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// cyclesInPoll is how many times MaxPollRecords one poll may take. A poll has a
-	// fixed cost, which on librdkafka is that of a hundred records.
-	cyclesInPoll = 4
 	// longestPoll bounds one poll, so that an idle member still shows its last turn.
 	longestPoll = time.Second
 	// failedPollRest is the time between polls of a client that has ended.
@@ -70,7 +67,7 @@ const (
 func newPoller(s *shared, w *watcher) *poller {
 	p := &poller{shared: s, watcher: w}
 	// Each partition is offered room in the one pool, so a poll needs a bound of its own.
-	p.batch = driver.Batch{MaxRecords: cyclesInPoll * s.cfg.Engine.MaxPoll, MaxBytes: 1 + s.cfg.Engine.MaxInFlightBytes/8, RoomOf: p.roomOf}
+	p.batch = driver.Batch{MaxBytes: 1 + s.cfg.Engine.MaxInFlightBytes/8, RoomOf: p.roomOf}
 	return p
 }
 
@@ -99,6 +96,7 @@ func (p *poller) run() {
 		if stopped {
 			return
 		}
+		p.batch.MaxRecords = plan.MaxRecords
 		if err := p.apply(plan, topics); err != nil {
 			p.fail(err)
 		}

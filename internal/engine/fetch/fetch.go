@@ -30,7 +30,9 @@ type Config struct {
 	MaxDelay         time.Duration // the longest that a record may be not yet due
 	// OneAtATime says that a partition has one record handled at a time.
 	OneAtATime bool
-	Note       func(note.Note)
+	// AwaitsCycles says that a worker waits for a commit after every cycle.
+	AwaitsCycles bool
+	Note         func(note.Note)
 }
 
 // A Controller keeps the client's fetching in step with what a member can take.
@@ -183,12 +185,15 @@ type Plan struct {
 	// WaitUntil, unless 0, says not to poll, but to wait until then or until
 	// [Controller.CanPoll], and to ask for a new Plan.
 	WaitUntil clock.Time
+	// MaxRecords is the most records that the poll may take.
+	MaxRecords int
 }
 
 // Plan returns the next orders for the client, and takes them as carried out.
 func (c *Controller) Plan(w Workers, now clock.Time) Plan {
 	c.noteFull(now)
 	plan := Plan{WaitUntil: c.waitToPoll(w, now)}
+	plan.MaxRecords, _ = c.pollSizes()
 	for _, p := range c.changed {
 		if p.removed {
 			continue

@@ -29,14 +29,35 @@ const (
 	pausedAtLimit
 )
 
+const (
+	// cyclesInPoll is how many times MaxPoll one poll may take. A poll has a fixed cost,
+	// which on librdkafka is that of a hundred records.
+	cyclesInPoll = 4
+	// cachedRecords is about how many small records stay in a core's cache.
+	cachedRecords = 500
+)
+
+// pollSizes returns the most records in one poll, and how many may wait for the workers
+// before polling stops.
+//
+// A lone worker that awaits its commits leaves time to poll the next cycle meanwhile. More
+// than that would only be out of the processor's cache when its turn comes.
+func (c *Controller) pollSizes() (poll, waiting int) {
+	poll, waiting = cyclesInPoll*c.cfg.MaxPoll, c.cfg.MaxInFlight
+	if cycle := max(c.cfg.MaxPoll, cachedRecords); c.cfg.AwaitsCycles && c.cfg.Workers == 1 {
+		return min(poll, cycle), min(waiting, 2*cycle)
+	}
+	return poll, waiting
+}
+
 // wantsRecords reports whether a poll is worth the memory that it may take. A client
 // may have one queue for all partitions, so to reach the records of one partition the
 // member may have to read ahead in others. It polls:
 //
 //   - if no partition is being fetched, since the poll then only waits;
 //   - if a worker is free, and some partition lacks records;
-//   - while less than half of MaxInFlightBytes is in use: if fewer than MaxInFlight
-//     records wait for the workers, so that polling and handling overlap, or if there
+//   - while less than half of MaxInFlightBytes is in use: if few enough records
+//     wait for the workers, so that polling and handling overlap, or if there
 //     are several workers and a partition with lag may soon run out.
 func (c *Controller) wantsRecords(w Workers) bool {
 	t := &c.total
@@ -46,7 +67,8 @@ func (c *Controller) wantsRecords(w Workers) bool {
 	case w.Free > 0:
 		return true
 	}
-	return (t.runnable < c.cfg.MaxInFlight || t.behind > 0 && c.cfg.Workers > 1) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
+	_, waiting := c.pollSizes()
+	return (t.runnable < waiting || t.behind > 0 && c.cfg.Workers > 1) && t.inFlightBytes+t.aheadBytes < c.cfg.MaxInFlightBytes/2
 }
 
 // CanPoll reports whether the last Plan's wait has lost its reason.

@@ -100,7 +100,7 @@ func Run(l Load, seed uint64) Result {
 		cfg.Ordering = schedule.ByKey
 	}
 	w.eng = engine.New(cfg)
-	w.batch = driver.Batch{MaxRecords: 4 * cfg.MaxPoll, MaxBytes: 1 + l.MaxInFlightBytes/8, RoomOf: func(name listener.TopicPartition) driver.Room {
+	w.batch = driver.Batch{MaxBytes: 1 + l.MaxInFlightBytes/8, RoomOf: func(name listener.TopicPartition) driver.Room {
 		w.eng.Bounds(name, 0, w.parts[name.Partition].end(w.now))
 		return w.eng.Room(name)
 	}}
@@ -162,6 +162,7 @@ func (w *world) pump() {
 func (w *world) turn() {
 	plan := w.eng.Plan(w.now)
 	w.client.apply(plan)
+	w.batch.MaxRecords = plan.MaxRecords
 	w.measure()
 	switch {
 	case plan.WaitUntil != 0:
