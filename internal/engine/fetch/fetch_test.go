@@ -176,3 +176,17 @@ func TestAPartitionThatStaysFullIsNotedOnce(t *testing.T) {
 	}
 	expect.List(t, "notes", s.notes, note.Note{Kind: note.Full, TopicPartition: s.ps[0].name, Count: inFlight})
 }
+
+func TestOnlyALoneWorkerThatAwaitsItsCommitsPollsOneCycleAtATime(t *testing.T) {
+	for name, c := range map[string]struct {
+		cfg  fetch.Config
+		want int
+	}{
+		"one worker, awaited commits": {fetch.Config{Workers: 1, MaxPoll: 600, AwaitsCycles: true}, 600},
+		"the same with short cycles":  {fetch.Config{Workers: 1, MaxPoll: 200, AwaitsCycles: true}, 500},
+		"two workers":                 {fetch.Config{Workers: 2, MaxPoll: 600, AwaitsCycles: true}, 2400},
+		"commits that nobody awaits":  {fetch.Config{Workers: 1, MaxPoll: 600}, 2400},
+	} {
+		expect.Equal(t, name, fetch.New(c.cfg).Plan(free, 0).MaxRecords, c.want)
+	}
+}
