@@ -124,7 +124,7 @@ linters:
         core:
           files:
             - "**/{container,producer,properties}/*.go"
-            - "**/internal/{call,control,delivery,logging,member,notelog,pace,share,spelling,telemetry}/*.go"
+            - "**/internal/{await,call,control,delivery,logging,member,notelog,pace,share,spelling,telemetry}/*.go"
             - "**/internal/failure/**"
             - "**/internal/driver/*.go"
             - "**/internal/driver/{builtin,credentials,props,rdkafka,sending,shared}/*.go"

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/control"
 	"github.com/harken/harken/internal/engine/wanted"
@@ -20,7 +21,7 @@ import (
 type controls struct {
 	pacer         *pace.Pacer
 	retrySuffixes []string
-	changed       chan struct{} // has a value after an order or a skip has changed
+	changed       await.Signal // raised when an order or a skip has changed
 
 	mu        sync.Mutex // taken before any member's lock
 	members   []groupMember
@@ -45,7 +46,7 @@ type standingOrder struct {
 }
 
 func newControls(s *settings) *controls {
-	c := &controls{changed: make(chan struct{}, 1)}
+	c := &controls{changed: await.NewSignal()}
 	c.own = ownControls{pauses: wanted.Pauses{Partitions: map[TopicPartition]bool{}}, workers: s.Workers, rateLimit: s.RateLimit}
 	c.pacer = pace.New(pace.Config{
 		Rate: s.RateLimit, Breaker: s.ErrorHandler.Breaker, Start: time.Now(),
@@ -57,14 +58,6 @@ func newControls(s *settings) *controls {
 	}
 	c.apply()
 	return c
-}
-
-// signal gives changed a value. It may be called under any lock.
-func (c *controls) signal() {
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
 }
 
 // attach passes the controls on to members, now and from now on.
@@ -104,7 +97,7 @@ func (c *controls) setOrders(orders []control.Order) (added, removed []standingO
 	}
 	if len(added)+len(old) > 0 {
 		c.apply()
-		c.signal()
+		c.changed.Raise()
 	}
 	return added, slices.Collect(maps.Values(old))
 }

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric/noop"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/control"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
@@ -122,10 +123,8 @@ func (t *controlTopic) follow(reader *ListenerContainer) {
 			return
 		}
 		t.log.Limited(slog.LevelError, "cannot read the control topic; the last orders stay in force", err)
-		select {
-		case <-t.life.Done():
+		if !await.Sleep(t.life, backOff.NextBackOff()) {
 			return
-		case <-time.After(backOff.NextBackOff()):
 		}
 		// If none can be made now, the old reader's Run returns an error at once, and so leads back here.
 		if next, err := t.newReader(); err == nil {

@@ -55,7 +55,7 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 		Hooks:              s.Hooks.forMember(),
 		StuckAfter:         s.StuckAfter,
 		Pacer:              s.controls.pacer,
-		SkipChanged:        s.controls.signal,
+		SkipChanged:        s.controls.changed.Raise,
 		Store:              s.OffsetStore,
 		Logger:             s.Logger,
 		ClientLog:          s.clientLog,

@@ -75,7 +75,7 @@ func (g *shareGroup) members(ctx context.Context) (members []groupMember) {
 		Handler: s.Handler, BatchHandler: s.BatchHandler, HandlerTimeout: s.HandlerTimeout,
 		Plan: s.plan, Delay: s.Delay, Pacer: s.controls.pacer, Sender: g.sender,
 		OnIdle: s.Hooks.OnIdle, IdleAfter: s.IdleAfter, StuckAfter: s.StuckAfter,
-		CatchUp: g.catchUp, SkipChanged: s.controls.signal,
+		CatchUp: g.catchUp, SkipChanged: s.controls.changed.Raise,
 		Logger: s.Logger, ClientLog: s.clientLog, Telemetry: s.telemetry(s.Group).ForClient(s.Properties["client.id"]),
 	}
 	for _, m := range share.NewMembers(ctx, cfg, g.consumers) {

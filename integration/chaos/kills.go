@@ -14,6 +14,7 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/check"
 	"github.com/harken/harken/integration/chaos/internal/rig"
 	"github.com/harken/harken/integration/chaos/internal/service"
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/testing/wiretap"
 )
 
@@ -113,7 +114,7 @@ func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 	turns := make(chan struct{}, h.groups)
 	for i, s := range specs {
 		turns <- struct{}{}
-		rig.Sleep(ctx, h.session/2) // all at once they would swamp brokers that have just started
+		await.Sleep(ctx, h.session/2) // all at once they would swamp brokers that have just started
 		rng := h.random(1000 + i)
 		t := &trial{group: h.newGroup(k, fmt.Sprint("kills", i), s, 24), rng: rng, blows: script(rng, kills, (*trial).freeze, (*trial).stop)}
 		t.records = recordsPerBlow(s) * (len(t.blows) + 1)

@@ -16,6 +16,7 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/check"
 	"github.com/harken/harken/integration/chaos/internal/rig"
 	"github.com/harken/harken/integration/chaos/internal/service"
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/testing/wiretap"
 )
 
@@ -116,7 +117,7 @@ func (h *harness) causeOutages(calm context.Context, k *rig.Kafka, proxy *wireta
 		}
 		log.Printf("outage %d: the brokers are cut off for %v", outages, length.Round(time.Millisecond))
 		restore := proxy.Outage()
-		rig.Sleep(calm, length)
+		await.Sleep(calm, length)
 		restore()
 	}
 	return outages, crashes, err
@@ -132,7 +133,7 @@ func awaitCommits(ctx context.Context, trials []*trial) bool {
 	}
 	for i, t := range trials {
 		for t.commits.Load() < before[i]+some {
-			if !rig.Sleep(ctx, feedEvery) {
+			if !await.Sleep(ctx, feedEvery) {
 				return false
 			}
 		}

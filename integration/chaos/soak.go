@@ -15,6 +15,7 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/check"
 	"github.com/harken/harken/integration/chaos/internal/rig"
 	"github.com/harken/harken/integration/chaos/internal/service"
+	"github.com/harken/harken/internal/await"
 )
 
 const soakSession = 10 * time.Second // nobody is killed
@@ -71,7 +72,7 @@ func soak(ctx context.Context, p *process, groups []*group, d time.Duration) err
 	ctx, cancel := context.WithTimeout(ctx, d+rig.Patience)
 	defer cancel()
 	for start, behind := time.Now(), true; behind && !p.ended(); {
-		if !rig.Sleep(ctx, 250*time.Millisecond) {
+		if !await.Sleep(ctx, 250*time.Millisecond) {
 			return fmt.Errorf("the groups have not caught up: %w", ctx.Err())
 		}
 		feeding := time.Since(start) < d

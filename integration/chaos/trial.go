@@ -15,6 +15,7 @@ import (
 
 	"github.com/harken/harken/integration/chaos/internal/journal"
 	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/internal/await"
 )
 
 const (
@@ -134,7 +135,7 @@ func (t *trial) progress() (n int) {
 
 // await keeps the trial going until done reports true.
 func (t *trial) await(ctx context.Context, what string, done func() bool) error {
-	for rig.Sleep(ctx, watchEvery) {
+	for await.Sleep(ctx, watchEvery) {
 		if err := errors.Join(t.replace(), t.feed(ctx), t.watch()); err != nil {
 			return err
 		}
@@ -147,7 +148,7 @@ func (t *trial) await(ctx context.Context, what string, done func() bool) error 
 					p.signal(syscall.SIGQUIT) // puts its goroutines in the log
 				}
 			}
-			rig.Sleep(ctx, time.Second)
+			await.Sleep(ctx, time.Second)
 			return fmt.Errorf("stalled for %v at record %d of %d, waiting for %s", rig.Patience, t.progress(), t.produced, what)
 		}
 	}

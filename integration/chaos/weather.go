@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/testing/wiretap"
 )
 
@@ -20,13 +21,13 @@ type weather struct {
 // batterCluster moves coordinators and restarts brokers, one at a time, until
 // calm ends. What it has begun by then it completes, unless ctx ends.
 func (w *weather) batterCluster(ctx, calm context.Context, k *rig.Kafka, rng *rand.Rand, pause time.Duration) error {
-	for kill := true; rig.Sleep(calm, pause); kill = !kill {
+	for kill := true; await.Sleep(calm, pause); kill = !kill {
 		log.Print("moving the coordinators")
 		if err := k.MoveCoordinators(ctx); err != nil {
 			return err
 		}
 		w.moves.Add(1)
-		if !rig.Sleep(calm, pause) {
+		if !await.Sleep(calm, pause) {
 			break
 		}
 		broker, count, doing := 1+rng.IntN(len(k.Brokers)), &w.restarts, "restarting"
@@ -44,24 +45,24 @@ func (w *weather) batterCluster(ctx, calm context.Context, k *rig.Kafka, rng *ra
 
 // batterNetwork cuts and slows one group's connections until ctx ends.
 func (w *weather) batterNetwork(ctx context.Context, p *wiretap.Proxy, session time.Duration, rng *rand.Rand) {
-	for rig.Sleep(ctx, between(rng, 2*session, 8*session)) {
+	for await.Sleep(ctx, between(rng, 2*session, 8*session)) {
 		switch rng.IntN(4) {
 		case 0:
 			p.Cut()
 			w.cuts.Add(1)
 		case 1: // the longer ones outlast the session
 			restore := p.Outage()
-			rig.Sleep(ctx, between(rng, session/4, session*3/2))
+			await.Sleep(ctx, between(rng, session/4, session*3/2))
 			restore()
 			w.cuts.Add(1)
 		case 2: // the broker takes a commit, and the client never hears of it
 			f := p.Inject(wiretap.Rule{Kind: wiretap.KindCommit, Times: 1, DropAnswer: true})
-			rig.Sleep(ctx, 3*time.Second)
+			await.Sleep(ctx, 3*time.Second)
 			f.Clear()
 			w.cuts.Add(int64(f.Hits()))
 		default:
 			p.SetLatency(between(rng, 20*time.Millisecond, 150*time.Millisecond))
-			rig.Sleep(ctx, 3*time.Second)
+			await.Sleep(ctx, 3*time.Second)
 			p.SetLatency(0)
 			w.slowdowns.Add(1)
 		}

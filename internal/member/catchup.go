@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/backlog"
@@ -125,7 +126,7 @@ func (c *CatchUp) Wait(ctx context.Context) bool {
 		case due:
 			c.ask(ctx)
 		default:
-			sleep(ctx, progressInterval)
+			await.Sleep(ctx, progressInterval)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
@@ -67,7 +68,7 @@ func (f *finder) find(qs []engine.Query) {
 		}
 		p := qs[0].Partition
 		f.log.Limited(slog.LevelWarn, "cannot find where to start reading; trying again", err, logging.At(p.TopicPartition, driver.None)...)
-		if !sleep(p.Context(), backOff.NextBackOff()) {
+		if !await.Sleep(p.Context(), backOff.NextBackOff()) {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/logging"
 )
@@ -146,7 +147,7 @@ func (l *lasting) awaitIdentity(ctx context.Context, admin driver.GroupAdmin) er
 		default:
 			first, watched = m, watched+identityPoll
 		}
-		if !sleep(ctx, identityPoll) {
+		if !await.Sleep(ctx, identityPoll) {
 			return ctx.Err()
 		}
 	}

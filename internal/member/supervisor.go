@@ -11,6 +11,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
@@ -135,7 +136,7 @@ func (s *Supervisor) replace(ctx context.Context, old *member, backOff backoff.B
 		return ctx.Err()
 	}
 	var refusedSince time.Time
-	for sleep(ctx, backOff.NextBackOff()) {
+	for await.Sleep(ctx, backOff.NextBackOff()) {
 		clients, err := s.connect(ctx)
 		if err == nil {
 			s.install(newMember(s.values, s.lasting, clients))

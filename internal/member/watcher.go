@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/clock"
@@ -30,7 +31,7 @@ const (
 type watcher struct {
 	*shared
 	assigner  *assigner
-	wake      chan struct{}
+	wake      await.Signal
 	rejoined  atomic.Bool             // so a static member's id may have changed
 	described map[string]driver.Topic // in the last full round
 
@@ -41,16 +42,11 @@ type watcher struct {
 }
 
 func newWatcher(s *shared) *watcher {
-	return &watcher{shared: s, assigner: &assigner{shared: s}, wake: make(chan struct{}, 1), ids: map[string]driver.TopicID{}}
+	return &watcher{shared: s, assigner: &assigner{shared: s}, wake: await.NewSignal(), ids: map[string]driver.TopicID{}}
 }
 
 // checkNow has the watcher make a full round at once.
-func (w *watcher) checkNow() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
-}
+func (w *watcher) checkNow() { w.wake.Raise() }
 
 func (w *watcher) subscription() (topics []string) {
 	w.mon.read(func(*engine.Engine, clock.Time) { topics = w.topics })
@@ -88,7 +84,7 @@ func (w *watcher) run() {
 			lastFull = now
 		}
 		if w.round(full); asked {
-			sleep(w.life, leastRest)
+			await.Sleep(w.life, leastRest)
 		}
 	}
 }
@@ -213,15 +209,5 @@ func (w *watcher) noEnds(ps []listener.TopicPartition) {
 func (w *watcher) replaceIfStarved(e *engine.Engine, now clock.Time) {
 	if p, waited := e.Starved(); !e.Stopping() && w.starvedTooLong(waited) {
 		e.Replace(fmt.Errorf("the broker has records for %v, but the client has delivered none for %v", p, waited.Round(time.Second)), now)
-	}
-}
-
-// sleep waits for d, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/backlog"
 	"github.com/harken/harken/listener"
@@ -17,13 +18,13 @@ type CatchUp struct {
 	done    chan struct{}
 	finish  func()
 	waiters atomic.Int32
-	wake    signal
+	wake    await.Signal
 	backlog *backlog.Backlog // only the watcher uses it
 }
 
 // NewCatchUp returns a CatchUp that has not caught up.
 func NewCatchUp() *CatchUp {
-	c := &CatchUp{done: make(chan struct{}), wake: make(signal, 1)}
+	c := &CatchUp{done: make(chan struct{}), wake: await.NewSignal()}
 	c.finish = sync.OnceFunc(func() { close(c.done) })
 	return c
 }
@@ -36,7 +37,7 @@ func (c *CatchUp) Wait(ctx context.Context) bool {
 	c.waiters.Add(1)
 	defer c.waiters.Add(-1)
 	if !c.caughtUp() {
-		c.wake.raise()
+		c.wake.Raise()
 	}
 	select {
 	case <-c.done:

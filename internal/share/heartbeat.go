@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/share/engine"
@@ -29,7 +30,7 @@ const (
 // its partitions and their leaders.
 type heartbeat struct {
 	*shared
-	wake   signal
+	wake   await.Signal
 	joined chan struct{} // closed once the group has answered
 
 	// Guarded by the monitor.
@@ -41,13 +42,13 @@ type heartbeat struct {
 }
 
 func newHeartbeat(s *shared) *heartbeat {
-	return &heartbeat{shared: s, wake: make(signal, 1), joined: make(chan struct{})}
+	return &heartbeat{shared: s, wake: await.NewSignal(), joined: make(chan struct{})}
 }
 
 func (h *heartbeat) subscribe(topics []string) {
 	if len(topics) > 0 {
 		h.mon.read(func(*engine.Engine, clock.Time) { h.topics = slices.Clone(topics) })
-		h.wake.raise()
+		h.wake.Raise()
 	}
 }
 

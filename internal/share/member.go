@@ -233,13 +233,3 @@ func (s *shared) sleep(d time.Duration, wake <-chan struct{}) bool {
 	}
 	return s.life.Err() == nil
 }
-
-// A signal wakes one goroutine. Raising it twice is the same as once.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}

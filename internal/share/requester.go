@@ -61,7 +61,7 @@ func (rq *requester) send(r *engine.Request) {
 // trouble reports an error, after which the leaders may have changed.
 func (rq *requester) trouble(err error) {
 	rq.report(err)
-	rq.heartbeat.wake.raise()
+	rq.heartbeat.wake.Raise()
 }
 
 // accepted returns, for each partition, the offset after the last record that acks accept.

@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/harken/harken/internal/await"
 )
 
 // overrides are server properties. The quorum's defaults depose a controller
@@ -106,7 +108,7 @@ func (k *Kafka) Crash(ctx context.Context, d time.Duration) error {
 	if _, err := script("kafka", nil, "stop", k.dir); err != nil {
 		return err
 	}
-	Sleep(ctx, d)
+	await.Sleep(ctx, d)
 	errs := make([]error, len(k.Brokers))
 	var starting sync.WaitGroup // none is ready before most of them run
 	for i := range errs {

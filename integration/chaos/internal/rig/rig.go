@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/harken/harken/internal/await"
 )
 
 // Patience is how long anything may go without progress before the run fails.
@@ -43,16 +45,6 @@ func script(name string, env []string, args ...string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
-// Sleep waits for d, and reports false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // retry calls try until it succeeds, since brokers come and go.
 func retry(ctx context.Context, doing string, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
@@ -64,7 +56,7 @@ func retry(ctx context.Context, doing string, try func(context.Context) error) e
 		if err == nil {
 			return nil
 		}
-		if !Sleep(ctx, 200*time.Millisecond) {
+		if !await.Sleep(ctx, 200*time.Millisecond) {
 			return fmt.Errorf("%s: %w", doing, errors.Join(err, ctx.Err()))
 		}
 	}

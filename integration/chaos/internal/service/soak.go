@@ -14,6 +14,7 @@ import (
 
 	"github.com/harken/harken/integration/chaos/internal/check"
 	"github.com/harken/harken/integration/chaos/internal/journal"
+	"github.com/harken/harken/internal/await"
 )
 
 // Soak runs one container of each spec until ctx ends. Round after round, more
@@ -45,9 +46,7 @@ func Soak(ctx context.Context, specs []Spec, seed uint64, out io.Writer) error {
 			})
 		}
 		visitors.Wait()
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
+		if await.Sleep(ctx, time.Second) {
 			s, err := sample()
 			fail(errors.Join(err, json.NewEncoder(out).Encode(s)))
 		}
