@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/harken/harken/errorhandler"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/failure"
@@ -152,6 +154,17 @@ func (c *Caller) Skip(ctx context.Context, r *listener.Record) failure.Outcome {
 		return c.Classify(err)
 	}
 	return failure.Outcome{}
+}
+
+// Retries returns the plan's rules for trying a record again in place. An engine uses them
+// under its member's lock, so later must run its argument outside that lock.
+func (c *Caller) Retries(later func(func())) failure.Retries {
+	panicked := func(err error) {
+		later(func() {
+			c.Log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
+		})
+	}
+	return failure.Retries{Attempts: c.Plan.Attempts(), BackOff: func() backoff.BackOff { return BackOff(c.Plan.Policy.BackOff, panicked) }}
 }
 
 // A gaveUpError is a StopError whose text does not speak of a request, since

@@ -7,15 +7,11 @@ import (
 	"github.com/harken/harken/internal/engine/commit"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/wanted"
-	"github.com/harken/harken/listener"
 )
 
 // SetSkips replaces the skips, which may be for any member's partitions.
 func (e *Engine) SetSkips(skips []*wanted.Skip, now clock.Time) {
-	e.skips = map[listener.TopicPartition][]*wanted.Skip{}
-	for _, s := range skips {
-		e.skips[s.TopicPartition] = append(e.skips[s.TopicPartition], s)
-	}
+	e.skips = wanted.ByPartition(skips)
 	due := commit.NotDue
 	for _, p := range e.partitions {
 		old := p.skips

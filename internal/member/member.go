@@ -177,7 +177,7 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 	ec.Sink, ec.Reports = kind, cfg.Hooks.OnCommit != nil
 	ec.TopicIDs = cfg.CommitMetadata == nil
 	ec.Marks = ec.TopicIDs && kind == engine.Kafka
-	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
+	ec.Retries = caller.Retries(s.mon.spawn)
 	// The pacer may wake this member under another member's lock.
 	m.pacer = cfg.Pacer.Join(s.mon.start, func() { go s.mon.do(func(*engine.Engine, clock.Time) {}) })
 	ec.Pacer = m.pacer
@@ -190,15 +190,6 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 
 // requestBackOff paces the member's own requests.
 func requestBackOff() backoff.BackOff { return failure.Exponential(50*time.Millisecond, time.Second) }
-
-// recordBackOff returns the back-off of one failing record. It is used under the lock.
-func (m *member) recordBackOff() backoff.BackOff {
-	return call.BackOff(m.cfg.Plan.Policy.BackOff, func(err error) {
-		m.mon.spawn(func() {
-			m.log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
-		})
-	})
-}
 
 func (m *member) perform(f engine.Effect) {
 	if _, leaving := f.(engine.RunOnRevoked); leaving && m.cfg.CatchUp != nil {

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/harken/harken/internal/call"
-	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/commit"
@@ -17,12 +16,10 @@ import (
 // keeps what would be committed for the member's replacement to start from. To the
 // engine it is a plain commit that never fails. The zero value is empty.
 type memorySink struct {
+	call.Plain
+
 	mu      sync.Mutex
 	offsets map[listener.TopicPartition]driver.Offset
-}
-
-func (*memorySink) Run(ctx context.Context, in call.Invocation) ([]delivery.Outgoing, error) {
-	return nil, in.Run(ctx)
 }
 
 func (s *memorySink) committed(_ context.Context, ps []listener.TopicPartition) ([]driver.Offset, error) {

@@ -14,9 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
-	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/clock"
@@ -109,7 +106,7 @@ func newMember(ctx context.Context, cfg Config, consumer driver.ShareConsumer, w
 	m.pacer = cfg.Pacer.Join(s.mon.start, func() { go s.mon.do(func(*engine.Engine, clock.Time) {}) })
 
 	ec := cfg.Engine
-	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
+	ec.Retries = m.workers.caller.Retries(s.mon.later)
 	ec.Recoverer, ec.DeliveryLimit = recovererOf(&cfg.Plan), cfg.Group.limits.deliveries
 	ec.Pacer, ec.Context, ec.SkipChanged = m.pacer, ctx, cfg.SkipChanged
 	ec.Note = func(n note.Note) { s.mon.later(func() { notelog.Write(n, s.log, cfg.Telemetry) }) }
@@ -125,15 +122,6 @@ func recovererOf(p *failure.Plan) engine.Recoverer {
 		return engine.NotKeeping
 	}
 	return engine.NoRecoverer
-}
-
-// recordBackOff returns the back-off of one failing record. It is used under the lock.
-func (m *Member) recordBackOff() backoff.BackOff {
-	return call.BackOff(m.cfg.Plan.Policy.BackOff, func(err error) {
-		m.mon.later(func() {
-			m.log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
-		})
-	})
 }
 
 // Run consumes until ctx ends or something fails that only a person can put right. It

@@ -20,6 +20,15 @@ type Skip struct {
 	carriedOut, spent atomic.Bool
 }
 
+// ByPartition groups skips by their partitions.
+func ByPartition(skips []*Skip) map[listener.TopicPartition][]*Skip {
+	grouped := map[listener.TopicPartition][]*Skip{}
+	for _, s := range skips {
+		grouped[s.TopicPartition] = append(grouped[s.TopicPartition], s)
+	}
+	return grouped
+}
+
 // IsFor reports whether the skip is meant for the topic with that id.
 func (s *Skip) IsFor(topic driver.TopicID) bool {
 	return s.TopicID == "" || topic == driver.TopicID{} || s.TopicID == topic.String()

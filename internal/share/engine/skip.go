@@ -4,15 +4,11 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/note"
 	"github.com/harken/harken/internal/engine/wanted"
-	"github.com/harken/harken/listener"
 )
 
 // setSkips replaces the skips, and carries out those whose records are in flight.
 func (e *Engine) setSkips(skips []*wanted.Skip) {
-	e.skips = map[listener.TopicPartition][]*wanted.Skip{}
-	for _, s := range skips {
-		e.skips[s.TopicPartition] = append(e.skips[s.TopicPartition], s)
-	}
+	e.skips = wanted.ByPartition(skips)
 	if len(skips) == 0 {
 		return
 	}
