@@ -128,7 +128,7 @@ func (c Clients) Close(ctx context.Context) {
 
 // shared is what all the parts of a member use.
 type shared struct {
-	*lasting
+	*carryover
 	Clients
 	mon  *monitor
 	life context.Context // ends when the stop is complete
@@ -151,13 +151,13 @@ type member struct {
 
 // newMember returns a member whose handlers and hooks see the values of ctx. It
 // will close its clients.
-func newMember(ctx context.Context, l *lasting, clients Clients) *member {
-	cfg := &l.cfg
-	ctx = logging.WithLogger(context.WithoutCancel(ctx), l.log.Logger)
+func newMember(ctx context.Context, carried *carryover, clients Clients) *member {
+	cfg := &carried.cfg
+	ctx = logging.WithLogger(context.WithoutCancel(ctx), carried.log.Logger)
 	if cfg.Sender != nil {
 		ctx = delivery.WithSender(ctx, cfg.Telemetry.Sender(cfg.Sender))
 	}
-	s := &shared{lasting: l, Clients: clients, mon: &monitor{start: time.Now(), timerAt: clock.Never}}
+	s := &shared{carryover: carried, Clients: clients, mon: &monitor{start: time.Now(), timerAt: clock.Never}}
 	m := &member{shared: s, stopBy: clock.Never}
 	s.life, m.endLife = context.WithCancel(ctx)
 

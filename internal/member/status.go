@@ -27,13 +27,6 @@ func (m *member) gauges() telemetry.Gauges {
 	return telemetry.Gauges{Partitions: m.status().Partitions, HasBreaker: m.cfg.Plan.Policy.Breaker > 0, BreakerOpen: m.cfg.Pacer.Outage() != nil}
 }
 
-// Holds returns what the member's partitions wait for, and the time that their Since counts from.
-func (s *Supervisor) Holds() (holds []status.Hold, start time.Time) {
-	mon := s.current().mon
-	mon.read(func(e *engine.Engine, _ clock.Time) { holds = e.Holds() })
-	return holds, mon.start
-}
-
 // live returns an error if a call or hook is stuck, or polling has stalled.
 func (m *member) live() (err error) {
 	limit, ec := m.cfg.StuckAfter, &m.cfg.Engine

@@ -18,7 +18,6 @@ import (
 	"github.com/harken/harken/internal/engine/status"
 	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure"
-	"github.com/harken/harken/internal/logging"
 	"github.com/harken/harken/listener"
 )
 
@@ -37,7 +36,7 @@ const (
 // replaces it whenever a new client would cure what ended it. Any goroutine may
 // call its methods.
 type Supervisor struct {
-	*lasting
+	*carryover
 	values context.Context // what handlers and hooks see
 
 	mu       sync.Mutex // taken before a member's lock
@@ -50,8 +49,8 @@ type Supervisor struct {
 // NewSupervisor returns a supervisor whose first member has the given clients.
 // Handlers and hooks see the values of ctx.
 func NewSupervisor(ctx context.Context, cfg Config, first Clients) *Supervisor {
-	l := &lasting{cfg: cfg, log: logging.New(cfg.Logger.With(logging.Group(cfg.Group))), firstIDs: map[string]driver.TopicID{}}
-	s := &Supervisor{lasting: l, values: ctx, member: newMember(ctx, l, first), controls: wanted.State{Workers: cfg.Engine.Workers}}
+	carried := newCarryover(cfg)
+	s := &Supervisor{carryover: carried, values: ctx, member: newMember(ctx, carried, first), controls: wanted.State{Workers: cfg.Engine.Workers}}
 	if c := cfg.CatchUp; c != nil {
 		c.locked(func() { c.members = append(c.members, s) })
 	}
@@ -121,7 +120,7 @@ func (s *Supervisor) beginReplacing(cause error) {
 	s.cause = cause
 	s.mu.Unlock()
 	if !wasFenced && driver.ClassOf(cause) == driver.Fenced {
-		s.fenced()
+		s.identity.fenced()
 	}
 	if first {
 		s.log.Always(slog.LevelWarn, "replacing the Kafka client", cause)
@@ -139,7 +138,7 @@ func (s *Supervisor) replace(ctx context.Context, old *member, backOff backoff.B
 	for await.Sleep(ctx, backOff.NextBackOff()) {
 		clients, err := s.connect(ctx)
 		if err == nil {
-			s.install(newMember(s.values, s.lasting, clients))
+			s.install(newMember(s.values, s.carryover, clients))
 			return nil
 		}
 		if driver.ClassOf(err) != driver.Misconfigured || refusedSince.IsZero() {
@@ -157,7 +156,7 @@ func (s *Supervisor) replace(ctx context.Context, old *member, backOff backoff.B
 func (s *Supervisor) connect(ctx context.Context) (Clients, error) {
 	clients, err := s.cfg.Connect(ctx)
 	if err == nil && s.cfg.InstanceID != "" {
-		err = s.awaitIdentity(ctx, clients.Consumer)
+		err = s.identity.awaitFree(ctx, clients.Consumer)
 	}
 	if err == nil {
 		// This fences the old producer, and settles its last transaction.
@@ -243,6 +242,13 @@ func (s *Supervisor) Seek(to []driver.Offset) (moved bool) {
 
 // Status describes the member now.
 func (s *Supervisor) Status() status.Member { return s.current().status() }
+
+// Holds returns what the member's partitions wait for, and the time that their Since counts from.
+func (s *Supervisor) Holds() (holds []status.Hold, start time.Time) {
+	mon := s.current().mon
+	mon.read(func(e *engine.Engine, _ clock.Time) { holds = e.Holds() })
+	return holds, mon.start
+}
 
 // Live returns an error if a call or hook is stuck, or polling has stalled.
 func (s *Supervisor) Live() error { return s.current().live() }

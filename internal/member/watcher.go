@@ -105,7 +105,7 @@ func (w *watcher) round(full bool) {
 			w.noEnds(unfetched)
 			return
 		}
-		if w.rejoined.Swap(false) && !w.learnMemberID(ctx, w.Consumer) {
+		if w.rejoined.Swap(false) && !w.identity.learnMemberID(ctx, w.Consumer) {
 			w.rejoined.Store(true)
 		}
 		w.described = described
