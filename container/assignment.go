@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure/topics"
 )
@@ -36,9 +35,9 @@ func (s *settings) reads(p TopicPartition) bool {
 	return listed || len(s.Partitions) == 0
 }
 
-// shareOf returns which partitions member number i reads if the container assigns
+// partitionsOf returns which partitions member number i reads if the container assigns
 // them. A partition stays with its member whatever others come and go.
-func (s *settings) shareOf(i int) func(TopicPartition) bool {
+func (s *settings) partitionsOf(i int) func(TopicPartition) bool {
 	return func(p TopicPartition) bool {
 		n, listed := slices.BinarySearchFunc(s.Partitions, p, comparePartitions)
 		if len(s.Partitions) == 0 {
@@ -48,61 +47,12 @@ func (s *settings) shareOf(i int) func(TopicPartition) bool {
 	}
 }
 
-// meaninglessProperties are those that have no meaning with a group type. They may be
-// there for another container's sake. group.id is not among them, because librdkafka
-// must name a group even if it joins none.
-var meaninglessProperties = map[GroupType][]string{
-	NoGroup: {"auto.commit.interval.ms", "auto.offset.reset", "enable.auto.commit", "group.instance.id"},
-	ShareGroup: {
-		"auto.commit.interval.ms", "enable.auto.commit", "fetch.max.bytes", "fetch.min.bytes", "group.instance.id", "group.protocol", "group.remote.assignor",
-		"heartbeat.interval.ms", "max.partition.fetch.bytes", "max.poll.interval.ms", "partition.assignment.strategy", "session.timeout.ms",
-	},
-}
-
-// passOverGroupProperties removes the meaningless properties, and returns their names.
-func (s *settings) passOverGroupProperties(ps map[string]string) (ignored []string) {
-	for _, name := range meaninglessProperties[s.GroupType] {
-		if _, ok := ps[name]; ok {
-			ignored = append(ignored, fmt.Sprintf("%s (%v)", name, s.GroupType))
-			delete(ps, name)
-		}
-	}
-	return ignored
-}
-
 func (s *settings) checkAssignment(p *problems) {
 	p.need(s.GroupType.known(), "GroupType is %v; use ConsumerGroup, NoGroup or ShareGroup", s.GroupType)
 	p.need(s.StartAt.kind != byOffset || s.StartAt.at >= 0, "StartAt is offset %d; want 0 or more, or use Beginning or End", s.StartAt.at)
 	for _, name := range s.Partitions {
 		p.need(topics.Legal(name.Topic), "Partitions has the topic %q; %s", name.Topic, topicNameRule)
 		p.need(name.Partition >= 0, "Partitions has number %d of %q; partitions are numbered from 0", name.Partition, name.Topic)
-	}
-	switch {
-	case s.GroupType == NoGroup:
-		s.checkNoGroup(p)
-	case s.GroupType == ShareGroup:
-		s.checkShareGroup(p)
-	case len(s.Partitions) > 0:
-		p.need(s.TransactionalID == "", "TransactionalID with Partitions cannot be exactly once, since no group fences a second process; use Topics")
-	}
-}
-
-func (s *settings) checkNoGroup(p *problems) {
-	for _, f := range []struct {
-		name string
-		set  bool
-	}{
-		{"Group", s.Group != ""},
-		{"ErrorHandler.RetryTopics", len(s.ErrorHandler.RetryTopics.Delays) > 0},
-		{"TransactionalID", s.TransactionalID != ""},
-		{"OffsetStore", s.OffsetStore != nil},
-		{"ControlTopic", s.ControlTopic != ""},
-		{"AsyncCommits", s.AsyncCommits},
-		{"CommitMetadata", s.CommitMetadata != nil},
-		{"Hooks.OnCommit", s.Hooks.OnCommit != nil},
-		{fmt.Sprintf("AckMode %v", s.AckMode), !slices.Contains([]ackmode.Mode{ackmode.Batch, ackmode.Manual, ackmode.ManualImmediate}, s.AckMode)},
-	} {
-		p.need(!f.set, "%s is set, but NoGroup joins no group and commits nothing; remove it, or use ConsumerGroup", f.name)
 	}
 }
 

@@ -24,6 +24,7 @@ const (
 func (s *settings) check(p *problems) {
 	s.checkRequired(p)
 	s.checkAssignment(p)
+	s.kind.check(p)
 	s.checkNumbers(p)
 	s.checkModes(p)
 	s.checkPolicy(p)

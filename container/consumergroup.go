@@ -2,7 +2,12 @@ package container
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/member"
@@ -58,3 +63,42 @@ func (g *consumerGroup) close(ctx context.Context) {
 func (g *consumerGroup) noTopics() { g.catchUp.NoTopics() }
 
 func (g *consumerGroup) waitCaughtUp(ctx context.Context) bool { return g.catchUp.Wait(ctx) }
+
+func (g *consumerGroup) check(p *problems) {
+	if s := g.settings; s.GroupType == NoGroup {
+		s.checkNoGroup(p)
+	} else if len(s.Partitions) > 0 {
+		p.need(s.TransactionalID == "", "TransactionalID with Partitions cannot be exactly once, since no group fences a second process; use Topics")
+	}
+}
+
+func (s *settings) checkNoGroup(p *problems) {
+	for _, f := range []struct {
+		name string
+		set  bool
+	}{
+		{"Group", s.Group != ""},
+		{"ErrorHandler.RetryTopics", len(s.ErrorHandler.RetryTopics.Delays) > 0},
+		{"TransactionalID", s.TransactionalID != ""},
+		{"OffsetStore", s.OffsetStore != nil},
+		{"ControlTopic", s.ControlTopic != ""},
+		{"AsyncCommits", s.AsyncCommits},
+		{"CommitMetadata", s.CommitMetadata != nil},
+		{"Hooks.OnCommit", s.Hooks.OnCommit != nil},
+		{fmt.Sprintf("AckMode %v", s.AckMode), !slices.Contains([]ackmode.Mode{ackmode.Batch, ackmode.Manual, ackmode.ManualImmediate}, s.AckMode)},
+	} {
+		p.need(!f.set, "%s is set, but NoGroup joins no group and commits nothing; remove it, or use ConsumerGroup", f.name)
+	}
+}
+
+func (g *consumerGroup) warn() {
+	s := g.settings
+	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit {
+		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
+			"the member its place in the group; lower them or raise the property", "sum", revoke.String(), "limit", limit.String())
+	}
+	if !s.assigns() && s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
+		s.Logger.Warn("with group.instance.id and cooperative-sticky, a crash during a rebalance can leave partitions " +
+			"without an owner until the next one; use group.protocol=consumer, or the default strategy")
+	}
+}

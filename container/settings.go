@@ -18,9 +18,7 @@ import (
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/failure/topics"
 	"github.com/harken/harken/internal/logging"
-	"github.com/harken/harken/internal/member"
 	"github.com/harken/harken/internal/member/drain"
-	"github.com/harken/harken/internal/share"
 )
 
 // settings is a Config that has been checked and has its defaults filled in.
@@ -70,6 +68,7 @@ func resolve(c Config) (*settings, error) {
 	if s.Name != "" {
 		s.Logger = s.Logger.With("listener", s.Name)
 	}
+	s.kind = newGroupKind(s)
 
 	var p problems
 	ignored := s.takeProperties(&p)
@@ -83,33 +82,13 @@ func resolve(c Config) (*settings, error) {
 	}
 	s.fillDefaults()
 	s.clientLog = logging.Once(s.Logger)
-	s.kind = &consumerGroup{settings: s, catchUp: member.NewCatchUp(s.reads)}
-	if s.GroupType == ShareGroup {
-		s.kind = &shareGroup{settings: s, catchUp: share.NewCatchUp()}
-	}
 	s.controls = newControls(s)
 	s.nameStaticClients()
-	s.warn(ignored)
-	return s, nil
-}
-
-// warn logs what is allowed but may not do what the user expects.
-func (s *settings) warn(ignored []string) {
 	if ignored != nil {
 		s.Logger.Info("passing over properties that do not apply to Harken or to its driver", "properties", strings.Join(ignored, ", "))
 	}
-	if limit, revoke := s.millis("max.poll.interval.ms", 5*time.Minute), s.DrainTimeout+s.CommitTimeout; revoke >= limit && s.GroupType != ShareGroup {
-		s.Logger.Warn("DrainTimeout plus CommitTimeout is not below max.poll.interval.ms, so a slow revoke can cost "+
-			"the member its place in the group; lower them or raise the property", "sum", revoke.String(), "limit", limit.String())
-	}
-	if s.GroupType == ShareGroup && !s.plan.Keeps() {
-		s.Logger.Warn("the broker archives a record of a share group that stays unfinished through several stops or crashes; " +
-			"set ErrorHandler.Recover to errorhandler.DeadLetter{}, which takes it first")
-	}
-	if !s.assigns() && s.Properties["group.instance.id"] != "" && strings.Contains(s.Properties["partition.assignment.strategy"], "cooperative") {
-		s.Logger.Warn("with group.instance.id and cooperative-sticky, a crash during a rebalance can leave partitions " +
-			"without an owner until the next one; use group.protocol=consumer, or the default strategy")
-	}
+	s.kind.warn()
+	return s, nil
 }
 
 // takeProperties translates Properties, and moves into the Config those that

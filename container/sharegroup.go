@@ -96,8 +96,8 @@ func (g *shareGroup) noTopics() { g.catchUp.NoTopics() }
 
 func (g *shareGroup) waitCaughtUp(ctx context.Context) bool { return g.catchUp.Wait(ctx) }
 
-// checkShareGroup refuses what has no meaning in a share group.
-func (s *settings) checkShareGroup(p *problems) {
+func (g *shareGroup) check(p *problems) {
+	s := g.settings
 	_, sharing := s.driver.(driver.Sharing)
 	p.need(sharing, "GroupType is ShareGroup, which librdkafka does not have; set Driver to franz.Driver() from package container/franz, or build without cgo")
 	const (
@@ -128,4 +128,11 @@ func (s *settings) checkShareGroup(p *problems) {
 	p.need(slices.Contains([]Position{{}, Beginning(), End()}, s.StartAt),
 		"StartAt is %v, but the broker starts a ShareGroup; use Beginning or End, or the property auto.offset.reset=by_duration:PT1H", s.StartAt)
 	p.need(s.reset != "error" || s.StartAt != Position{}, "Properties: auto.offset.reset is error, but a ShareGroup always starts somewhere; use earliest or latest")
+}
+
+func (g *shareGroup) warn() {
+	if s := g.settings; !s.plan.Keeps() {
+		s.Logger.Warn("the broker archives a record of a share group that stays unfinished through several stops or crashes; " +
+			"set ErrorHandler.Recover to errorhandler.DeadLetter{}, which takes it first")
+	}
 }

@@ -10,23 +10,8 @@ import (
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/failure/topics"
+	"github.com/harken/harken/internal/telemetry"
 )
-
-// A groupKind is what differs in the start of a consumer group and of a share group.
-type groupKind interface {
-	// connect gives the first member its clients.
-	connect(ctx context.Context, sender delivery.Sender) (driver.Cluster, error)
-	// prepare gives the others theirs, and does whatever else must come before a join.
-	prepare(ctx context.Context, sources []string) error
-	// members follows a prepare that has succeeded, and close any failure.
-	members(ctx context.Context) []groupMember
-	close(ctx context.Context)
-
-	// noTopics says that the container starts with nothing to read.
-	noTopics()
-	// waitCaughtUp may be called at any time. It returns false if ctx ends first.
-	waitCaughtUp(ctx context.Context) bool
-}
 
 // start connects every member, checks the topics and reads the operator's orders. It
 // returns either members that are ready to run, or an error and no member's client open.
@@ -82,6 +67,13 @@ func (s *settings) client(properties map[string]string) driver.Settings {
 		}
 	}
 	return cs
+}
+
+func (s *settings) telemetry(group string) *telemetry.Telemetry {
+	return telemetry.New(telemetry.Config{
+		TracerProvider: s.TracerProvider, MeterProvider: s.MeterProvider, Propagator: s.Propagator,
+		Listener: s.Name, Group: group, Brokers: s.Brokers,
+	})
 }
 
 func (s *settings) resolveTopics(ctx context.Context, c driver.Cluster) ([]string, error) {

@@ -15,29 +15,9 @@ import (
 	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/engine/schedule"
-	"github.com/harken/harken/internal/engine/status"
-	"github.com/harken/harken/internal/engine/wanted"
 	"github.com/harken/harken/internal/failure/retrytopic"
 	"github.com/harken/harken/internal/member"
-	"github.com/harken/harken/internal/telemetry"
 )
-
-// A groupMember is a member of a consumer group, behind its supervisor, or of a share group.
-type groupMember interface {
-	// Run calls stopping when its stop begins, for whatever reason.
-	Run(ctx context.Context, stopping func()) error
-	StopBy(drainEnd time.Time)
-	Subscribe(topics []string)
-	SetControls(wanted.State)
-
-	// Cluster returns nil while the member has no client.
-	Cluster() driver.Cluster
-	Owns(TopicPartition) bool
-	Status() status.Member
-	Holds() (holds []status.Hold, start time.Time)
-	Live() error
-	Ready() error
-}
 
 // groupConfig returns what the members of one group have in common: the
 // container's own group, or that of a retry topic.
@@ -77,13 +57,6 @@ func (s *settings) groupConfig(level *retrytopic.Level, sender delivery.Sender) 
 	}
 	mc.Telemetry = s.telemetry(mc.Group)
 	return mc
-}
-
-func (s *settings) telemetry(group string) *telemetry.Telemetry {
-	return telemetry.New(telemetry.Config{
-		TracerProvider: s.TracerProvider, MeterProvider: s.MeterProvider, Propagator: s.Propagator,
-		Listener: s.Name, Group: group, Brokers: s.Brokers,
-	})
 }
 
 func (s *settings) engineConfig() engine.Config {
@@ -152,7 +125,7 @@ func (s *settings) memberConfig(mc member.Config, i int) member.Config {
 	if mc.Level != nil {
 		delete(ps, "auto.offset.reset")
 	} else if s.assigns() {
-		mc.Reads = s.shareOf(i)
+		mc.Reads = s.partitionsOf(i)
 		delete(ps, "group.instance.id")
 	}
 	mc.ClientID, mc.InstanceID = ps["client.id"], ps["group.instance.id"]
