@@ -17,10 +17,10 @@ import (
 // lane returns the offsets that must stay in order with a record.
 func (w *world) lane(p *partition, offset int64) (s set) {
 	for o, r := range p.records[:p.size] {
-		if r == nil || r.fate == foreign {
+		if r == nil || r.behaviour == foreign {
 			continue
 		}
-		if by := w.plot.Ordering; by == schedule.ByPartition || by == schedule.ByKey && r.key == p.records[offset].key || int64(o) == offset {
+		if by := w.scenario.Ordering; by == schedule.ByPartition || by == schedule.ByKey && r.key == p.records[offset].key || int64(o) == offset {
 			s |= only(int64(o))
 		}
 	}
@@ -29,8 +29,8 @@ func (w *world) lane(p *partition, offset int64) (s set) {
 
 // checkCall checks order, and that a call may start at all.
 func (m *member) checkCall(c *call) {
-	w, plot := m.w, &m.w.plot
-	if len(m.calls) >= m.workers || len(c.items) > plot.MaxPoll || !plot.Batch && len(c.items) > 1 {
+	w, scenario := m.w, &m.w.scenario
+	if len(m.calls) >= m.workers || len(c.items) > scenario.MaxPoll || !scenario.Batch && len(c.items) > 1 {
 		w.Failf("%v: a call of %d records, beside %d others", m, len(c.items), len(m.calls))
 	}
 	m.checkUncommitted()
@@ -44,13 +44,13 @@ func (m *member) checkCall(c *call) {
 			w.Failf("%v started while paused", it)
 		case it.due > w.Now:
 			w.Failf("%v is early: it is due at %v", it, it.due)
-		case it.fate == foreign:
+		case it.behaviour == foreign:
 			w.Failf("%v is meant for another group", it)
 		case (handled &^ it.pass.unsure).has(it.offset):
 			w.Failf("%v is repeated though it was handled", it)
 		case lane&below(it.offset)&^handled&^inCall[it.p.name.Partition] != 0:
 			w.Failf("%v is out of order", it)
-		case plot.Attempts > 0 && it.attempt > plot.Attempts:
+		case scenario.Attempts > 0 && it.attempt > scenario.Attempts:
 			w.Failf("%v is on attempt %d", it, it.attempt)
 		case c.c.Failure != nil && (len(c.items) > 1 || !it.failed):
 			w.Failf("%v is recovered, but has not failed on its own", it)
@@ -71,17 +71,17 @@ func (m *member) checkCall(c *call) {
 // checkUncommitted checks how much a crash could repeat as a call starts, where
 // there is one worker and commits are awaited and succeed.
 func (m *member) checkUncommitted() {
-	w, plot := m.w, &m.w.plot
-	if plot.Workers > 1 || plot.Async || m.lastFault >= 0 || !plot.Marks || plot.seeks || plot.orders || plot.manual() && plot.lateAcks {
+	w, scenario := m.w, &m.w.scenario
+	if scenario.Workers > 1 || scenario.Async || m.lastFault >= 0 || !scenario.Marks || scenario.seeks || scenario.orders || scenario.manual() && scenario.lateAcks {
 		return
 	}
 	var limit int
-	switch plot.Mode {
+	switch scenario.Mode {
 	case ackmode.Record:
 	case ackmode.Batch, ackmode.Manual, ackmode.ManualImmediate:
-		limit = plot.MaxPoll - 1
+		limit = scenario.MaxPoll - 1
 	case ackmode.Count, ackmode.CountTime:
-		limit = plot.AckCount - 1
+		limit = scenario.AckCount - 1
 	default:
 		return
 	}
@@ -107,7 +107,7 @@ func (m *member) checkCommit(c *commit.Request) {
 		// It may have been made before the latest seek.
 		log := w.logOf(o.Partition, o.TopicID)
 		claimed := covered(o.Offset, o.Metadata) & log.wanted()
-		if w.plot.Sink == engine.Store {
+		if w.scenario.Sink == engine.Store {
 			claimed &^= below(log.committed) // Kafka may be ahead of the row, and stays
 		}
 		if !slices.ContainsFunc(h.passes, func(p *pass) bool { return p.log == log && claimed&^p.settled() == 0 }) {
@@ -148,7 +148,7 @@ func (w *world) sourceOf(out delivery.Outgoing) *partition {
 
 func (w *world) firstRefused(c *commit.Request) int {
 	for i, out := range c.Records {
-		if r := w.sourceOf(out).records[out.Key[0]]; r.fate == refused && out.Topic == "out" {
+		if r := w.sourceOf(out).records[out.Key[0]]; r.behaviour == refused && out.Topic == "out" {
 			r.failed = true
 			return i
 		}
@@ -173,7 +173,7 @@ func (w *world) accept(records []delivery.Outgoing, offsets []driver.Offset, hel
 			w.Failf("%v goes back from %d %q to %d %q", p.name, p.committed, p.metadata, o.Offset, o.Metadata)
 		}
 		p.committed, p.metadata, p.highestCommit = o.Offset, o.Metadata, max(p.highestCommit, o.Offset)
-		if w.plot.Sink == engine.Transaction && !p.sought && p.effects() != is&p.wanted() {
+		if w.scenario.Sink == engine.Transaction && !p.sought && p.effects() != is&p.wanted() {
 			w.Failf("%v is committed at %d, but the visible outputs are %b", p.name, o.Offset, p.effects())
 		}
 	}
@@ -200,19 +200,19 @@ func (w *world) takeEffect(p *partition, offset int64) {
 // checkMemory checks the bounds after a poll. Status would end a run, so it is
 // asked only now and then.
 func (m *member) checkMemory() {
-	plot := &m.w.plot
+	scenario := &m.w.scenario
 	if !m.w.Chance(50) {
 		return
 	}
 	inFlight, ahead := 0, 0
 	for _, s := range m.eng.Status(m.w.Now) {
-		if s.InFlight > max(plot.MaxInFlight, plot.MaxPoll) || (s.InFlight-1)*len(payload) >= plot.MaxInFlightBytes {
+		if s.InFlight > max(scenario.MaxInFlight, scenario.MaxPoll) || (s.InFlight-1)*len(payload) >= scenario.MaxInFlightBytes {
 			m.w.Failf("%v has %d records of %v in flight", m, s.InFlight, s.TopicPartition)
 		}
 		inFlight += s.InFlight
 		ahead += max(s.ReadAhead-2, 0) // one over the bound, and one that is no record
 	}
-	if ahead > 0 && (inFlight+ahead)*len(payload) > plot.MaxInFlightBytes+len(payload) {
+	if ahead > 0 && (inFlight+ahead)*len(payload) > scenario.MaxInFlightBytes+len(payload) {
 		m.w.Failf("%v has read %d records ahead, beside %d in flight", m, ahead, inFlight)
 	}
 }
@@ -231,7 +231,7 @@ func (m *member) checkLastHook(names []listener.TopicPartition, revoked bool) {
 			w.Failf("%v is told twice that %v has gone", m, name)
 		}
 		h.hookRan = true
-		if revoked && m.running(h) && w.Now < h.leftAt+w.plot.DrainTimeout {
+		if revoked && m.running(h) && w.Now < h.leftAt+w.scenario.DrainTimeout {
 			w.Failf("OnRevoked for %v came before its call had ended", name)
 		}
 	}
@@ -247,13 +247,13 @@ func (m *member) checkCancelled(ps []*partition) {
 
 // checkHandovers checks each partition that the engine has just given up.
 func (m *member) checkHandovers() {
-	w, plot := m.w, &m.w.plot
+	w, scenario := m.w, &m.w.scenario
 	for i, h := range m.held {
 		if h == nil || h.ended || h.leftAt < 0 {
 			continue
 		}
 		p, took := w.parts[i], w.Now-h.leftAt
-		if took > plot.DrainTimeout+plot.CommitTimeout {
+		if took > scenario.DrainTimeout+scenario.CommitTimeout {
 			w.Failf("%v has been handing over %v for %v", m, p.name, took)
 		}
 		if m.eng.Has([]listener.TopicPartition{p.name}) {
@@ -264,14 +264,14 @@ func (m *member) checkHandovers() {
 		if h.pass == nil {
 			continue
 		}
-		if took < plot.DrainTimeout && (m.running(h) || h.pass.unacked&^h.pass.finished != 0) {
+		if took < scenario.DrainTimeout && (m.running(h) || h.pass.unacked&^h.pass.finished != 0) {
 			w.Failf("%v gave up %v without waiting for its calls and acks", m, p.name)
 		}
 		owed := h.pass.finished
-		if !plot.Marks { // only the finished run at the start can be committed
+		if !scenario.Marks { // only the finished run at the start can be committed
 			owed &= below(int64(bits.TrailingZeros64(uint64(h.log.wanted() &^ (h.pass.skipped | h.pass.finished)))))
 		}
-		straddles := plot.Sink == engine.Transaction && plot.Batch && plot.Ordering != schedule.ByPartition
+		straddles := scenario.Sink == engine.Transaction && scenario.Batch && scenario.Ordering != schedule.ByPartition
 		if m.lastFault < h.leftAt && !m.evicted && !p.troubled && !straddles && owed&^covered(p.committed, p.metadata) != 0 {
 			w.Failf("%v gave up %v cleanly, but finished records are uncommitted: %b", m, p.name, owed)
 		}
@@ -281,7 +281,7 @@ func (m *member) checkHandovers() {
 func (w *world) checkEnd() {
 	for _, p := range w.parts {
 		done := p.finished
-		if w.plot.Sink != engine.Kafka {
+		if w.scenario.Sink != engine.Kafka {
 			done = p.effects()
 		}
 		if lost := p.wanted() &^ done &^ p.excused; lost != 0 {

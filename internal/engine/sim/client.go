@@ -111,9 +111,9 @@ func (m *member) fetch() (arrived []engine.Arrival) {
 			}
 			arrived = append(arrived, engine.Arrival{
 				Message:   &driver.Message{TopicPartition: p.name, Offset: offset, Epoch: int32(offset / 8), Value: payload},
-				OrderHash: r.key, PassOver: r.fate == foreign, Due: r.due,
+				OrderHash: r.key, PassOver: r.behaviour == foreign, Due: r.due,
 			})
-			if records, bytes = records-1, bytes-len(payload); records <= 0 || bytes <= 0 || len(arrived) >= w.plot.MaxPoll {
+			if records, bytes = records-1, bytes-len(payload); records <= 0 || bytes <= 0 || len(arrived) >= w.scenario.MaxPoll {
 				return arrived
 			}
 		}
@@ -142,7 +142,7 @@ func (m *member) serve(n notice) {
 		}
 		m.after(0, m.turn)
 	}
-	settled := func() bool { return !m.committing || w.plot.Sink == engine.Transaction }
+	settled := func() bool { return !m.committing || w.scenario.Sink == engine.Transaction }
 	switch n.kind {
 	case assigned:
 		for _, p := range n.parts {
@@ -205,7 +205,7 @@ func (m *member) commit(generation int) {
 	there, back := w.UpTo(2*ms), w.UpTo(2*ms)
 	var err error
 	apply := true
-	if w.fault(w.plot.commitFault) {
+	if w.fault(w.scenario.commitFault) {
 		m.lastFault = clock.Never
 		switch w.Rand.IntN(4) {
 		case 0:
@@ -213,16 +213,16 @@ func (m *member) commit(generation int) {
 		case 1:
 			back = w.UpTo(700 * ms)
 		case 2: // a transaction's outcome is always learnt
-			err, apply = errInjected, w.plot.Sink != engine.Transaction
+			err, apply = errInjected, w.scenario.Sink != engine.Transaction
 		default:
 			err, apply = &driver.Error{Class: history.Pick(w.Rand, driver.Retriable, driver.Rebalancing, driver.Rejected), Err: errInjected}, false
 		}
 	}
 	w.After(there, func() { // a crash does not call it back
 		var refusal failure.Outcome
-		if m.evicted || w.plot.Sink == engine.Transaction && generation != m.generation {
+		if m.evicted || w.scenario.Sink == engine.Transaction && generation != m.generation {
 			err, m.lastFault = &driver.Error{Class: driver.Rebalancing, Err: errFenced}, clock.Never
-		} else if refused := w.refusals(c.Offsets, w.plot.Sink == engine.Transaction); apply && refused != nil {
+		} else if refused := w.refusals(c.Offsets, w.scenario.Sink == engine.Transaction); apply && refused != nil {
 			w.accept(nil, slices.DeleteFunc(slices.Clone(c.Offsets), func(o driver.Offset) bool { return !stored(o, refused) }), held)
 			err = cmp.Or(err, refused)
 		} else if i := w.firstRefused(c); apply && i >= 0 {

@@ -26,13 +26,13 @@ func covered(offset int64, metadata string) set {
 }
 
 type record struct {
-	key     uint64
-	fate    fate
-	times   int // failures left, if flaky or nacked
-	due     time.Duration
-	failed  bool
-	parks   bool // its recoverer does, and the operator then skips it
-	effects int  // how often its output became visible, or its database write was committed
+	key       uint64
+	behaviour behaviour
+	times     int // failures left, if flaky or nacked
+	due       time.Duration
+	failed    bool
+	parks     bool // its recoverer does, and the operator then skips it
+	effects   int  // how often its output became visible, or its database write was committed
 }
 
 // A partition is a log, with all that the cluster and the database know of it.
@@ -65,7 +65,7 @@ type partition struct {
 // wanted returns the offsets of the records that this group must handle.
 func (p *partition) wanted() (s set) {
 	for offset, r := range p.records[:p.size] {
-		if r != nil && r.fate != foreign {
+		if r != nil && r.behaviour != foreign {
 			s |= only(int64(offset))
 		}
 	}
@@ -102,8 +102,8 @@ func (w *world) rebalance() {
 		}
 		switch {
 		case m.notice != nil: // it has yet to deal with the last
-		case give != nil || take != nil && w.plot.eager && m.holdings() != nil:
-			if w.plot.eager {
+		case give != nil || take != nil && w.scenario.eager && m.holdings() != nil:
+			if w.scenario.eager {
 				give = m.holdings()
 			}
 			m.tell(revoked, give)

@@ -45,9 +45,9 @@ type member struct {
 func (m *member) String() string { return "m" + strconv.Itoa(m.id) }
 
 func (w *world) join() {
-	w.born++
-	m := &member{w: w, id: w.born, timerAt: clock.Never, stoppedAt: -1, lastFault: -1, workers: w.plot.Workers}
-	cfg := w.plot.Config
+	w.lastID++
+	m := &member{w: w, id: w.lastID, timerAt: clock.Never, stoppedAt: -1, lastFault: -1, workers: w.scenario.Workers}
+	cfg := w.scenario.Config
 	cfg.NewSource = func(*schedule.Reading) delivery.Source { return nil }
 	cfg.Pacer = w.pacer.Join(time.Time{}, func() { m.after(0, func() {}) })
 	m.eng = engine.New(cfg)
@@ -164,7 +164,7 @@ func (m *member) locate(qs []engine.Query) {
 			continue
 		}
 		l := q.Answer(driver.Topic{ID: p.topicID}, *cmp.Or(p.late, &driver.Offset{Offset: p.committed, Epoch: driver.None, Metadata: p.metadata}))
-		if w.plot.Sink == engine.Store {
+		if w.scenario.Sink == engine.Store {
 			if !p.hasRow || l.Overrides && !l.Recreated {
 				p.hasRow, p.row = true, l.Start
 			} else if p.rowTopic != p.topicID {
@@ -220,7 +220,7 @@ func (m *member) stop() {
 // leave closes the client, which waits for the commit under way.
 func (m *member) leave() {
 	w := m.w
-	if took := w.Now - m.stoppedAt; took > w.plot.DrainTimeout+w.plot.CommitTimeout {
+	if took := w.Now - m.stoppedAt; took > w.scenario.DrainTimeout+w.scenario.CommitTimeout {
 		w.Failf("%v took %v to stop", m, took)
 	}
 	w.Logf("%v has stopped: %v", m, m.eng.Err())
@@ -295,14 +295,14 @@ func (m *member) pause(ps wanted.Pauses) {
 func (m *member) seek() {
 	w := m.w
 	p := history.Pick(w.Rand, w.parts...)
-	if !w.plot.seeks || !m.eng.Owns(p.name) {
+	if !w.scenario.seeks || !m.eng.Owns(p.name) {
 		return
 	}
 	to, h := w.Rand.Int64N(p.end+1), m.held[p.name.Partition]
 	w.Logf("%v seeks %v to %d", m, p.name, to)
 	p.excused |= below(to)
 	p.sought, h.sought = true, true
-	if h.pass != nil && w.plot.Sink != engine.Store {
+	if h.pass != nil && w.scenario.Sink != engine.Store {
 		h.begin(to, p, false)
 	} else {
 		h.pass, h.seek = nil, to

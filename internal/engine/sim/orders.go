@@ -95,14 +95,14 @@ func (m *member) checkNotSkipped(c *call) {
 func (m *member) skipped(n note.Note) {
 	h, ordered := m.held[n.Partition], false
 	for _, k := range m.skips {
-		if k.log == h.log && k.offset == n.Offset && (!k.passed || k.passedIn == h.pass && m.w.plot.Sink != engine.Kafka) {
+		if k.log == h.log && k.offset == n.Offset && (!k.passed || k.passedIn == h.pass && m.w.scenario.Sink != engine.Kafka) {
 			k.carriedOut, ordered = true, true
 		}
 	}
 	if !ordered {
 		m.w.Failf("%v skipped %v@%d without an order, or after it was spent", m, n.TopicPartition, n.Offset)
 	}
-	if m.w.plot.Sink == engine.Kafka {
+	if m.w.scenario.Sink == engine.Kafka {
 		h.log.finished |= only(n.Offset)
 		h.pass.finished |= only(n.Offset)
 	}
@@ -151,7 +151,7 @@ func (w *world) checkProbe(c *call, ec *schedule.Call) {
 	if c.breakerChanges = b.changes; ec.Failure != nil || ec.Skips {
 		c.breakerChanges = -1 // it shows nothing of the dependency
 	} else if b.open {
-		if b.probes++; time.Duration(b.probes)*max(w.plot.backOff, ms) > w.Now-b.changedAt {
+		if b.probes++; time.Duration(b.probes)*max(w.scenario.backOff, ms) > w.Now-b.changedAt {
 			w.Failf("%v is probe %d of a breaker that opened at %v", c.items, b.probes, b.changedAt)
 		}
 	}
@@ -173,7 +173,7 @@ func (w *world) checkBreaker(c *call, outage bool) {
 		*b = breakerModel{open: open, changes: b.changes + 1, changedAt: w.Now}
 	case open && counts && !outage:
 		w.Failf("the probe %v met no outage, but the breaker stays open", c.items)
-	case !open && w.plot.breaker > 0 && b.inARow >= w.plot.breaker:
+	case !open && w.scenario.breaker > 0 && b.inARow >= w.scenario.breaker:
 		w.Failf("the breaker stays closed after %d outages in a row", b.inARow)
 	}
 }

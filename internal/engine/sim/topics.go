@@ -10,7 +10,7 @@ import (
 )
 
 // The last partition is a topic of its own, and the only one that meets trouble.
-// Trouble that the storm leaves behind lasts until the others have caught up.
+// Trouble that is left at faultsEnd lasts until the others have caught up.
 func (w *world) lastPartition() *partition { return w.parts[len(w.parts)-1] }
 
 // logOf returns the partition that has, or once had, this number in the topic with this id.

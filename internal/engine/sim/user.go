@@ -104,14 +104,14 @@ func (m *member) behave(c *call) failure.Outcome {
 	for i, it := range c.items {
 		var o failure.Outcome
 		switch {
-		case it.fate == bad:
+		case it.behaviour == bad:
 			o = fail(failure.Retryable)
-		case it.fate == poisonous:
+		case it.behaviour == poisonous:
 			o = fail(failure.Permanent)
-		case it.fate == flaky && it.times > 0:
+		case it.behaviour == flaky && it.times > 0:
 			it.times--
 			o = fail(failure.Retryable)
-		case it.fate == nacked && it.times > 0:
+		case it.behaviour == nacked && it.times > 0:
 			it.times--
 			o = fail(failure.Outage)
 			o.Delay = history.Pick(w.Rand, 0, 20*ms)
@@ -119,7 +119,7 @@ func (m *member) behave(c *call) failure.Outcome {
 			continue
 		}
 		it.failed = it.failed || o.Verdict != failure.Outage
-		if w.plot.Batch && w.Chance(50) {
+		if w.scenario.Batch && w.Chance(50) {
 			o.Indexed, o.Index, o.PrefixPending = true, i, w.Chance(30)
 		}
 		return o
@@ -141,8 +141,8 @@ func (c *call) handled(o failure.Outcome) []item {
 // ackInCall acks the handled records from index i on, now or later, and then ends the call.
 func (m *member) ackInCall(c *call, o failure.Outcome, i int) {
 	w := m.w
-	for items := c.handled(o); w.plot.manual() && c.c.Failure == nil && i < len(items); i++ {
-		if w.plot.lateAcks && w.Chance(50) {
+	for items := c.handled(o); w.scenario.manual() && c.c.Failure == nil && i < len(items); i++ {
+		if w.scenario.lateAcks && w.Chance(50) {
 			it := items[i]
 			m.after(w.UpTo(history.Pick(w.Rand, 5*ms, 60*ms, 500*ms)), func() { m.ack(it, func() {}) })
 			continue
@@ -156,7 +156,7 @@ func (m *member) ackInCall(c *call, o failure.Outcome, i int) {
 func (m *member) ack(it item, then func()) {
 	w := m.w
 	kind := delivery.AckOne
-	if w.plot.Ordering == schedule.ByPartition && w.Chance(20) {
+	if w.scenario.Ordering == schedule.ByPartition && w.Chance(20) {
 		kind = delivery.AckThrough
 	}
 	counts := it.counts()
@@ -177,10 +177,10 @@ func (m *member) ack(it item, then func()) {
 	asked := w.Now
 	m.when(func() bool { return len(reply) > 0 }, func() {
 		err := <-reply
-		if w.Now-asked > w.plot.CommitTimeout {
+		if w.Now-asked > w.scenario.CommitTimeout {
 			w.Failf("the ack of %v waited %v", it, w.Now-asked)
 		}
-		if p := it.p; err == nil && w.plot.Marks && !p.sought && !covered(p.committed, p.metadata).has(it.offset) {
+		if p := it.p; err == nil && w.scenario.Marks && !p.sought && !covered(p.committed, p.metadata).has(it.offset) {
 			w.Failf("the ack of %v returned nil, but the broker has %d %q", it, p.committed, p.metadata)
 		}
 		then()
@@ -193,8 +193,8 @@ func (m *member) end(c *call, o failure.Outcome) {
 		o = m.write(c)
 	}
 	cut := ended(c.ctx)
-	if w.plot.Sink == engine.Kafka || o.Verdict == failure.Success {
-		awaitsAck := w.plot.manual() && c.c.Failure == nil && (o.Verdict == failure.Success || o.PrefixPending)
+	if w.scenario.Sink == engine.Kafka || o.Verdict == failure.Success {
+		awaitsAck := w.scenario.manual() && c.c.Failure == nil && (o.Verdict == failure.Success || o.PrefixPending)
 		for _, it := range c.handled(o) {
 			switch {
 			case cut && o.Verdict != failure.Success:
@@ -236,7 +236,7 @@ func (m *member) end(c *call, o failure.Outcome) {
 // write does a successful call's writes, to the transaction or the database.
 func (m *member) write(c *call) (o failure.Outcome) {
 	w, p := m.w, c.items[0].p
-	switch w.plot.Sink {
+	switch w.scenario.Sink {
 	case engine.Kafka:
 	case engine.Transaction:
 		for _, it := range c.items {

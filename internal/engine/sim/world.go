@@ -14,24 +14,24 @@ import (
 const (
 	ms = time.Millisecond
 
-	// Faults and rebalances happen during the storm. After it everything must
+	// Faults and rebalances happen only before faultsEnd. After it everything must
 	// finish with no further help.
-	storm = 1500 * ms
+	faultsEnd = 1500 * ms
 )
 
 // A world is one history.
 type world struct {
 	*history.History
-	plot    plot
-	seq     int // numbers the claims in the offset store
-	parts   []*partition
-	logs    []*partition // the same, and those of deleted topics
-	members []*member    // the live ones
-	skips   []*skipOrder
-	pacer   *pace.Pacer // of all members
-	breaker breakerModel
-	born    int
-	ending  bool
+	scenario scenario
+	seq      int // numbers the claims in the offset store
+	parts    []*partition
+	logs     []*partition // the same, and those of deleted topics
+	members  []*member    // the live ones
+	skips    []*skipOrder
+	pacer    *pace.Pacer // of all members
+	breaker  breakerModel
+	lastID   int
+	ending   bool
 }
 
 // Play is one history, for package history.
@@ -43,7 +43,7 @@ func Play(h *history.History) {
 		}
 	}
 	w.begin()
-	w.RunUntil("the healthy partitions are committed", func() bool { return w.Now >= storm && w.healthyCaughtUp() })
+	w.RunUntil("the healthy partitions are committed", func() bool { return w.Now >= faultsEnd && w.healthyCaughtUp() })
 	w.heal()
 	w.RunUntil("everything is committed", w.caughtUp)
 	w.ending = true
@@ -54,5 +54,5 @@ func Play(h *history.History) {
 	w.checkEnd()
 }
 
-// fault is Chance, during the storm only.
-func (w *world) fault(percent int) bool { return w.Now < storm && w.Chance(percent) }
+// fault is Chance, but false from faultsEnd on.
+func (w *world) fault(percent int) bool { return w.Now < faultsEnd && w.Chance(percent) }

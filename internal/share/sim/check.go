@@ -30,7 +30,7 @@ func (m *member) checkRequest(r *engine.Request, s *session) {
 			}
 		}
 	}
-	if inFlight := m.inFlight(); r.MaxRecords > 0 && inFlight+r.MaxRecords > w.plot.maxInFlight {
+	if inFlight := m.inFlight(); r.MaxRecords > 0 && inFlight+r.MaxRecords > w.scenario.maxInFlight {
 		w.Failf("%v fetches %d records with %d in flight", m, r.MaxRecords, inFlight)
 	}
 }
@@ -45,7 +45,7 @@ func (m *member) inFlight() (n int) {
 // checkStart checks the start of a call for its record number i, which the member got as a.
 func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 	w, r := m.w, a.record
-	last, recoverNow := a.count >= w.plot.limit, a.count >= w.plot.limit && w.plot.recoverer == deadLetters
+	last, recoverNow := a.count >= w.scenario.limit, a.count >= w.scenario.limit && w.scenario.recoverer == deadLetters
 	finishedAt, finished := m.finishedAt[r]
 	switch {
 	case r.gap || r.forOther || r.ordered && !r.finished && r.state < accepted && !r.truncated():
@@ -60,13 +60,13 @@ func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 		w.Failf("%v calls %v while it stops", m, r)
 	case m.stopBy == 0 && m.wanted.Pauses.Has(r.partition.name.TopicPartition) && !last:
 		w.Failf("%v calls %v, which is paused", m, r)
-	case c.Attempts[i] < a.count || w.plot.attempts > 0 && c.Attempts[i] >= a.count+w.plot.attempts:
+	case c.Attempts[i] < a.count || w.scenario.attempts > 0 && c.Attempts[i] >= a.count+w.scenario.attempts:
 		w.Failf("%v calls %v with attempt %d at delivery %d", m, r, c.Attempts[i], a.count)
 	case c.Failure == nil && (recoverNow || w.Now < a.due):
 		w.Failf("%v gives %v to the handler early, or at its last delivery", m, r)
 	case c.Failure != nil && !recoverNow && !r.blamed:
 		w.Failf("%v recovers %v, which has not failed", m, r)
-	case len(c.Records) > w.plot.maxPoll || len(c.Records) > 1 && (!w.plot.batch || c.Failure != nil):
+	case len(c.Records) > w.scenario.maxPoll || len(c.Records) > 1 && (!w.scenario.batch || c.Failure != nil):
 		w.Failf("%v makes a call of %d records", m, len(c.Records))
 	}
 }
@@ -108,7 +108,7 @@ func (m *member) checkStop() {
 	if m.stopBy == 0 || w.Now > m.stopBy || len(m.replies) > 0 {
 		w.Failf("%v has stopped by itself, late, or with an Ack waiting: %v", m, m.eng.Err())
 	}
-	if err := m.eng.Err(); err != nil && !m.troubled && !strings.Contains(err.Error(), "archives") && w.Now < m.stopBy-w.plot.drainTimeout {
+	if err := m.eng.Err(); err != nil && !m.troubled && !strings.Contains(err.Error(), "archives") && w.Now < m.stopBy-w.scenario.drainTimeout {
 		w.Failf("%v gives up on its acks before CommitTimeout: %v", m, err)
 	}
 	for _, p := range w.partitions {
@@ -124,10 +124,10 @@ func (m *member) checkStop() {
 // checkNotIdle checks that a member with a free worker does not leave records waiting on
 // the broker, whatever its other workers do.
 func (m *member) checkNotIdle() {
-	w, p := m.w, &m.w.plot
+	w, p := m.w, &m.w.scenario
 	waiting := slices.ContainsFunc(w.partitions, func(p *partition) bool { return len(w.acquirable(p)) > 0 })
 	limited := p.rate > 0 || p.breaker > 0 || m.inFlight() >= p.maxInFlight/p.brokers
-	if !p.calm || !waiting || limited || m.calls >= p.workers || m.stopBy != 0 {
+	if !p.faultless || !waiting || limited || m.calls >= p.workers || m.stopBy != 0 {
 		m.idleSince = w.Now
 	} else if w.Now-m.idleSince > time.Second {
 		w.Failf("%v has had a free worker for a second, and has not fetched", m)

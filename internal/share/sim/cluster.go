@@ -60,11 +60,11 @@ type session struct {
 }
 
 func (w *world) newPartition(n int32) *partition {
-	p := &partition{name: driver.SharePartition{TopicPartition: listener.TopicPartition{Topic: "t", Partition: n}, TopicID: driver.TopicID{1}}, leader: n % int32(w.plot.brokers)}
+	p := &partition{name: driver.SharePartition{TopicPartition: listener.TopicPartition{Topic: "t", Partition: n}, TopicID: driver.TopicID{1}}, leader: n % int32(w.scenario.brokers)}
 	var at time.Duration
-	for offset := range int64(w.plot.records) {
+	for offset := range int64(w.scenario.records) {
 		if w.Chance(15) {
-			at += w.UpTo(storm / 3)
+			at += w.UpTo(faultsEnd / 3)
 		}
 		p.records = append(p.records, &record{partition: p, offset: offset, gap: w.Chance(5), writtenAt: at, script: w.newScript()})
 	}
@@ -82,7 +82,7 @@ func (p *partition) start() int {
 // acquirable returns the records that a fetch could lock now.
 func (w *world) acquirable(p *partition) (rs []*record) {
 	start := p.start()
-	for _, r := range p.records[start:min(start+w.plot.window, len(p.records))] {
+	for _, r := range p.records[start:min(start+w.scenario.window, len(p.records))] {
 		if r.state == available && r.writtenAt <= w.Now {
 			rs = append(rs, r)
 		}
@@ -95,7 +95,7 @@ func (w *world) lock(r *record, s *session) {
 	s.granted[r] = r.until
 	w.After(lock, func() {
 		if r.state == locked && r.until <= w.Now {
-			if w.plot.calm {
+			if w.scenario.faultless {
 				w.Failf("the lock of %v has run out", r)
 			}
 			w.unlock(r, true)
@@ -109,7 +109,7 @@ func (w *world) unlock(r *record, counts bool) {
 	r.state, r.owner = available, nil
 	if !counts {
 		r.deliveries--
-	} else if r.deliveries >= w.plot.limit {
+	} else if r.deliveries >= w.scenario.limit {
 		w.Logf("%v is archived", r)
 		w.checkArchived(r, owner)
 		r.state = archived
@@ -130,7 +130,7 @@ func (w *world) endSession(s *session) {
 // moveLeader loses a partition's locks. Now and then the new leader has other records
 // in place of those that were not finished.
 func (w *world) moveLeader(p *partition) {
-	p.leader, p.epoch = int32(w.Rand.IntN(w.plot.brokers)), p.epoch+1
+	p.leader, p.epoch = int32(w.Rand.IntN(w.scenario.brokers)), p.epoch+1
 	truncated := w.Chance(30)
 	w.Logf("%v moves to broker %d; truncated: %v", p.name.TopicPartition, p.leader, truncated)
 	for i, r := range p.records {
@@ -159,7 +159,7 @@ func (w *world) acknowledge(s *session, req *driver.ShareRequest) map[driver.Sha
 		case p.leader != s.broker:
 			refused[p.name] = errNotLeader
 		case slices.ContainsFunc(acks.Acks, func(a driver.Ack) bool { return p.records[a.Offset].owner != s }):
-			if refused[p.name] = errNotLocked; w.plot.calm {
+			if refused[p.name] = errNotLocked; w.scenario.faultless {
 				w.Failf("%v acknowledges what it has not locked: %v", s.member, acks)
 			}
 		case w.fault(5):
@@ -178,8 +178,8 @@ func (w *world) apply(r *record, ack driver.AckType, s *session) {
 	case driver.AckRenew:
 		w.lock(r, s)
 	case driver.AckRelease:
-		if r.deliveries >= w.plot.limit || w.plot.calm || r.deliveries+1 == w.plot.limit && s.member.stopBy == 0 {
-			w.Failf("%v releases %v at delivery %d of %d", s.member, r, r.deliveries, w.plot.limit)
+		if r.deliveries >= w.scenario.limit || w.scenario.faultless || r.deliveries+1 == w.scenario.limit && s.member.stopBy == 0 {
+			w.Failf("%v releases %v at delivery %d of %d", s.member, r, r.deliveries, w.scenario.limit)
 		}
 		w.unlock(r, true)
 	default:

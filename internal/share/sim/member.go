@@ -61,10 +61,10 @@ type acquisition struct {
 func (m *member) String() string { return fmt.Sprintf("m%d", m.id) }
 
 func (w *world) join() {
-	p := &w.plot
-	w.born++
+	p := &w.scenario
+	w.lastID++
 	m := &member{
-		w: w, id: w.born, wanted: wanted.State{Workers: p.workers, RateLimit: p.rate}, sessions: map[int32]*session{}, timerAt: clock.Never,
+		w: w, id: w.lastID, wanted: wanted.State{Workers: p.workers, RateLimit: p.rate}, sessions: map[int32]*session{}, timerAt: clock.Never,
 		held: map[place]acquisition{}, running: map[*record]bool{}, finishedAt: map[*record]time.Duration{}, idleSince: w.Now,
 	}
 	backOff := func() backoff.BackOff { return backoff.NewConstantBackOff(40 * ms) }
@@ -165,7 +165,7 @@ func (m *member) stop() {
 		return
 	}
 	m.w.Logf("%v stops", m)
-	m.stopBy = m.w.Now + m.w.plot.drainTimeout + commitTimeout
+	m.stopBy = m.w.Now + m.w.scenario.drainTimeout + commitTimeout
 	m.do(func() { m.eng.Stop(m.w.Now) })
 }
 
@@ -178,7 +178,7 @@ func (m *member) crash() {
 func (m *member) leave(closes bool) {
 	w := m.w
 	m.gone, w.members = true, slices.DeleteFunc(w.members, func(other *member) bool { return other == m })
-	for broker := range int32(w.plot.brokers) {
+	for broker := range int32(w.scenario.brokers) {
 		if s := m.sessions[broker]; s != nil && closes {
 			w.endSession(s)
 		}
@@ -243,7 +243,7 @@ func (m *member) serve(r *engine.Request, s *session, resp *driver.ShareResponse
 		arrivals := make([]engine.Arrival, len(records))
 		for i, rec := range records {
 			a := &resp.Acquired[i]
-			arrivals[i] = engine.Arrival{Acquired: a, PassOver: rec.forOther, Due: rec.writtenAt + w.plot.delay}
+			arrivals[i] = engine.Arrival{Acquired: a, PassOver: rec.forOther, Due: rec.writtenAt + w.scenario.delay}
 			if w.Now-sentAt < lock {
 				m.held[place{a.Partition, a.Epoch, a.Offset}] = acquisition{rec, s, a.Deliveries, arrivals[i].Due}
 				m.misled = m.misled || rec.truncated()

@@ -30,7 +30,7 @@ func (w *world) newScript() script {
 		s.outageUntil = w.UpTo(10 * lock)
 	case n < 7:
 		s.failures = 1 + w.Rand.IntN(2)
-	case n < 9 && w.plot.recoverer != noRecoverer:
+	case n < 9 && w.scenario.recoverer != noRecoverer:
 		s.failures, s.permanent = -1, n == 8
 	case n == 9:
 		s.forOther = true
@@ -78,9 +78,9 @@ func (m *member) call(c *engine.Call) {
 func (m *member) recover(r *record) failure.Outcome {
 	w := m.w
 	switch {
-	case w.Now < storm && w.Chance(20):
+	case w.Now < faultsEnd && w.Chance(20):
 		return failure.Outcome{Verdict: failure.Retryable, Err: errDown}
-	case w.plot.recoverer == parking:
+	case w.scenario.recoverer == parking:
 		w.After(w.UpTo(2*lock), func() { w.skip(r.partition, r.partition.records[r.offset]) })
 		return failure.Outcome{Verdict: failure.Parked, Err: errBad}
 	}
@@ -102,14 +102,14 @@ func (m *member) handle(c *engine.Call, records []*record) (o failure.Outcome) {
 		default:
 			continue
 		}
-		if done = 0; w.plot.batch && w.Chance(50) {
+		if done = 0; w.scenario.batch && w.Chance(50) {
 			o.Indexed, o.Index, o.PrefixPending, done = true, i, w.Chance(50), i
 		}
 		break
 	}
 	for i, r := range records[:done] {
 		switch {
-		case !w.plot.manual() || o.Indexed && !o.PrefixPending:
+		case !w.scenario.manual() || o.Indexed && !o.PrefixPending:
 			m.finish(r)
 		case w.Chance(50):
 			m.ack(c.Records[i], r)
@@ -133,7 +133,7 @@ func (m *member) ack(held *engine.Record, r *record) {
 	answer, err := m.eng.Ack(held, delivery.AckOne, m.w.Now)
 	m.w.Logf("%v acks %v: %v", m, r, err)
 	switch {
-	case err != nil && m.w.plot.calm:
+	case err != nil && m.w.scenario.faultless:
 		m.w.Failf("the ack of %v fails: %v", r, err)
 	case answer != nil:
 		m.replies = append(m.replies, reply{r, answer})

@@ -16,16 +16,16 @@ import (
 const (
 	ms = time.Millisecond
 
-	// Faults, stops and orders happen during the storm. After it everything must finish
-	// with no further help.
-	storm = 3 * time.Second
-	lock  = 600 * ms
+	// Faults, stops and orders happen only before faultsEnd. After it everything must
+	// finish with no further help.
+	faultsEnd = 3 * time.Second
+	lock      = 600 * ms
 )
 
-// A plot is what a seed chooses at the start.
-type plot struct {
-	// calm leaves out every fault, stop and pause, so that no record may be delivered twice.
-	calm                           bool
+// A scenario is what a seed chooses at the start.
+type scenario struct {
+	// faultless leaves out every fault, stop and pause, so that no record may be delivered twice.
+	faultless                      bool
 	brokers, partitions, members   int
 	records                        int // in each partition
 	limit, window                  int // the broker's deliveries, and its offsets in flight
@@ -49,26 +49,26 @@ const (
 // A world is one history.
 type world struct {
 	*history.History
-	plot       plot
+	scenario   scenario
 	partitions []*partition
 	members    []*member // the live ones
 	skips      []*wanted.Skip
-	born       int
+	lastID     int
 }
 
 // Play is one history, for package history.
 func Play(h *history.History) {
-	w := &world{History: h, plot: newPlot(h.Rand)}
-	w.Logf("%+v", w.plot)
-	for n := range w.plot.partitions {
+	w := &world{History: h, scenario: newScenario(h.Rand)}
+	w.Logf("%+v", w.scenario)
+	for n := range w.scenario.partitions {
 		w.partitions = append(w.partitions, w.newPartition(int32(n)))
 	}
-	for range w.plot.members {
+	for range w.scenario.members {
 		w.join()
 	}
 	w.After(0, w.disturb)
 	w.After(0, w.watch)
-	w.RunUntil("every record is finished", func() bool { return w.Now >= storm && w.allFinished() })
+	w.RunUntil("every record is finished", func() bool { return w.Now >= faultsEnd && w.allFinished() })
 	for _, m := range slices.Clone(w.members) {
 		m.replaced = false
 		m.stop()
@@ -76,9 +76,9 @@ func Play(h *history.History) {
 	w.RunUntil("every member has stopped", func() bool { return len(w.members) == 0 })
 }
 
-func newPlot(r *rand.Rand) plot {
-	p := plot{
-		calm: r.IntN(4) == 0, brokers: history.Pick(r, 1, 1, 3), partitions: history.Pick(r, 1, 2, 4), members: history.Pick(r, 1, 2, 3),
+func newScenario(r *rand.Rand) scenario {
+	p := scenario{
+		faultless: r.IntN(4) == 0, brokers: history.Pick(r, 1, 1, 3), partitions: history.Pick(r, 1, 2, 4), members: history.Pick(r, 1, 2, 3),
 		records: history.Pick(r, 3, 10, 25), limit: history.Pick(r, 2, 3, 5, 5), window: history.Pick(r, 8, 100),
 		mode:  history.Pick(r, ackmode.Batch, ackmode.Batch, ackmode.Record, ackmode.Manual, ackmode.ManualImmediate),
 		async: r.IntN(5) == 0, workers: history.Pick(r, 1, 2, 8), maxPoll: history.Pick(r, 2, 5, 50), maxInFlight: history.Pick(r, 3, 10, 1000),
@@ -95,17 +95,21 @@ func newPlot(r *rand.Rand) plot {
 	return p
 }
 
-func (p *plot) manual() bool { return p.mode == ackmode.Manual || p.mode == ackmode.ManualImmediate }
+func (p *scenario) manual() bool {
+	return p.mode == ackmode.Manual || p.mode == ackmode.ManualImmediate
+}
 
-// fault is Chance, during the storm of a plot that is not calm.
-func (w *world) fault(percent int) bool { return !w.plot.calm && w.Now < storm && w.Chance(percent) }
+// fault is Chance, but false from faultsEnd on and in a faultless scenario.
+func (w *world) fault(percent int) bool {
+	return !w.scenario.faultless && w.Now < faultsEnd && w.Chance(percent)
+}
 
-// disturb does something to a member or a partition now and then, until the storm is over.
+// disturb does something to a member or a partition now and then, until faultsEnd.
 func (w *world) disturb() {
-	if w.plot.calm {
+	if w.scenario.faultless {
 		return
 	}
-	if w.Now >= storm {
+	if w.Now >= faultsEnd {
 		for _, m := range w.members {
 			m.pause(wanted.Pauses{})
 		}
@@ -142,11 +146,11 @@ func (w *world) watch() {
 	w.After(100*ms, w.watch)
 	for _, m := range slices.Clone(w.members) {
 		m.checkNotIdle()
-		if w.Now >= storm || w.Chance(30) {
+		if w.Now >= faultsEnd || w.Chance(30) {
 			m.assign(w.partitions)
 		}
 		m.spendSkips()
-		if !w.plot.calm {
+		if !w.scenario.faultless {
 			m.do(func() { m.eng.ReleaseWaiting(w.Now) })
 		}
 	}

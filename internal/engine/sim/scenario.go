@@ -17,8 +17,8 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// A plot is what a seed chooses before its history starts.
-type plot struct {
+// A scenario is what a seed chooses before its history starts.
+type scenario struct {
 	engine.Config
 	eager       bool // a rebalance revokes everything
 	commitFault int  // percent of commits
@@ -33,9 +33,11 @@ type plot struct {
 	delays        bool
 }
 
-func (p *plot) manual() bool { return p.Mode == ackmode.Manual || p.Mode == ackmode.ManualImmediate }
+func (p *scenario) manual() bool {
+	return p.Mode == ackmode.Manual || p.Mode == ackmode.ManualImmediate
+}
 
-func (w *world) choosePlot() plot {
+func (w *world) chooseScenario() scenario {
 	c := engine.Config{
 		Mode: history.Pick(w.Rand, ackmode.Record, ackmode.Batch, ackmode.Time, ackmode.Count, ackmode.CountTime,
 			ackmode.Manual, ackmode.ManualImmediate, ackmode.Auto),
@@ -52,11 +54,11 @@ func (w *world) choosePlot() plot {
 		DrainTimeout:     300 * ms,
 		IdleAfter:        time.Second,
 		Retries:          failure.Retries{Attempts: history.Pick(w.Rand, 1, 2, 4, -1)},
-		MaxDelay:         storm,
+		MaxDelay:         faultsEnd,
 		Context:          context.Background(),
 		CommitBackOff:    backoff.NewConstantBackOff(30 * ms),
 	}
-	p := plot{eager: w.Chance(40), commitFault: history.Pick(w.Rand, 0, 0, 10, 40), seeks: w.Chance(30), lateAcks: w.Chance(60)}
+	p := scenario{eager: w.Chance(40), commitFault: history.Pick(w.Rand, 0, 0, 10, 40), seeks: w.Chance(30), lateAcks: w.Chance(60)}
 	delay, retries := history.Pick(w.Rand, 0, 5*ms, 150*ms), history.Pick[uint64](w.Rand, 100, 100, 1)
 	c.BackOff = func() backoff.BackOff { return backoff.WithMaxRetries(backoff.NewConstantBackOff(delay), retries) }
 	if c.Batch = c.Mode != ackmode.Record && w.Chance(50); c.Batch {
@@ -76,23 +78,23 @@ func (w *world) choosePlot() plot {
 	return p
 }
 
-// A fate is how a record's handler behaves.
-type fate uint8
+// A behaviour is what the handler does with a record.
+type behaviour uint8
 
 const (
-	good      fate = iota
-	flaky          // fails a few times
-	bad            // always fails, as by a panic
-	poisonous      // fails with a permanent error
-	nacked         // meets an outage a few times
-	refused        // its handler sends what the broker will not take
-	foreign        // is meant for another group
+	good      behaviour = iota
+	flaky               // fails a few times
+	bad                 // always fails, as by a panic
+	poisonous           // fails with a permanent error
+	nacked              // meets an outage a few times
+	refused             // its handler sends what the broker will not take
+	foreign             // is meant for another group
 )
 
 func (w *world) begin() {
-	w.plot = w.choosePlot()
-	w.Logf("%+v", w.plot.summary())
-	w.pacer = pace.New(pace.Config{Breaker: w.plot.breaker, BackOff: w.plot.BackOff})
+	w.scenario = w.chooseScenario()
+	w.Logf("%+v", w.scenario.summary())
+	w.pacer = pace.New(pace.Config{Breaker: w.scenario.breaker, BackOff: w.scenario.BackOff})
 	for i, n := 0, 1+w.Rand.IntN(3); i < n; i++ {
 		name := listener.TopicPartition{Topic: "t", Partition: int32(i)}
 		if i == n-1 {
@@ -103,23 +105,23 @@ func (w *world) begin() {
 		size := p.size
 		p.end = w.Rand.Int64N(size + 1)
 		for range 3 {
-			w.After(w.UpTo(storm), func() { w.produce(p, p.end+w.Rand.Int64N(size-p.end+1)) })
+			w.After(w.UpTo(faultsEnd), func() { w.produce(p, p.end+w.Rand.Int64N(size-p.end+1)) })
 		}
-		w.After(storm, func() { w.produce(p, size) })
+		w.After(faultsEnd, func() { w.produce(p, size) })
 	}
 	w.join()
 	for range w.Rand.IntN(10) {
-		w.After(w.UpTo(history.Pick(w.Rand, storm/8, storm)), w.disturb)
+		w.After(w.UpTo(history.Pick(w.Rand, faultsEnd/8, faultsEnd)), w.disturb)
 	}
-	for i := 0; w.plot.orders && i < 4; i++ {
-		w.After(w.UpTo(history.Pick(w.Rand, storm/8, storm)), func() {
+	for i := 0; w.scenario.orders && i < 4; i++ {
+		w.After(w.UpTo(history.Pick(w.Rand, faultsEnd/8, faultsEnd)), func() {
 			if len(w.members) > 0 {
 				m := history.Pick(w.Rand, w.members...)
 				m.after(0, history.Pick(w.Rand, m.skipAnything, m.changePace))
 			}
 		})
 	}
-	w.After(storm, func() {
+	w.After(faultsEnd, func() {
 		for _, m := range w.members {
 			m.after(0, func() { m.pause(wanted.Pauses{}) })
 		}
@@ -129,16 +131,16 @@ func (w *world) begin() {
 func (w *world) newPartition(name listener.TopicPartition, generation byte) *partition {
 	p := &partition{name: name, topicID: driver.TopicID{generation}, size: int64(4 + w.Rand.IntN(20)), committed: -1, row: -1}
 	for offset := range p.size {
-		if w.Chance(w.plot.gaps) {
+		if w.Chance(w.scenario.gaps) {
 			continue // compacted away, or a transaction marker
 		}
 		r := &record{key: uint64(w.Rand.IntN(4)), times: 1 + w.Rand.IntN(3)}
-		if w.Chance(w.plot.trouble) {
-			r.fate = w.chooseFate()
+		if w.Chance(w.scenario.trouble) {
+			r.behaviour = w.chooseBehaviour()
 		}
-		r.parks = w.plot.orders && w.Chance(40)
-		if w.plot.delays && w.Chance(20) {
-			r.due = w.UpTo(storm)
+		r.parks = w.scenario.orders && w.Chance(40)
+		if w.scenario.delays && w.Chance(20) {
+			r.due = w.UpTo(faultsEnd)
 		}
 		p.records[offset] = r
 	}
@@ -146,9 +148,9 @@ func (w *world) newPartition(name listener.TopicPartition, generation byte) *par
 	return p
 }
 
-func (w *world) chooseFate() fate {
+func (w *world) chooseBehaviour() behaviour {
 	f := history.Pick(w.Rand, flaky, flaky, bad, poisonous, nacked, refused, foreign)
-	if f == refused && w.plot.Sink != engine.Transaction || w.plot.Attempts < 0 && (f == bad || f == refused) {
+	if f == refused && w.scenario.Sink != engine.Transaction || w.scenario.Attempts < 0 && (f == bad || f == refused) {
 		return flaky
 	}
 	return f
@@ -168,7 +170,7 @@ func (w *world) disturb() {
 		return
 	}
 	switch {
-	case w.plot.deletes && w.Chance(30):
+	case w.scenario.deletes && w.Chance(30):
 		w.deleteTopic()
 		return
 	case w.Chance(8):
@@ -188,6 +190,6 @@ type summary struct {
 	Breaker                                     int
 }
 
-func (p *plot) summary() summary {
+func (p *scenario) summary() summary {
 	return summary{p.Mode, p.Sink, p.Ordering, p.Workers, p.MaxPoll, p.MaxInFlight, p.MaxInFlightBytes, p.Attempts, p.Batch, p.Async, p.Marks, p.eager, p.breaker}
 }
