@@ -186,7 +186,7 @@ func (s *settings) planTopics(p *problems) {
 	t.Pattern, err = topics.Compile(s.TopicPattern)
 	p.need(err == nil, "TopicPattern is not a regular expression in Go's syntax: %w", err)
 	if err == nil {
-		own := t.Swallows()
+		own := t.OwnMatch()
 		p.need(own == "", "TopicPattern %q would also match the container's own retry or dead-letter topics, such as %q; "+
 			"narrow it, for example by ending it with [a-z]+ in place of .*", s.TopicPattern, own)
 	}

@@ -110,7 +110,7 @@ func (s *settings) followPattern(ctx context.Context, members []groupMember, sou
 				return
 			}
 			s.Logger.Error("cannot read every topic that matches TopicPattern; trying again", "error", err)
-			found = slices.Compact(slices.Sorted(slices.Values(append(found, sources...)))) // give none up on doubtful news
+			found = slices.Compact(slices.Sorted(slices.Values(append(found, sources...)))) // the list may be incomplete, so drop no topic
 		}
 		if !slices.Equal(found, sources) {
 			sources = found

@@ -81,7 +81,7 @@ func (m *monitor) unlock() {
 }
 
 // nextCall returns a call to start. It looks at the stop context itself, so that
-// no call starts between the context's end and the news of it. The lock must be held.
+// no call starts between the context's end and run's call of Stop. The lock must be held.
 func (m *monitor) nextCall(now clock.Time) *schedule.Call {
 	if m.stop != nil && !m.engine.Stopping() && m.stop.Err() != nil {
 		m.engine.Stop(now)

@@ -61,7 +61,7 @@ func (h *heartbeat) run() {
 	// The broker assigns a new topic only once it has made the group's state for it, and
 	// tells of that at the next heartbeat. So the first ones come in quick succession.
 	var subscribed []string
-	soon := leastRest
+	longestWait := leastRest
 	for wait := time.Duration(0); h.sleep(wait, h.wake); {
 		topics := h.subscription()
 		if topics == nil {
@@ -69,13 +69,13 @@ func (h *heartbeat) run() {
 			continue
 		}
 		if !slices.Equal(topics, subscribed) {
-			subscribed, soon = topics, leastRest
+			subscribed, longestWait = topics, leastRest
 		}
 		interval, err := h.beat(topics)
-		if wait = min(interval, soon); err != nil {
-			wait = min(soon, longestRetry)
+		if wait = min(interval, longestWait); err != nil {
+			wait = min(longestWait, longestRetry)
 		}
-		soon = min(soon*3/2, time.Hour)
+		longestWait = min(longestWait*3/2, time.Hour)
 		h.sleep(leastRest, nil)
 		wait -= leastRest
 	}

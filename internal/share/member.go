@@ -28,7 +28,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// After its stop a member waits this long for the brokers to see it off, and then for
+// After its stop a member waits this long to leave the group, and then for
 // calls whose contexts have ended.
 const (
 	closeGrace = 5 * time.Second
@@ -196,8 +196,8 @@ func (m *Member) Subscribe(topics []string) { m.heartbeat.subscribe(topics) }
 // Cluster returns the member's connection to the brokers.
 func (m *Member) Cluster() driver.Cluster { return m.consumer }
 
-// report logs an error after which the member goes on trying. One that a change of leader
-// or coordinator gives is only remembered.
+// report logs an error after which the member goes on trying. One that comes from a change
+// of leader or coordinator is not logged, and shows only as Status's LastError.
 func (s *shared) report(err error) {
 	if s.life.Err() != nil || driver.ClassOf(err) == driver.Misconfigured { // Run returns that
 		return

@@ -43,7 +43,7 @@ func (m *monitor) do(f event) {
 	var unlocked []func()
 	m.read(func(e *engine.Engine, now clock.Time) {
 		f(e, now)
-		if !e.Stopping() && m.stop.Err() != nil { // so no call starts between that and the news of it
+		if !e.Stopping() && m.stop.Err() != nil { // Run's own call of Stop may not have come yet
 			e.Stop(now)
 		}
 		for c := e.NextCall(now); c != nil; c = e.NextCall(now) {

@@ -37,7 +37,7 @@ func (rq *requester) send(r *engine.Request) {
 	if err != nil {
 		commit.End(err)
 		rq.mon.do(func(e *engine.Engine, now clock.Time) { e.Failed(r, err, now) })
-		rq.trouble(err)
+		rq.reportAndRefresh(err)
 		return
 	}
 	var refusal error
@@ -51,15 +51,15 @@ func (rq *requester) send(r *engine.Request) {
 	}
 	rq.mon.do(func(e *engine.Engine, now clock.Time) { e.Answered(r, &resp, arrivals, now) })
 	if refusal != nil {
-		rq.trouble(refusal)
+		rq.reportAndRefresh(refusal)
 	}
 	for _, err := range resp.Failed {
-		rq.trouble(err)
+		rq.reportAndRefresh(err)
 	}
 }
 
-// trouble reports an error, after which the leaders may have changed.
-func (rq *requester) trouble(err error) {
+// reportAndRefresh reports an error, and asks for a heartbeat, since the leaders may have changed.
+func (rq *requester) reportAndRefresh(err error) {
 	rq.report(err)
 	rq.heartbeat.wake.Raise()
 }

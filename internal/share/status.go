@@ -26,7 +26,9 @@ func (m *Member) Status() (s status.Member) {
 			if o, ok := seen.offsets[p.TopicPartition]; ok {
 				p.Committed, p.Lag = o.Start, o.Lag
 			}
-			// The window is what limits the group once most of it is finished, and records wait beyond it.
+			// The broker locks offsets only within a window from the partition's oldest unfinished
+			// record. That record holds up the group once records lie beyond the window, and at
+			// least half a window's worth after it are finished.
 			span, window := seen.ends[p.TopicPartition]-p.Oldest, int64(seen.window)
 			if p.InFlight > 0 && p.OldestAge > watchInterval && p.Lag > 0 && span > window && span-p.Lag >= window/2 {
 				p.Window = seen.window

@@ -26,10 +26,10 @@ func Compile(pattern string) (*regexp.Regexp, error) {
 // maxSamples bounds the search for a name that shows a pattern to be too wide.
 const maxSamples = 256
 
-// Swallows returns a retry or dead-letter topic of s that its own pattern
+// OwnMatch returns a retry or dead-letter topic of s that its own pattern
 // would match, or "". It tries names made from the pattern, so it may miss a
 // contrived case; [Set.Resolve] leaves such topics out all the same.
-func (s Set) Swallows() string {
+func (s Set) OwnMatch() string {
 	if s.DeadLetter != "" && s.Pattern.MatchString(s.DeadLetter) {
 		return s.DeadLetter
 	}

@@ -22,13 +22,13 @@ func set(t *testing.T, pattern string) topics.Set {
 	return topics.Set{Pattern: re, Suffixes: []string{"-retry-1000", "-dlt"}}
 }
 
-func TestSwallows(t *testing.T) {
+func TestOwnMatch(t *testing.T) {
 	for pattern, want := range map[string]bool{
 		`orders.*`: true, `^orders\..+$`: true, `a|b-[a-z-]+`: true, `orders(-dlt)?`: true, `(?i)EU-\S+`: true, `[\w-]+`: true,
 		`orders\.[a-z]+`: false, `orders-\d+`: false, `.*-events`: false, `orders-(eu|us)`: false, `orders-[a-z]+`: false,
 	} {
-		if got := set(t, pattern).Swallows(); (got != "") != want {
-			t.Errorf("Swallows(%s) = %q; want a topic: %v", pattern, got, want)
+		if got := set(t, pattern).OwnMatch(); (got != "") != want {
+			t.Errorf("OwnMatch(%s) = %q; want a topic: %v", pattern, got, want)
 		}
 	}
 }

@@ -195,7 +195,7 @@ func (e *Engine) giveUp(r *Record) {
 		return
 	}
 	e.cfg.Note(r.note(note.Archived, r.history.LastError()))
-	e.stopLeaves(r.named(errors.New("it is unfinished after its last delivery, so the broker archives it; read it with `harken tail --offset`, and send it again")))
+	e.failStop(r.named(errors.New("it is unfinished after its last delivery, so the broker archives it; read it with `harken tail --offset`, and send it again")))
 }
 
 // HeldUp reports whether records have long waited for a worker.
@@ -213,7 +213,7 @@ func (e *Engine) ReleaseWaiting(now clock.Time) {
 // lockLost hears from locks that the record at a place may be another member's.
 func (e *Engine) lockLost(at place, wasFinished bool, cause error) {
 	if wasFinished && !errors.Is(cause, errReacquired) {
-		e.stopLeaves(fmt.Errorf("%v offset %d is finished, but the broker has not confirmed it, so it may be delivered again: %w", at.TopicPartition, at.offset, cause))
+		e.failStop(fmt.Errorf("%v offset %d is finished, but the broker has not confirmed it, so it may be delivered again: %w", at.TopicPartition, at.offset, cause))
 	}
 	e.calls.lockLost(at)
 }

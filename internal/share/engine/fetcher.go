@@ -20,7 +20,8 @@ const (
 	leastFetchBytes = 1 << 20
 
 	// After so many outages in a row beyond the number of workers, the member acquires one
-	// call's records at a time, with a wait that doubles. It could only hold more.
+	// call's records at a time, with a wait that doubles. It could not handle more, and
+	// each record that it acquires uses up a delivery.
 	outagesBeforeWaiting               = 32
 	firstOutageWait, longestOutageWait = 10 * time.Millisecond, 10 * time.Second
 
@@ -101,7 +102,8 @@ func (f *fetcher) callTook(d time.Duration) {
 	f.calls++
 }
 
-// acquired takes in a record that is to be handled. Until it is due, nor are those after it.
+// acquired takes in a record that is to be handled. If it is not due yet, the records
+// after it are not either, so its partition is not fetched until then.
 func (f *fetcher) acquired(a *Arrival) {
 	if p := placeOf(a).SharePartition; a.Due > max(f.waits[p].until, f.acquiredAt) && !a.InFuture {
 		f.waits[p] = partitionWait{until: a.Due}

@@ -52,21 +52,21 @@ type locks struct {
 	byPlace     map[place]*lock
 	byBroker    map[int32]*brokerLocks
 	unconfirmed int        // settled locks whose ack the broker has not confirmed
-	expireAt    clock.Time // no lock runs out before, and nothing in finishedUnlocked
+	expireAt    clock.Time // no lock, and no entry of finishedUnlocked, runs out before
 	// finishedUnlocked are records that were finished without the broker learning of it. If
 	// one is delivered to this member again, it is accepted without a call.
-	finishedUnlocked map[place]memo
+	finishedUnlocked map[place]finishedRecord
 	lost             func(at place, wasFinished bool, cause error)
 	now              clock.Time // of the latest event that could lose a lock
 }
 
-type memo struct {
+type finishedRecord struct {
 	identity identity
 	forgetAt clock.Time
 }
 
 func newLocks(lost func(place, bool, error)) *locks {
-	return &locks{byPlace: map[place]*lock{}, byBroker: map[int32]*brokerLocks{}, finishedUnlocked: map[place]memo{}, expireAt: clock.Never, lost: lost}
+	return &locks{byPlace: map[place]*lock{}, byBroker: map[int32]*brokerLocks{}, finishedUnlocked: map[place]finishedRecord{}, expireAt: clock.Never, lost: lost}
 }
 
 func (ls *locks) at(broker int32) *brokerLocks {
@@ -119,7 +119,7 @@ func (ls *locks) release(r *Record) {
 
 func (ls *locks) remember(at place, id identity) {
 	forgetAt := ls.now + 2*ls.duration // the broker may keep the lost lock for one of them
-	ls.finishedUnlocked[at], ls.expireAt = memo{id, forgetAt}, min(ls.expireAt, forgetAt)
+	ls.finishedUnlocked[at], ls.expireAt = finishedRecord{id, forgetAt}, min(ls.expireAt, forgetAt)
 }
 
 // settle gives a lock its last ack.
@@ -191,7 +191,7 @@ func (ls *locks) expire(now clock.Time) (count int, first place) {
 	if ls.now = now; now < ls.expireAt {
 		return 0, first
 	}
-	maps.DeleteFunc(ls.finishedUnlocked, func(_ place, u memo) bool { return u.forgetAt <= now })
+	maps.DeleteFunc(ls.finishedUnlocked, func(_ place, u finishedRecord) bool { return u.forgetAt <= now })
 	count, first = ls.loseAll(func(l *lock) bool { return l.until <= now }, errExpired, now)
 	ls.expireAt = clock.Never
 	for _, l := range ls.byPlace {

@@ -14,7 +14,7 @@ type Arrival struct {
 	*driver.Acquired
 	PassOver bool       // it is a replay that is meant for another group
 	Due      clock.Time // it is not delivered before
-	InFuture bool       // so Due says nothing of the records after it
+	InFuture bool       // its timestamp is in the future, so Due says nothing of the records after it
 }
 
 // A place is an offset in a partition.

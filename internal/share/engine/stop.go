@@ -43,8 +43,8 @@ func (e *Engine) Fail(err error, now clock.Time) {
 	e.Stop(now)
 }
 
-// stopLeaves has the stop, if one is under way, end with err.
-func (e *Engine) stopLeaves(err error) {
+// failStop has the stop, if one is under way, end with err unless it has an error already.
+func (e *Engine) failStop(err error) {
 	if e.stop != nil && e.stop.err == nil {
 		e.stop.err = err
 	}
