@@ -22,6 +22,9 @@ const (
 	commitTimeout = 10 * time.Second
 )
 
+// settings is short for the tables of specs.
+type settings = check.Settings
+
 // A group is a consumer group or a share group, with its topics and its journal.
 type group struct {
 	spec       service.Spec

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -70,7 +69,6 @@ func killSpecs(rng *rand.Rand) []service.Spec {
 // wideSpecs returns containers with several members, retry topics and acks from
 // other goroutines. The first two have all of those.
 func wideSpecs() []service.Spec {
-	type settings = check.Settings
 	specs := []service.Spec{
 		{Protocol: service.Cooperative, Settings: settings{Workers: 1, Concurrency: 2, RetryTopics: true}},
 		{Protocol: service.Eager, Ordering: container.ByKey, Settings: settings{Workers: 3, AckMode: ackmode.Manual, LateAcks: true}},
@@ -87,13 +85,6 @@ func wideSpecs() []service.Spec {
 		s.MaxPollRecords, s.Work, s.Flaky, s.Poison = 10, 5*time.Millisecond, 29, 101
 	}
 	return specs
-}
-
-// An outcome is a trial that is over.
-type outcome struct {
-	*trial
-	report check.Report
-	err    error
 }
 
 func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
@@ -120,8 +111,7 @@ func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 		t.records = recordsPerBlow(s) * (len(t.blows) + 1)
 		running.Go(func() {
 			defer func() { <-turns }()
-			r, err := h.killTrial(ctx, t, &w, h.random(2000+i))
-			outcomes[i] = outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
+			outcomes[i] = t.play(ctx, func() (check.Report, error) { return h.killTrial(ctx, t, &w, h.random(2000+i)) })
 			if ctx.Err() == nil {
 				logOutcome(outcomes[i])
 			}
@@ -134,10 +124,6 @@ func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 }
 
 func (h *harness) killTrial(ctx context.Context, t *trial, w *weather, rng *rand.Rand) (check.Report, error) {
-	if err := t.open(ctx); err != nil {
-		return check.Report{}, err
-	}
-	defer t.close(ctx)
 	proxy, err := wiretap.Start(wiretap.Config{Brokers: t.kafka.Brokers})
 	if err != nil {
 		return check.Report{}, err
@@ -155,12 +141,4 @@ func (h *harness) killTrial(ctx context.Context, t *trial, w *weather, rng *rand
 		return check.Report{}, err
 	}
 	return t.checkJournal(ctx)
-}
-
-func logOutcome(o outcome) {
-	if o.err != nil {
-		log.Print("FAIL ", o.err)
-		return
-	}
-	log.Printf("ok   %s (%v): %d kills, %d repeats", o.spec.Name, o.spec, o.kills, o.report.Repeated)
 }

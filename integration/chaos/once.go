@@ -15,7 +15,6 @@ import (
 )
 
 func onceSpecs() []service.Spec {
-	type settings = check.Settings
 	const pipeline, ledger = service.Pipeline, service.Ledger
 	specs := []service.Spec{
 		{Job: pipeline, ExactlyOnce: true, Protocol: service.Eager, Settings: settings{Workers: 1}},
@@ -63,11 +62,13 @@ func (h *harness) runOnce(ctx context.Context, k *rig.Kafka) (err error) {
 			blows: script(rng, kills, others...),
 		}
 		running.Go(func() {
-			r, err := onceTrial(ctx, t, pg)
-			if err == nil && !s.ExactlyOnce && r.Repeated == 0 {
-				err = errors.New("nothing was repeated even without exactly-once, so the run shows nothing")
-			}
-			outcomes[i] = outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
+			outcomes[i] = t.play(ctx, func() (check.Report, error) {
+				r, err := onceTrial(ctx, t, pg)
+				if err == nil && !s.ExactlyOnce && r.Repeated == 0 {
+					err = errors.New("nothing was repeated even without exactly-once, so the run shows nothing")
+				}
+				return r, err
+			})
 			logOutcome(outcomes[i])
 		})
 	}
@@ -97,10 +98,6 @@ func jobName(s service.Spec) string {
 }
 
 func onceTrial(ctx context.Context, t *trial, pg *rig.Postgres) (r check.Report, err error) {
-	if err := t.open(ctx); err != nil {
-		return r, err
-	}
-	defer t.close(ctx)
 	if t.spec.Job == service.Ledger {
 		if err := pg.CreateLedger(ctx, t.spec.Name); err != nil {
 			return r, err

@@ -35,7 +35,6 @@ func survivesCrashes() bool {
 // outageSpecs has transactions and static members under each protocol. A
 // pipeline that commits each record is nearly always in a transaction.
 func outageSpecs() []service.Spec {
-	type settings = check.Settings
 	specs := []service.Spec{
 		{Job: service.Pipeline, Protocol: service.Eager, Static: true, Settings: settings{Workers: 1, AckMode: ackmode.Record}},
 		{Job: service.Pipeline, Protocol: service.Cooperative, Settings: settings{Workers: 1, AckMode: ackmode.Record}},
@@ -70,8 +69,7 @@ func (h *harness) runOutages(ctx context.Context, k *rig.Kafka) error {
 		trials[i] = t
 		running.Go(func() {
 			defer settle() // the next outage would wait for this group
-			r, err := outageTrial(ctx, calm, t)
-			outcomes[i] = outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
+			outcomes[i] = t.play(ctx, func() (check.Report, error) { return outageTrial(ctx, calm, t) })
 		})
 	}
 	outages, crashes, err := h.causeOutages(calm, k, proxy, trials)
@@ -142,10 +140,6 @@ func awaitCommits(ctx context.Context, trials []*trial) bool {
 }
 
 func outageTrial(ctx, calm context.Context, t *trial) (r check.Report, err error) {
-	if err := t.open(ctx); err != nil {
-		return r, err
-	}
-	defer t.close(ctx)
 	if err := t.runUntil(ctx, calm); err != nil {
 		return r, err
 	}

@@ -31,7 +31,6 @@ type shareCase struct {
 // shareCases has fewer partitions than members, and more. Its last group acks too
 // early, and so must lose records.
 func shareCases() []shareCase {
-	type settings = check.Settings
 	cases := []shareCase{
 		{service.Spec{Settings: settings{Workers: 16}}, 1},
 		{service.Spec{Settings: settings{Workers: 8, Batch: true}}, 2},
@@ -69,8 +68,7 @@ func (h *harness) runShare(ctx context.Context, k *rig.Kafka) error {
 		}
 		t.partitions = c.partitions
 		running.Go(func() {
-			r, err := shareTrial(ctx, t)
-			outcomes[i] = outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
+			outcomes[i] = t.play(ctx, func() (check.Report, error) { return shareTrial(ctx, t) })
 			logOutcome(outcomes[i])
 		})
 	}
@@ -84,10 +82,6 @@ func (h *harness) runShare(ctx context.Context, k *rig.Kafka) error {
 }
 
 func shareTrial(ctx context.Context, t *trial) (r check.Report, err error) {
-	if err := t.open(ctx); err != nil {
-		return r, err
-	}
-	defer t.close(ctx)
 	if err := t.kafka.SetShareTimeouts(ctx, t.spec.Name, t.spec.Session); err != nil {
 		return r, err
 	}

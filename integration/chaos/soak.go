@@ -21,7 +21,6 @@ import (
 const soakSession = 10 * time.Second // nobody is killed
 
 func soakSpecs() []service.Spec {
-	type settings = check.Settings
 	specs := []service.Spec{
 		{Protocol: service.Eager, Settings: settings{Workers: 1, Batch: true}},
 		{Protocol: service.Cooperative, Ordering: container.ByKey, Settings: settings{Workers: 4, AckMode: ackmode.Manual}},
