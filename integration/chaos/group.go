@@ -13,7 +13,7 @@ import (
 
 	"github.com/harken/harken/integration/chaos/internal/check"
 	"github.com/harken/harken/integration/chaos/internal/journal"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
 )
 
@@ -28,7 +28,7 @@ type settings = check.Settings
 // A group is a consumer group or a share group, with its topics and its journal.
 type group struct {
 	spec       service.Spec
-	kafka      *rig.Kafka
+	kafka      *servers.Kafka
 	keys       int
 	partitions int32
 
@@ -38,7 +38,7 @@ type group struct {
 }
 
 // newGroup fills in the parts of s that do not depend on the run.
-func (h *harness) newGroup(k *rig.Kafka, name string, s service.Spec, keys int) *group {
+func (h *harness) newGroup(k *servers.Kafka, name string, s service.Spec, keys int) *group {
 	s.Name, s.Brokers, s.Session, s.CommitTimeout = name+"-"+h.id, k.Brokers, h.session, commitTimeout
 	if s.Static { // a successor takes over at once, so only a freeze has to wait
 		s.Session *= 5

@@ -11,7 +11,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/integration/chaos/internal/check"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
 	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/testing/wiretap"
@@ -29,8 +29,8 @@ var (
 	}{{1, container.ByPartition}, {3, container.ByPartition}, {3, container.ByKey}, {3, container.Unordered}}
 )
 
-// recordsPerBlow is several times what a mode may leave uncommitted.
-func recordsPerBlow(s service.Spec) int {
+// recordsPerFault is several times what a mode may leave uncommitted.
+func recordsPerFault(s service.Spec) int {
 	if !s.AsyncCommits && (s.AckMode == ackmode.Record || s.AckMode == ackmode.ManualImmediate) {
 		return 24
 	}
@@ -87,18 +87,18 @@ func wideSpecs() []service.Spec {
 	return specs
 }
 
-func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
+func (h *harness) runKills(ctx context.Context, k *servers.Kafka) error {
 	start := time.Now()
 	specs, wide, kills, pause := killSpecs(h.random(0)), wideSpecs(), 11, 15*h.session
 	if h.short {
 		specs, wide, kills, pause = specs[:12], wide[:2], 5, 3*h.session
 	}
 	specs = append(specs, wide...)
-	var w weather
-	calm, settle := context.WithCancel(ctx)
-	defer settle()
-	storm := make(chan error, 1)
-	go func() { storm <- w.batterCluster(ctx, calm, k, h.random(1), pause) }()
+	var faults injector
+	faulting, endFaults := context.WithCancel(ctx)
+	defer endFaults()
+	clusterErr := make(chan error, 1)
+	go func() { clusterErr <- faults.disturbCluster(ctx, faulting, k, h.random(1), pause) }()
 
 	outcomes := make([]outcome, len(specs))
 	var running sync.WaitGroup
@@ -107,23 +107,23 @@ func (h *harness) runKills(ctx context.Context, k *rig.Kafka) error {
 		turns <- struct{}{}
 		await.Sleep(ctx, h.session/2) // all at once they would swamp brokers that have just started
 		rng := h.random(1000 + i)
-		t := &trial{group: h.newGroup(k, fmt.Sprint("kills", i), s, 24), rng: rng, blows: script(rng, kills, (*trial).freeze, (*trial).stop)}
-		t.records = recordsPerBlow(s) * (len(t.blows) + 1)
+		t := &trial{group: h.newGroup(k, fmt.Sprint("kills", i), s, 24), rng: rng, faults: shuffledFaults(rng, kills, (*trial).freeze, (*trial).stop)}
+		t.records = recordsPerFault(s) * (len(t.faults) + 1)
 		running.Go(func() {
 			defer func() { <-turns }()
-			outcomes[i] = t.play(ctx, func() (check.Report, error) { return h.killTrial(ctx, t, &w, h.random(2000+i)) })
+			outcomes[i] = t.play(ctx, func() (check.Report, error) { return h.killTrial(ctx, t, &faults, h.random(2000+i)) })
 			if ctx.Err() == nil {
 				logOutcome(outcomes[i])
 			}
 		})
 	}
 	running.Wait()
-	settle()
-	err := <-storm
-	return errors.Join(err, summariseKills(outcomes, &w, since(start)))
+	endFaults()
+	err := <-clusterErr
+	return errors.Join(err, summariseKills(outcomes, &faults, since(start)))
 }
 
-func (h *harness) killTrial(ctx context.Context, t *trial, w *weather, rng *rand.Rand) (check.Report, error) {
+func (h *harness) killTrial(ctx context.Context, t *trial, faults *injector, rng *rand.Rand) (check.Report, error) {
 	proxy, err := wiretap.Start(wiretap.Config{Brokers: t.kafka.Brokers})
 	if err != nil {
 		return check.Report{}, err
@@ -131,12 +131,12 @@ func (h *harness) killTrial(ctx context.Context, t *trial, w *weather, rng *rand
 	defer proxy.Close()
 	t.spec.Brokers = proxy.Addrs()
 
-	var storm sync.WaitGroup
-	calm, settle := context.WithCancel(ctx)
-	storm.Go(func() { w.batterNetwork(calm, proxy, h.session, rng) })
+	var injecting sync.WaitGroup
+	faulting, endFaults := context.WithCancel(ctx)
+	injecting.Go(func() { faults.disturbNetwork(faulting, proxy, h.session, rng) })
 	err = t.run(ctx)
-	settle()
-	storm.Wait()
+	endFaults()
+	injecting.Wait()
 	if err != nil {
 		return check.Report{}, err
 	}

@@ -47,7 +47,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 )
 
 // A harness is what the runs share.
@@ -65,8 +65,8 @@ type harness struct {
 }
 
 func main() {
-	if orders := os.Getenv(ordersVariable); orders != "" {
-		os.Exit(child(orders))
+	if text := os.Getenv(roleVariable); text != "" {
+		os.Exit(child(text))
 	}
 	h := &harness{id: strconv.FormatInt(time.Now().UnixMilli(), 36)}
 	flag.Uint64Var(&h.seed, "seed", 1, "chooses the settings and the faults")
@@ -162,12 +162,12 @@ func (h *harness) runOnCluster(ctx context.Context, runs []string) (err error) {
 }
 
 // kafka returns the cluster that the user gave, or else starts one.
-func (h *harness) kafka(brokers int, session time.Duration) (*rig.Kafka, error) {
+func (h *harness) kafka(brokers int, session time.Duration) (*servers.Kafka, error) {
 	if h.brokers != "" {
-		return rig.AttachKafka(h.brokers)
+		return servers.AttachKafka(h.brokers)
 	}
 	log.Printf("starting a cluster of %d", brokers)
-	return rig.StartKafka(brokers, session)
+	return servers.StartKafka(brokers, session)
 }
 
 // random returns the generator of one part of a run, whatever the others draw.

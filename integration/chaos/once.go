@@ -10,7 +10,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/integration/chaos/internal/check"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
 )
 
@@ -37,9 +37,9 @@ func onceSpecs() []service.Spec {
 	return specs
 }
 
-func (h *harness) runOnce(ctx context.Context, k *rig.Kafka) (err error) {
+func (h *harness) runOnce(ctx context.Context, k *servers.Kafka) (err error) {
 	start := time.Now()
-	pg, err := rig.StartPostgres()
+	pg, err := servers.StartPostgres()
 	if err != nil {
 		return err
 	}
@@ -52,14 +52,14 @@ func (h *harness) runOnce(ctx context.Context, k *rig.Kafka) (err error) {
 	outcomes := make([]outcome, len(specs))
 	var running sync.WaitGroup
 	for i, s := range specs {
-		rng, others := h.random(3000+i), []blow{(*trial).freeze}
+		rng, others := h.random(3000+i), []fault{(*trial).freeze}
 		if s.Job == service.Ledger {
 			s.Postgres = pg.URL
 			others = append(others, func(*trial, context.Context, int) error { return pg.Restart() })
 		}
 		t := &trial{
 			group: h.newGroup(k, fmt.Sprint("once", i), s, 200), rng: rng, records: records,
-			blows: script(rng, kills, others...),
+			faults: shuffledFaults(rng, kills, others...),
 		}
 		running.Go(func() {
 			outcomes[i] = t.play(ctx, func() (check.Report, error) {
@@ -97,7 +97,7 @@ func jobName(s service.Spec) string {
 	return name + " without"
 }
 
-func onceTrial(ctx context.Context, t *trial, pg *rig.Postgres) (r check.Report, err error) {
+func onceTrial(ctx context.Context, t *trial, pg *servers.Postgres) (r check.Report, err error) {
 	if t.spec.Job == service.Ledger {
 		if err := pg.CreateLedger(ctx, t.spec.Name); err != nil {
 			return r, err

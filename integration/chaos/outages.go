@@ -14,7 +14,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/integration/chaos/internal/check"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
 	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/testing/wiretap"
@@ -50,7 +50,7 @@ func outageSpecs() []service.Spec {
 	return specs
 }
 
-func (h *harness) runOutages(ctx context.Context, k *rig.Kafka) error {
+func (h *harness) runOutages(ctx context.Context, k *servers.Kafka) error {
 	start := time.Now()
 	proxy, err := wiretap.Start(wiretap.Config{Brokers: k.Brokers})
 	if err != nil {
@@ -58,8 +58,8 @@ func (h *harness) runOutages(ctx context.Context, k *rig.Kafka) error {
 	}
 	defer proxy.Close()
 
-	calm, settle := context.WithCancel(ctx)
-	defer settle()
+	faulting, endFaults := context.WithCancel(ctx)
+	defer endFaults()
 	specs := outageSpecs()
 	trials, outcomes := make([]*trial, len(specs)), make([]outcome, len(specs))
 	var running sync.WaitGroup
@@ -68,12 +68,12 @@ func (h *harness) runOutages(ctx context.Context, k *rig.Kafka) error {
 		t.spec.Brokers, t.spec.Session, t.spec.TransactionTimeout = proxy.Addrs(), h.session, h.session
 		trials[i] = t
 		running.Go(func() {
-			defer settle() // the next outage would wait for this group
-			outcomes[i] = t.play(ctx, func() (check.Report, error) { return outageTrial(ctx, calm, t) })
+			defer endFaults() // the next outage would wait for this group
+			outcomes[i] = t.play(ctx, func() (check.Report, error) { return outageTrial(ctx, faulting, t) })
 		})
 	}
-	outages, crashes, err := h.causeOutages(calm, k, proxy, trials)
-	settle()
+	outages, crashes, err := h.causeOutages(faulting, k, proxy, trials)
+	endFaults()
 	running.Wait()
 
 	text := fmt.Sprintf("outages: %d in %v, %d of them crashes of every broker\n", outages, since(start), crashes)
@@ -93,8 +93,8 @@ func (h *harness) runOutages(ctx context.Context, k *rig.Kafka) error {
 }
 
 // causeOutages lets every group commit before each outage, and after the last.
-// It returns early if calm ends. The first outage has the greatest length.
-func (h *harness) causeOutages(calm context.Context, k *rig.Kafka, proxy *wiretap.Proxy, trials []*trial) (outages, crashes int, err error) {
+// It returns early if faulting ends. The first outage has the greatest length.
+func (h *harness) causeOutages(faulting context.Context, k *servers.Kafka, proxy *wiretap.Proxy, trials []*trial) (outages, crashes int, err error) {
 	total := 20
 	if h.short {
 		total = 1
@@ -105,17 +105,17 @@ func (h *harness) causeOutages(calm context.Context, k *rig.Kafka, proxy *wireta
 		log.Print("no outage will be a crash; that needs brokers of our own, with HARKEN_KAFKA_VERSION=4.1.2 (KAFKA-20734)")
 	}
 	rng, length := h.random(4000), 2*h.session
-	for ; awaitCommits(calm, trials) && outages < total; length = between(rng, h.session/2, 2*h.session) {
+	for ; awaitCommits(faulting, trials) && outages < total; length = between(rng, h.session/2, 2*h.session) {
 		if outages++; outages%crashEvery == 0 && mayCrash {
 			log.Printf("outage %d: the brokers are killed, and started after %v", outages, length.Round(time.Millisecond))
-			if crashes, err = crashes+1, k.Crash(calm, length); err != nil {
+			if crashes, err = crashes+1, k.Crash(faulting, length); err != nil {
 				break
 			}
 			continue
 		}
 		log.Printf("outage %d: the brokers are cut off for %v", outages, length.Round(time.Millisecond))
 		restore := proxy.Outage()
-		await.Sleep(calm, length)
+		await.Sleep(faulting, length)
 		restore()
 	}
 	return outages, crashes, err
@@ -139,8 +139,8 @@ func awaitCommits(ctx context.Context, trials []*trial) bool {
 	return true
 }
 
-func outageTrial(ctx, calm context.Context, t *trial) (r check.Report, err error) {
-	if err := t.runUntil(ctx, calm); err != nil {
+func outageTrial(ctx, faulting context.Context, t *trial) (r check.Report, err error) {
+	if err := t.runUntil(ctx, faulting); err != nil {
 		return r, err
 	}
 	if t.spec.Job == service.Pipeline {

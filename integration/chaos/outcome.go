@@ -23,7 +23,7 @@ func (t *trial) play(ctx context.Context, body func() (check.Report, error)) out
 		defer t.close(ctx)
 		r, err = body()
 	}
-	return outcome{t, r, t.verdict(r, errors.Join(err, t.mishaps))}
+	return outcome{t, r, t.verdict(r, errors.Join(err, t.badExits))}
 }
 
 func logOutcome(o outcome) {

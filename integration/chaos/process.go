@@ -13,8 +13,8 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/service"
 )
 
-// ordersVariable, when set, makes this program a consumer.
-const ordersVariable = "HARKEN_CHAOS_ORDERS"
+// roleVariable, when set, makes this program a consumer.
+const roleVariable = "HARKEN_CHAOS_ROLE"
 
 // A consumer's exit statuses when Run returns an error. A panic's is 2.
 const (
@@ -22,8 +22,8 @@ const (
 	lastCommitFailed = 4
 )
 
-// orders tell a child what to be: one consumer, or a soak.
-type orders struct {
+// A role tells a child what to be: one consumer, or a soak.
+type role struct {
 	Spec          service.Spec
 	Process, Slot int
 	Soak          []service.Spec
@@ -37,17 +37,17 @@ func child(text string) (status int) {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(1)
 	}()
-	var o orders
-	err := json.Unmarshal([]byte(text), &o)
+	var r role
+	err := json.Unmarshal([]byte(text), &r)
 	switch {
 	case err != nil:
-	case o.Soak != nil:
-		err = service.Soak(ctx, o.Soak, o.Seed, os.Stdout)
+	case r.Soak != nil:
+		err = service.Soak(ctx, r.Soak, r.Seed, os.Stdout)
 	default:
-		err = service.Run(ctx, o.Spec, o.Process, o.Slot)
+		err = service.Run(ctx, r.Spec, r.Process, r.Slot)
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "process %d ended with an error: %v\n", o.Process, err)
+		fmt.Fprintf(os.Stderr, "process %d ended with an error: %v\n", r.Process, err)
 		if service.LastCommitFailed(err) {
 			return lastCommitFailed
 		}
@@ -64,12 +64,12 @@ type process struct {
 	asked bool // to stop
 }
 
-func spawn(o orders, stdout io.Writer, logPath string) (*process, error) {
+func spawn(r role, stdout io.Writer, logPath string) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(o)
+	text, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func spawn(o orders, stdout io.Writer, logPath string) (*process, error) {
 	}
 	defer func() { _ = logFile.Close() }()
 	cmd := exec.Command(self)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), ordersVariable+"="+string(text)), stdout, logFile
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), roleVariable+"="+string(text)), stdout, logFile
 	// In ours, a frozen child would be continued when our own shell exits.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := cmd.StdinPipe(); err != nil {
@@ -88,7 +88,7 @@ func spawn(o orders, stdout io.Writer, logPath string) (*process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &process{id: o.Process, cmd: cmd, done: make(chan struct{})}
+	p := &process{id: r.Process, cmd: cmd, done: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // its ProcessState says more
 		close(p.done)

@@ -11,7 +11,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/integration/chaos/internal/check"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
 )
 
@@ -45,15 +45,15 @@ func shareCases() []shareCase {
 	return cases
 }
 
-func (h *harness) runShare(ctx context.Context, k *rig.Kafka) error {
+func (h *harness) runShare(ctx context.Context, k *servers.Kafka) error {
 	start := time.Now()
-	var w weather
-	calm, settle := context.WithCancel(ctx)
-	defer settle()
-	var stormErr error
-	var storm, running sync.WaitGroup
+	var faults injector
+	faulting, endFaults := context.WithCancel(ctx)
+	defer endFaults()
+	var clusterErr error
+	var injecting, running sync.WaitGroup
 	if h.restarts {
-		storm.Go(func() { stormErr = w.batterCluster(ctx, calm, k, h.random(5000), 5*h.session) })
+		injecting.Go(func() { clusterErr = faults.disturbCluster(ctx, faulting, k, h.random(5000), 5*h.session) })
 	}
 	cases := shareCases()
 	outcomes := make([]outcome, len(cases))
@@ -64,7 +64,7 @@ func (h *harness) runShare(ctx context.Context, k *rig.Kafka) error {
 		}
 		t := &trial{
 			group: h.newGroup(k, fmt.Sprint("share", i), c.Spec, 200), rng: rng,
-			processes: shareProcesses, records: kills * recordsPerKill, blows: script(rng, kills),
+			processes: shareProcesses, records: kills * recordsPerKill, faults: shuffledFaults(rng, kills),
 		}
 		t.partitions = c.partitions
 		running.Go(func() {
@@ -73,12 +73,12 @@ func (h *harness) runShare(ctx context.Context, k *rig.Kafka) error {
 		})
 	}
 	running.Wait()
-	settle()
-	storm.Wait()
+	endFaults()
+	injecting.Wait()
 	if h.restarts {
-		log.Printf("%d brokers killed, %d restarted cleanly, %d moves of all coordinators", w.crashes.Load(), w.restarts.Load(), w.moves.Load())
+		log.Printf("%d brokers killed, %d restarted cleanly, %d moves of all coordinators", faults.crashes.Load(), faults.restarts.Load(), faults.moves.Load())
 	}
-	return errors.Join(stormErr, summariseShare(outcomes, since(start)))
+	return errors.Join(clusterErr, summariseShare(outcomes, since(start)))
 }
 
 func shareTrial(ctx context.Context, t *trial) (r check.Report, err error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/integration/chaos/internal/check"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
 	"github.com/harken/harken/internal/await"
 )
@@ -40,7 +40,7 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, k.Close()) }()
 	var groups []*group
-	o := orders{Seed: h.seed}
+	soaker := role{Seed: h.seed}
 	for i, s := range soakSpecs() {
 		g := h.newGroup(k, fmt.Sprint("soak", i), s, 24)
 		g.spec.Session = soakSession
@@ -48,10 +48,10 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 			return err
 		}
 		defer g.close(ctx)
-		groups, o.Soak = append(groups, g), append(o.Soak, g.spec)
+		groups, soaker.Soak = append(groups, g), append(soaker.Soak, g.spec)
 	}
 	var samples bytes.Buffer
-	p, err := spawn(o, &samples, filepath.Join(h.dir, "soak.log"))
+	p, err := spawn(soaker, &samples, filepath.Join(h.dir, "soak.log"))
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 
 // soak feeds the groups for d, lets them catch up, and stops p.
 func soak(ctx context.Context, p *process, groups []*group, d time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, d+rig.Patience)
+	ctx, cancel := context.WithTimeout(ctx, d+servers.Patience)
 	defer cancel()
 	for start, behind := time.Now(), true; behind && !p.ended(); {
 		if !await.Sleep(ctx, 250*time.Millisecond) {

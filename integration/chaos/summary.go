@@ -54,7 +54,7 @@ func tallyOf(outcomes []outcome, cause check.Cause, match func(check.Settings) b
 
 func anySettings(check.Settings) bool { return true }
 
-func summariseKills(outcomes []outcome, w *weather, took time.Duration) (err error) {
+func summariseKills(outcomes []outcome, faults *injector, took time.Duration) (err error) {
 	var sum check.Report
 	var judged, kills, bounded, freezes, stops, failures int
 	for _, o := range outcomes {
@@ -73,7 +73,7 @@ func summariseKills(outcomes []outcome, w *weather, took time.Duration) (err err
 	text += fmt.Sprintf("  consumers: %d kills, %d freezes, %d stops\n", kills, freezes, stops)
 	text += fmt.Sprintf("  Run returned an error: %d times; only a stop's last commit may fail\n", failures)
 	text += fmt.Sprintf("  cluster: %d brokers killed, %d restarted cleanly, %d moves of all coordinators, %d cuts, %d slowdowns\n",
-		w.crashes.Load(), w.restarts.Load(), w.moves.Load(), w.cuts.Load(), w.slowdowns.Load())
+		faults.crashes.Load(), faults.restarts.Load(), faults.moves.Load(), faults.cuts.Load(), faults.slowdowns.Load())
 	text += fmt.Sprintf("  %d records, %d of them dead-lettered: %d lost, %d out of order, %d repeated\n\n",
 		sum.Records, sum.DeadLetters, sum.Lost, sum.OutOfOrder, sum.Repeated)
 	text += "  repeats after\tcases\trepeats\tmost\tnearest to its bound\n"

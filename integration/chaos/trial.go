@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/harken/harken/integration/chaos/internal/journal"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/internal/await"
 )
 
@@ -23,55 +23,55 @@ const (
 	feedEvery  = 50 * time.Millisecond
 )
 
-// A blow is done to the consumer in a slot, just as it has begun a record.
-type blow func(t *trial, ctx context.Context, slot int) error
+// A fault, such as a kill, hits the consumer in a slot just as it has begun a record.
+type fault func(t *trial, ctx context.Context, slot int) error
 
-// A trial feeds records to a group of consumer processes, strikes them with
-// blows spread over those records, and replaces each process that ends.
+// A trial feeds records to a group of consumer processes, spreads its faults
+// over those records, and replaces each process that ends.
 type trial struct {
 	*group
 	rng       *rand.Rand
 	processes int // 0 means two
 	records   int
-	blows     []blow
+	faults    []fault
 
 	kills, freezes, stops int
 	failures              int          // of Run; only a stop's last commit may fail
 	losses                int          // of a partition
 	commits               atomic.Int64 // that succeeded
 
-	slots   []*process
-	spawned int
-	closing bool
-	allowed int // records that may be produced by now
-	fedAt   time.Time
-	movedAt time.Time
-	reached [partitions]int // one past the highest offset handled
-	owners  map[int32]int   // the process that was last assigned each partition
-	busy    int             // the slot that began a record since the last look, or -1
-	mishaps error
+	slots    []*process
+	spawned  int
+	closing  bool
+	allowed  int // records that may be produced by now
+	fedAt    time.Time
+	movedAt  time.Time
+	reached  [partitions]int // one past the highest offset handled
+	owners   map[int32]int   // the process that was last assigned each partition
+	busy     int             // the slot that began a record since the last look, or -1
+	badExits error
 }
 
-// script returns n kills and the other blows, in random order.
-func script(rng *rand.Rand, n int, others ...blow) []blow {
-	blows := append(slices.Repeat([]blow{(*trial).kill}, n), others...)
-	rng.Shuffle(len(blows), func(i, j int) { blows[i], blows[j] = blows[j], blows[i] })
-	return blows
+// shuffledFaults returns n kills and the other faults, in random order.
+func shuffledFaults(rng *rand.Rand, n int, others ...fault) []fault {
+	faults := append(slices.Repeat([]fault{(*trial).kill}, n), others...)
+	rng.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	return faults
 }
 
 // run returns once every record is committed and the consumers have stopped.
-// Faults of the consumers that did not prevent that are left in mishaps.
+// Consumers that ended unexpectedly without preventing that are left in badExits.
 func (t *trial) run(ctx context.Context) error {
 	t.begin()
 	defer t.killAll()
-	for i, strike := range t.blows {
+	for i, inject := range t.faults {
 		from := t.allowed
-		t.allowed = t.records * (i + 1) / (len(t.blows) + 1)
+		t.allowed = t.records * (i + 1) / (len(t.faults) + 1)
 		at := from + t.rng.IntN((t.allowed-from)*3/4)
 		if err := t.await(ctx, "a busy consumer", func() bool { return t.busy >= 0 && t.progress() >= at }); err != nil {
 			return err
 		}
-		if err := strike(t, ctx, t.busy); err != nil {
+		if err := inject(t, ctx, t.busy); err != nil {
 			return err
 		}
 	}
@@ -79,14 +79,14 @@ func (t *trial) run(ctx context.Context) error {
 	return t.finish(ctx)
 }
 
-// runUntil is run without blows. Until calm ends, it keeps t.records waiting
-// for the consumers.
-func (t *trial) runUntil(ctx, calm context.Context) error {
+// runUntil is run for faults that the caller causes. Until faulting ends,
+// it keeps t.records waiting for the consumers.
+func (t *trial) runUntil(ctx, faulting context.Context) error {
 	t.begin()
 	defer t.killAll()
 	err := t.await(ctx, "more records to be handled", func() bool {
 		t.allowed = t.progress() + t.records
-		return calm.Err() != nil
+		return faulting.Err() != nil
 	})
 	if err != nil {
 		return err
@@ -142,14 +142,14 @@ func (t *trial) await(ctx context.Context, what string, done func() bool) error 
 		if done() {
 			return nil
 		}
-		if time.Since(t.movedAt) > rig.Patience {
+		if time.Since(t.movedAt) > servers.Patience {
 			for _, p := range t.slots {
 				if p != nil {
 					p.signal(syscall.SIGQUIT) // puts its goroutines in the log
 				}
 			}
 			await.Sleep(ctx, time.Second)
-			return fmt.Errorf("stalled for %v at record %d of %d, waiting for %s", rig.Patience, t.progress(), t.produced, what)
+			return fmt.Errorf("stalled for %v at record %d of %d, waiting for %s", servers.Patience, t.progress(), t.produced, what)
 		}
 	}
 	return ctx.Err()
@@ -160,7 +160,7 @@ func (t *trial) feed(ctx context.Context) error {
 		return nil
 	}
 	t.fedAt = time.Now()
-	return t.produce(ctx, min(t.allowed-t.produced, 1+t.records/(len(t.blows)+1)/8))
+	return t.produce(ctx, min(t.allowed-t.produced, 1+t.records/(len(t.faults)+1)/8))
 }
 
 func (t *trial) watch() error {
@@ -189,13 +189,13 @@ func (t *trial) watch() error {
 func (t *trial) replace() (err error) {
 	for slot, p := range t.slots {
 		if p != nil && p.ended() {
-			t.journal.Append(journal.Event{Process: p.id, Kind: t.postMortem(p)})
+			t.journal.Append(journal.Event{Process: p.id, Kind: t.classifyExit(p)})
 			t.slots[slot] = nil
 		}
 		if t.slots[slot] == nil && !t.closing {
 			t.spawned++
-			o := orders{Spec: t.spec, Process: t.spawned, Slot: slot}
-			if t.slots[slot], err = spawn(o, nil, strings.TrimSuffix(t.spec.Journal, "journal")+"log"); err != nil {
+			r := role{Spec: t.spec, Process: t.spawned, Slot: slot}
+			if t.slots[slot], err = spawn(r, nil, strings.TrimSuffix(t.spec.Journal, "journal")+"log"); err != nil {
 				return err
 			}
 		}
@@ -203,7 +203,7 @@ func (t *trial) replace() (err error) {
 	return nil
 }
 
-func (t *trial) postMortem(p *process) journal.Kind {
+func (t *trial) classifyExit(p *process) journal.Kind {
 	state := p.cmd.ProcessState
 	switch status, _ := state.Sys().(syscall.WaitStatus); {
 	case status.Signal() == syscall.SIGKILL:
@@ -213,7 +213,7 @@ func (t *trial) postMortem(p *process) journal.Kind {
 		return journal.Stopped
 	case p.asked && state.ExitCode() == lastCommitFailed:
 	default:
-		t.mishaps = errors.Join(t.mishaps, fmt.Errorf("process %d ended unexpectedly, with %v", p.id, state))
+		t.badExits = errors.Join(t.badExits, fmt.Errorf("process %d ended unexpectedly, with %v", p.id, state))
 	}
 	t.failures++
 	return journal.Failed

@@ -28,16 +28,16 @@ var errPlanned = errors.New("a planned failure")
 // A handler is the container's handler, batch handler and recoverer.
 type handler struct {
 	Spec
-	witness *witness
-	pool    *pgxpool.Pool
+	recorder *recorder
+	pool     *pgxpool.Pool
 }
 
 func (h *handler) Handle(ctx context.Context, r *listener.Record) error {
-	return h.handle(ctx, h.witness.current(), r)
+	return h.handle(ctx, h.recorder.current(), r)
 }
 
 func (h *handler) HandleBatch(ctx context.Context, rs []*listener.Record) error {
-	ts := h.witness.current()
+	ts := h.recorder.current()
 	for i, r := range rs {
 		if err := h.handle(ctx, ts, r); err != nil {
 			return listener.FailedAt(i, err)
@@ -47,7 +47,7 @@ func (h *handler) HandleBatch(ctx context.Context, rs []*listener.Record) error 
 }
 
 func (h *handler) Recover(ctx context.Context, f errorhandler.Failure) error {
-	ts := h.witness.current()
+	ts := h.recorder.current()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (h *handler) note(kind journal.Kind, ts tenures, r *listener.Record) {
 		}
 	}
 	origin, offset := r.Origin()
-	h.witness.note(kind, ts, origin.Partition, offset)
+	h.recorder.note(kind, ts, origin.Partition, offset)
 }
 
 func (h *handler) handle(ctx context.Context, ts tenures, r *listener.Record) error {

@@ -32,7 +32,7 @@ func Run(ctx context.Context, s Spec, process, slot int) error {
 	if !s.LateAcks { // else an ack may come after Run has returned, and the process's end closes the file
 		defer j.Close()
 	}
-	h := &handler{Spec: s, witness: &witness{journal: j, process: process, topic: s.Name}}
+	h := &handler{Spec: s, recorder: &recorder{journal: j, process: process, topic: s.Name}}
 	cfg := container.Config{
 		Brokers: s.Brokers, Group: s.Name, Topics: []string{s.Name}, Properties: s.properties(slot),
 		AckMode: s.AckMode, AckCount: s.AckCount, AckTime: s.AckTime, AsyncCommits: s.AsyncCommits,
@@ -42,13 +42,13 @@ func Run(ctx context.Context, s Spec, process, slot int) error {
 			Attempts: 3, Recover: h,
 			BackOff: func() backoff.BackOff { return backoff.NewConstantBackOff(20 * time.Millisecond) },
 		},
-		TracerProvider: commitTracing{witness: h.witness},
+		TracerProvider: commitTracing{recorder: h.recorder},
 		Logger:         slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", process),
 	}
 	if s.Shares() {
 		cfg.GroupType, cfg.Driver = container.ShareGroup, franz.Driver()
 	} else {
-		cfg.Hooks = h.witness.hooks()
+		cfg.Hooks = h.recorder.hooks()
 	}
 	if s.RetryTopics {
 		cfg.ErrorHandler.Attempts, cfg.ErrorHandler.RetryTopics.Delays = 1, s.retryDelays()

@@ -31,33 +31,33 @@ func Soak(ctx context.Context, specs []Spec, seed uint64, out io.Writer) error {
 			}
 		}
 	}
-	var residents sync.WaitGroup
+	var permanent sync.WaitGroup
 	for _, s := range specs {
-		residents.Go(func() { fail(visit(ctx, s, 1)) })
+		permanent.Go(func() { fail(runAndJournal(ctx, s, 1)) })
 	}
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for process := 2; ctx.Err() == nil; process++ {
-		var visitors sync.WaitGroup
+		var temporary sync.WaitGroup
 		for _, s := range specs {
 			stay, leave := context.WithTimeout(ctx, time.Second+time.Duration(rng.Int64N(int64(2*time.Second))))
-			visitors.Go(func() {
+			temporary.Go(func() {
 				defer leave()
-				fail(visit(stay, s, process))
+				fail(runAndJournal(stay, s, process))
 			})
 		}
-		visitors.Wait()
+		temporary.Wait()
 		if await.Sleep(ctx, time.Second) {
 			s, err := sample()
 			fail(errors.Join(err, json.NewEncoder(out).Encode(s)))
 		}
 	}
-	residents.Wait()
+	permanent.Wait()
 	close(failure)
 	return <-failure
 }
 
-// visit runs a container and journals its end, as a supervisor does for a process.
-func visit(ctx context.Context, s Spec, process int) error {
+// runAndJournal runs a container and journals its end, as a supervisor does for a process.
+func runAndJournal(ctx context.Context, s Spec, process int) error {
 	j, err := journal.Open(s.Journal)
 	if err != nil {
 		return err

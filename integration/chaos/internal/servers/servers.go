@@ -1,5 +1,5 @@
-// Package rig starts, disturbs and reads the servers of a run.
-package rig
+// Package servers starts, disturbs and reads the servers of a run.
+package servers
 
 import (
 	"bytes"

@@ -13,8 +13,8 @@ import (
 	"github.com/harken/harken/integration/chaos/internal/journal"
 )
 
-// A witness journals what happens to one container.
-type witness struct {
+// A recorder journals what happens to one container.
+type recorder struct {
 	journal *journal.Journal
 	process int
 	topic   string // the partitions of others, which are retry topics, are left out
@@ -27,55 +27,55 @@ type witness struct {
 // tenures numbers the latest assignment of each partition. It is replaced, never changed.
 type tenures map[int32]int
 
-func (w *witness) current() tenures {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.tenures
+func (r *recorder) current() tenures {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tenures
 }
 
-func (w *witness) note(kind journal.Kind, ts tenures, partition int32, offset int64) {
-	w.journal.Append(journal.Event{Process: w.process, Kind: kind, Tenure: ts[partition], Partition: partition, Offset: offset})
+func (r *recorder) note(kind journal.Kind, ts tenures, partition int32, offset int64) {
+	r.journal.Append(journal.Event{Process: r.process, Kind: kind, Tenure: ts[partition], Partition: partition, Offset: offset})
 }
 
-func (w *witness) noteEach(kind journal.Kind, ps []container.TopicPartition) {
+func (r *recorder) noteEach(kind journal.Kind, ps []container.TopicPartition) {
 	for _, p := range ps {
-		if p.Topic == w.topic {
-			w.note(kind, w.current(), p.Partition, 0)
+		if p.Topic == r.topic {
+			r.note(kind, r.current(), p.Partition, 0)
 		}
 	}
 }
 
-func (w *witness) assign(ps []container.TopicPartition) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (r *recorder) assign(ps []container.TopicPartition) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	next := tenures{}
-	maps.Copy(next, w.tenures)
-	w.count++
+	maps.Copy(next, r.tenures)
+	r.count++
 	for _, p := range ps {
-		if p.Topic == w.topic {
-			next[p.Partition] = w.count
+		if p.Topic == r.topic {
+			next[p.Partition] = r.count
 		}
 	}
-	w.tenures = next
+	r.tenures = next
 }
 
-func (w *witness) hooks() container.Hooks {
+func (r *recorder) hooks() container.Hooks {
 	return container.Hooks{
 		OnAssigned: func(_ context.Context, ps []container.TopicPartition) error {
-			w.assign(ps)
-			w.noteEach(journal.Assigned, ps)
+			r.assign(ps)
+			r.noteEach(journal.Assigned, ps)
 			return nil
 		},
 		OnRevoked: func(_ context.Context, ps []container.TopicPartition) error {
-			w.noteEach(journal.Revoked, ps)
+			r.noteEach(journal.Revoked, ps)
 			return nil
 		},
-		OnLost: func(_ context.Context, ps []container.TopicPartition) { w.noteEach(journal.Lost, ps) },
+		OnLost: func(_ context.Context, ps []container.TopicPartition) { r.noteEach(journal.Lost, ps) },
 		OnCommit: func(_ []container.Offset, err error) {
 			if err != nil {
-				w.note(journal.CommitFailed, nil, 0, 0)
+				r.note(journal.CommitFailed, nil, 0, 0)
 			} else {
-				w.note(journal.CommitOK, nil, 0, 0)
+				r.note(journal.CommitOK, nil, 0, 0)
 			}
 		},
 	}
@@ -84,21 +84,21 @@ func (w *witness) hooks() container.Hooks {
 // commitTracing journals the start of each commit, which only its span reveals.
 type commitTracing struct {
 	noop.TracerProvider
-	witness *witness
+	recorder *recorder
 }
 
 func (p commitTracing) Tracer(string, ...trace.TracerOption) trace.Tracer {
-	return commitTracer{witness: p.witness}
+	return commitTracer{recorder: p.recorder}
 }
 
 type commitTracer struct {
 	noop.Tracer
-	witness *witness
+	recorder *recorder
 }
 
 func (t commitTracer) Start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, trace.Span) {
 	if strings.HasPrefix(name, "commit") {
-		t.witness.note(journal.CommitSent, nil, 0, 0)
+		t.recorder.note(journal.CommitSent, nil, 0, 0)
 	}
 	return t.Tracer.Start(ctx, name, opts...)
 }
