@@ -35,7 +35,8 @@ func marked(mark string) (stacks []string) {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder never fails
 	for stack := range strings.SplitSeq(profile.String(), "\n\n") {
-		if strings.Contains(stack, mark) && (strings.Contains(stack, "/internal/member.") || strings.Contains(stack, "/internal/driver/")) {
+		has := func(text string) bool { return strings.Contains(stack, text) }
+		if has(mark) && (has("/internal/member.") || has("/internal/share.") || has("/internal/driver/")) {
 			stacks = append(stacks, stack)
 		}
 	}
