@@ -13,14 +13,14 @@ import (
 	"github.com/harken/harken/ackmode"
 	"github.com/harken/harken/container"
 	"github.com/harken/harken/integration/chaos/internal/check"
-	"github.com/harken/harken/integration/chaos/internal/rig"
+	"github.com/harken/harken/integration/chaos/internal/servers"
 	"github.com/harken/harken/integration/chaos/internal/service"
+	"github.com/harken/harken/internal/await"
 )
 
 const soakSession = 10 * time.Second // nobody is killed
 
 func soakSpecs() []service.Spec {
-	type settings = check.Settings
 	specs := []service.Spec{
 		{Protocol: service.Eager, Settings: settings{Workers: 1, Batch: true}},
 		{Protocol: service.Cooperative, Ordering: container.ByKey, Settings: settings{Workers: 4, AckMode: ackmode.Manual}},
@@ -40,7 +40,7 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, k.Close()) }()
 	var groups []*group
-	o := orders{Seed: h.seed}
+	soaker := role{Seed: h.seed}
 	for i, s := range soakSpecs() {
 		g := h.newGroup(k, fmt.Sprint("soak", i), s, 24)
 		g.spec.Session = soakSession
@@ -48,10 +48,10 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 			return err
 		}
 		defer g.close(ctx)
-		groups, o.Soak = append(groups, g), append(o.Soak, g.spec)
+		groups, soaker.Soak = append(groups, g), append(soaker.Soak, g.spec)
 	}
 	var samples bytes.Buffer
-	p, err := spawn(o, &samples, filepath.Join(h.dir, "soak.log"))
+	p, err := spawn(soaker, &samples, filepath.Join(h.dir, "soak.log"))
 	if err != nil {
 		return err
 	}
@@ -68,10 +68,10 @@ func (h *harness) runSoak(ctx context.Context) (err error) {
 
 // soak feeds the groups for d, lets them catch up, and stops p.
 func soak(ctx context.Context, p *process, groups []*group, d time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, d+rig.Patience)
+	ctx, cancel := context.WithTimeout(ctx, d+servers.Patience)
 	defer cancel()
 	for start, behind := time.Now(), true; behind && !p.ended(); {
-		if !rig.Sleep(ctx, 250*time.Millisecond) {
+		if !await.Sleep(ctx, 250*time.Millisecond) {
 			return fmt.Errorf("the groups have not caught up: %w", ctx.Err())
 		}
 		feeding := time.Since(start) < d

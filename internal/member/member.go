@@ -128,7 +128,7 @@ func (c Clients) Close(ctx context.Context) {
 
 // shared is what all the parts of a member use.
 type shared struct {
-	*lasting
+	*carryover
 	Clients
 	mon  *monitor
 	life context.Context // ends when the stop is complete
@@ -151,13 +151,13 @@ type member struct {
 
 // newMember returns a member whose handlers and hooks see the values of ctx. It
 // will close its clients.
-func newMember(ctx context.Context, l *lasting, clients Clients) *member {
-	cfg := &l.cfg
-	ctx = logging.WithLogger(context.WithoutCancel(ctx), l.log.Logger)
+func newMember(ctx context.Context, carried *carryover, clients Clients) *member {
+	cfg := &carried.cfg
+	ctx = logging.WithLogger(context.WithoutCancel(ctx), carried.log.Logger)
 	if cfg.Sender != nil {
 		ctx = delivery.WithSender(ctx, cfg.Telemetry.Sender(cfg.Sender))
 	}
-	s := &shared{lasting: l, Clients: clients, mon: &monitor{start: time.Now(), timerAt: clock.Never}}
+	s := &shared{carryover: carried, Clients: clients, mon: &monitor{start: time.Now(), timerAt: clock.Never}}
 	m := &member{shared: s, stopBy: clock.Never}
 	s.life, m.endLife = context.WithCancel(ctx)
 
@@ -177,7 +177,7 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 	ec.Sink, ec.Reports = kind, cfg.Hooks.OnCommit != nil
 	ec.TopicIDs = cfg.CommitMetadata == nil
 	ec.Marks = ec.TopicIDs && kind == engine.Kafka
-	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
+	ec.Retries = caller.Retries(s.mon.spawn)
 	// The pacer may wake this member under another member's lock.
 	m.pacer = cfg.Pacer.Join(s.mon.start, func() { go s.mon.do(func(*engine.Engine, clock.Time) {}) })
 	ec.Pacer = m.pacer
@@ -190,15 +190,6 @@ func newMember(ctx context.Context, l *lasting, clients Clients) *member {
 
 // requestBackOff paces the member's own requests.
 func requestBackOff() backoff.BackOff { return failure.Exponential(50*time.Millisecond, time.Second) }
-
-// recordBackOff returns the back-off of one failing record. It is used under the lock.
-func (m *member) recordBackOff() backoff.BackOff {
-	return call.BackOff(m.cfg.Plan.Policy.BackOff, func(err error) {
-		m.mon.spawn(func() {
-			m.log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
-		})
-	})
-}
 
 func (m *member) perform(f engine.Effect) {
 	if _, leaving := f.(engine.RunOnRevoked); leaving && m.cfg.CatchUp != nil {

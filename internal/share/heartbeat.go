@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/clock"
 	"github.com/harken/harken/internal/share/engine"
@@ -29,7 +30,7 @@ const (
 // its partitions and their leaders.
 type heartbeat struct {
 	*shared
-	wake   signal
+	wake   await.Signal
 	joined chan struct{} // closed once the group has answered
 
 	// Guarded by the monitor.
@@ -41,13 +42,13 @@ type heartbeat struct {
 }
 
 func newHeartbeat(s *shared) *heartbeat {
-	return &heartbeat{shared: s, wake: make(signal, 1), joined: make(chan struct{})}
+	return &heartbeat{shared: s, wake: await.NewSignal(), joined: make(chan struct{})}
 }
 
 func (h *heartbeat) subscribe(topics []string) {
 	if len(topics) > 0 {
 		h.mon.read(func(*engine.Engine, clock.Time) { h.topics = slices.Clone(topics) })
-		h.wake.raise()
+		h.wake.Raise()
 	}
 }
 
@@ -60,7 +61,7 @@ func (h *heartbeat) run() {
 	// The broker assigns a new topic only once it has made the group's state for it, and
 	// tells of that at the next heartbeat. So the first ones come in quick succession.
 	var subscribed []string
-	soon := leastRest
+	longestWait := leastRest
 	for wait := time.Duration(0); h.sleep(wait, h.wake); {
 		topics := h.subscription()
 		if topics == nil {
@@ -68,13 +69,13 @@ func (h *heartbeat) run() {
 			continue
 		}
 		if !slices.Equal(topics, subscribed) {
-			subscribed, soon = topics, leastRest
+			subscribed, longestWait = topics, leastRest
 		}
 		interval, err := h.beat(topics)
-		if wait = min(interval, soon); err != nil {
-			wait = min(soon, longestRetry)
+		if wait = min(interval, longestWait); err != nil {
+			wait = min(longestWait, longestRetry)
 		}
-		soon = min(soon*3/2, time.Hour)
+		longestWait = min(longestWait*3/2, time.Hour)
 		h.sleep(leastRest, nil)
 		wait -= leastRest
 	}

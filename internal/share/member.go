@@ -14,9 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
-	"github.com/harken/harken/internal/call"
 	"github.com/harken/harken/internal/delivery"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine/clock"
@@ -31,7 +28,7 @@ import (
 	"github.com/harken/harken/listener"
 )
 
-// After its stop a member waits this long for the brokers to see it off, and then for
+// After its stop a member waits this long to leave the group, and then for
 // calls whose contexts have ended.
 const (
 	closeGrace = 5 * time.Second
@@ -109,7 +106,7 @@ func newMember(ctx context.Context, cfg Config, consumer driver.ShareConsumer, w
 	m.pacer = cfg.Pacer.Join(s.mon.start, func() { go s.mon.do(func(*engine.Engine, clock.Time) {}) })
 
 	ec := cfg.Engine
-	ec.Retries = failure.Retries{Attempts: cfg.Plan.Attempts(), BackOff: m.recordBackOff}
+	ec.Retries = m.workers.caller.Retries(s.mon.later)
 	ec.Recoverer, ec.DeliveryLimit = recovererOf(&cfg.Plan), cfg.Group.limits.deliveries
 	ec.Pacer, ec.Context, ec.SkipChanged = m.pacer, ctx, cfg.SkipChanged
 	ec.Note = func(n note.Note) { s.mon.later(func() { notelog.Write(n, s.log, cfg.Telemetry) }) }
@@ -125,15 +122,6 @@ func recovererOf(p *failure.Plan) engine.Recoverer {
 		return engine.NotKeeping
 	}
 	return engine.NoRecoverer
-}
-
-// recordBackOff returns the back-off of one failing record. It is used under the lock.
-func (m *Member) recordBackOff() backoff.BackOff {
-	return call.BackOff(m.cfg.Plan.Policy.BackOff, func(err error) {
-		m.mon.later(func() {
-			m.log.Limited(slog.LevelError, "ErrorHandler.BackOff returned nil or panicked; using the default", err)
-		})
-	})
 }
 
 // Run consumes until ctx ends or something fails that only a person can put right. It
@@ -208,8 +196,8 @@ func (m *Member) Subscribe(topics []string) { m.heartbeat.subscribe(topics) }
 // Cluster returns the member's connection to the brokers.
 func (m *Member) Cluster() driver.Cluster { return m.consumer }
 
-// report logs an error after which the member goes on trying. One that a change of leader
-// or coordinator gives is only remembered.
+// report logs an error after which the member goes on trying. One that comes from a change
+// of leader or coordinator is not logged, and shows only as Status's LastError.
 func (s *shared) report(err error) {
 	if s.life.Err() != nil || driver.ClassOf(err) == driver.Misconfigured { // Run returns that
 		return
@@ -232,14 +220,4 @@ func (s *shared) sleep(d time.Duration, wake <-chan struct{}) bool {
 	case <-s.life.Done():
 	}
 	return s.life.Err() == nil
-}
-
-// A signal wakes one goroutine. Raising it twice is the same as once.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
