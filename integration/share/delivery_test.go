@@ -214,4 +214,5 @@ func TestTroubleWithOneTopicHoldsUpNoOther(t *testing.T) {
 	t.Cleanup(func() { r.DeleteTopic(other) })
 	r.Produce(other, kafkatest.Values(0, "new")...)
 	expect.Equal(t, "the new topic's record", string(r.WaitDelivered(6)[5].Value), "new")
+	run.Stop() // the last ack must be confirmed before the cleanup deletes its topic
 }
