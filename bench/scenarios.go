@@ -140,7 +140,7 @@ func scenarios(s size) []scenario {
 			only(franzGo, job{Data: queue, Sleep: slow, ShareGroup: true, Workers: 256}),
 		}},
 		{name: "partitions", rounds: 1, sides: append(
-			// Long enough for each partition to use up its share of MaxInFlight and be refilled.
+			// Long enough for each partition to use up its quota of MaxInFlight and be refilled.
 			withBaseline(job{Data: standard, Records: s.of(12_000), Sleep: slow, Workers: 8}),
 			sleeping(8, 1_600, slow),
 		)},

@@ -112,7 +112,7 @@ type Config struct {
 	// share it equally, but each has at least MaxPollRecords. Zero means 10,000.
 	MaxInFlight int
 	// MaxInFlightBytes bounds the keys, values and headers of the same. Each
-	// partition may go over its share by one record. What they leave holds records
+	// partition may go over its quota by one record. What they leave holds records
 	// that are read ahead. Zero means 64 MiB.
 	MaxInFlightBytes int
 

@@ -100,7 +100,7 @@ func (e *Engine) keepSends(c *schedule.Call, sends []delivery.Outgoing) (full bo
 	}
 	p := e.byName[first.TopicPartition]
 	p.commits.AddSends(offsets, first.History, sends)
-	return e.fetches.FillsShare(p.commits.Sends())
+	return e.fetches.FillsQuota(p.commits.Sends())
 }
 
 // Ack finishes records of r on the user's word. A channel, if one is returned,

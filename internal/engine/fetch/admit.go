@@ -50,39 +50,39 @@ func (p *Partition) inFlight() (records, bytes int) {
 	return records + l.Open(), bytes + l.Bytes()
 }
 
-// Divide shares the limits out again, after partitions were added or removed.
+// Divide sets the quota again, after partitions were added or removed.
 func (c *Controller) Divide() {
 	c.partitions = slices.DeleteFunc(c.partitions, func(p *Partition) bool { return p.removed })
 	n := max(len(c.partitions), 1)
-	c.share = driver.Room{Records: max(c.cfg.MaxInFlight/n, c.cfg.MaxPoll), Bytes: max(c.cfg.MaxInFlightBytes/n, 1)}
+	c.quota = driver.Room{Records: max(c.cfg.MaxInFlight/n, c.cfg.MaxPoll), Bytes: max(c.cfg.MaxInFlightBytes/n, 1)}
 	for _, p := range c.partitions {
 		c.Shrunk(p)
 	}
 }
 
-// FillsShare reports whether so many records or bytes use up a partition's share.
-func (c *Controller) FillsShare(records, bytes int) bool {
-	return records >= c.share.Records || bytes >= c.share.Bytes
+// FillsQuota reports whether so many records or bytes use up a partition's quota.
+func (c *Controller) FillsQuota(records, bytes int) bool {
+	return records >= c.quota.Records || bytes >= c.quota.Bytes
 }
 
-// restOfShare returns how much more of p may be in flight.
-func (c *Controller) restOfShare(p *Partition) driver.Room {
+// restOfQuota returns how much more of p may be in flight.
+func (c *Controller) restOfQuota(p *Partition) driver.Room {
 	records, bytes := p.inFlight()
-	if c.FillsShare(records, bytes) || p.load.Ledger().Span() >= MaxSpan {
+	if c.FillsQuota(records, bytes) || p.load.Ledger().Span() >= MaxSpan {
 		return driver.Room{}
 	}
-	return driver.Room{Records: c.share.Records - records, Bytes: c.share.Bytes - bytes}
+	return driver.Room{Records: c.quota.Records - records, Bytes: c.quota.Bytes - bytes}
 }
 
-// Full reports whether p has used up its share.
-func (c *Controller) Full(p *Partition) bool { return c.restOfShare(p).Records == 0 }
+// Full reports whether p has used up its quota.
+func (c *Controller) Full(p *Partition) bool { return c.restOfQuota(p).Records == 0 }
 
 // staysFull reports whether p is full and has admitted nothing for a while.
 func (c *Controller) staysFull(p *Partition, now clock.Time) bool {
 	return now-p.admission.lastAt >= longWait && c.Full(p)
 }
 
-// HoldsBack reports whether p's share keeps records waiting: from a free worker, or
+// HoldsBack reports whether p's quota keeps records waiting: from a free worker, or
 // for a while.
 func (c *Controller) HoldsBack(p *Partition, w Workers, now clock.Time) bool {
 	return c.staysFull(p, now) || w.Free > 0 && c.Full(p) && (!p.ahead.empty() || p.limit != belowLimit)
@@ -91,7 +91,7 @@ func (c *Controller) HoldsBack(p *Partition, w Workers, now clock.Time) bool {
 // Receive takes in consecutive messages of p, which must accept them.
 func (c *Controller) Receive(p *Partition, as []Arrival, now clock.Time) {
 	c.Heard(p)
-	rest := c.restOfShare(p)
+	rest := c.restOfQuota(p)
 	for i := range as {
 		a := &as[i]
 		if a.End {
@@ -159,7 +159,7 @@ func (c *Controller) Wake(now clock.Time) {
 		p := c.pending[i]
 		p.admission.pending, c.pending[i] = false, nil
 		if !p.ahead.empty() {
-			for rest := c.restOfShare(p); !p.ahead.empty() && c.admit(p, &p.ahead.head.Arrival, &rest, now); {
+			for rest := c.restOfQuota(p); !p.ahead.empty() && c.admit(p, &p.ahead.head.Arrival, &rest, now); {
 				p.ahead.pop(&c.spare)
 			}
 		}

@@ -1,8 +1,8 @@
 // Package fetch decides which partitions the client fetches, from where, and when
 // it is polled. It is what bounds a member's memory.
 //
-// Each partition has an equal share of MaxInFlight and MaxInFlightBytes, which no
-// other can take. A polled record is admitted to that share if there is room and it
+// Each partition has an equal quota of MaxInFlight and MaxInFlightBytes, which no
+// other can take. A polled record is admitted to that quota if there is room and it
 // is due. Otherwise it waits in the partition's read-ahead (admit.go), whose bytes
 // are borrowed from one pool (pool.go).
 //
@@ -39,7 +39,7 @@ type Config struct {
 type Controller struct {
 	cfg        Config
 	partitions []*Partition
-	share      driver.Room
+	quota      driver.Room
 	changed    []*Partition // to be looked at in the next Plan
 	pending    []*Partition // to be looked at in the next Wake
 	dueAt      clock.Time   // the earliest that a record falls due

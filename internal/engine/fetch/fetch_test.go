@@ -96,7 +96,7 @@ func (s *scene) wait(w fetch.Workers) (plan fetch.Plan, waited time.Duration) {
 	}
 }
 
-func TestRecordsBeyondTheShareWaitInOrderWithoutAPause(t *testing.T) {
+func TestRecordsBeyondTheQuotaWaitInOrderWithoutAPause(t *testing.T) {
 	s := newScene(1, 1<<20)
 	p := s.ps[0]
 	s.receive(p, 10, 0)

@@ -19,7 +19,7 @@ type tally struct {
 
 	// The rest count only partitions that are being fetched.
 	lacking int // more of their records could occupy a free worker
-	stocked int // they are not lacking, or have too little of their share left for a whole poll
+	stocked int // they are not lacking, or have too little of their quota left for a whole poll
 	behind  int // they are not stocked, and the broker may have records for them
 
 	runnable int // records, in flight or read ahead, of those partitions that workers can take records from
@@ -47,12 +47,12 @@ func (c *Controller) recount(p *Partition) {
 		t.borrowers = 1
 	}
 	if p.mode == Active && p.limit == belowLimit {
-		nearlyFull := c.share.Records-records < min(c.cfg.MaxPoll, c.share.Records/2)
+		nearlyFull := c.quota.Records-records < min(c.cfg.MaxPoll, c.quota.Records/2)
 		idle := p.load.Idle()
 		if !idle {
 			t.runnable = records + p.ahead.length
 		}
-		enough := c.cfg.OneAtATime && (nearlyFull || bytes >= c.share.Bytes/2) && !idle
+		enough := c.cfg.OneAtATime && (nearlyFull || bytes >= c.quota.Bytes/2) && !idle
 		if p.ahead.empty() && !enough {
 			t.lacking = 1
 		}
@@ -77,26 +77,26 @@ func (c *Controller) atHighMark(p *Partition) bool {
 }
 
 // atLowMark reports whether p has room for enough records to be worth fetching
-// again: in its read-ahead or, if the pool has little to lend, in its share.
+// again: in its read-ahead or, if the pool has little to lend, in its quota.
 func (c *Controller) atLowMark(p *Partition) bool {
 	records, bytes := p.inFlight()
 	if high := c.highMark(); p.ahead.bytes <= high/4 && high > max(bytes, Overhead) {
 		return true
 	}
-	return p.ahead.empty() && !c.Full(p) && (records <= c.share.Records/2 && bytes <= c.share.Bytes/2 || p.load.Idle())
+	return p.ahead.empty() && !c.Full(p) && (records <= c.quota.Records/2 && bytes <= c.quota.Bytes/2 || p.load.Idle())
 }
 
 // Room returns how much more of p one poll may take. p is nil for a partition that
 // is not the member's.
 func (c *Controller) Room(p *Partition, w Workers) (room driver.Room) {
 	if p == nil || !p.Accepts() {
-		return driver.Room{Records: math.MaxInt, Bytes: c.share.Bytes} // they will be dropped
+		return driver.Room{Records: math.MaxInt, Bytes: c.quota.Bytes} // they will be dropped
 	}
 	if !c.wantsRecords(w) {
 		return room // the poll is for the group's sake, and ends with its first record
 	}
 	if p.ahead.empty() {
-		room = c.restOfShare(p)
+		room = c.restOfQuota(p)
 	}
 	room.Stocked = room.Records == 0 || p.counted.stocked > 0
 	if lent := c.highMark() - p.ahead.bytes; lent > 0 && room.Stocked {

@@ -50,7 +50,7 @@ func TestLittleIsFetchedTwiceAndWorkersAreKeptBusy(t *testing.T) {
 		}, 200 * 40 / 60.0, 1},
 		"a worker for each partition":  {flowsim.Load{Logs: times(8, deep), Size: 1000, Workers: 8, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.1},
 		"more workers than partitions": {flowsim.Load{Logs: times(8, deep), Size: 1000, Workers: 16, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.1},
-		"records that fill the shares": {flowsim.Load{Logs: times(8, deep), Size: 10_000, Workers: 16, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.2},
+		"records that fill the quotas": {flowsim.Load{Logs: times(8, deep), Size: 10_000, Workers: 16, Call: 5 * ms, Lasts: 30 * time.Second}, 1600, 1.2},
 		"backlogs beside a quiet partition": {flowsim.Load{
 			Logs: append(times(7, deep), slow), Size: 1000, Workers: 16, Call: 5 * ms, Lasts: 2 * time.Minute,
 		}, 1400, 2},
@@ -69,9 +69,9 @@ func TestLittleIsFetchedTwiceAndWorkersAreKeptBusy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.MaxInFlightBytes = standard
 			r := flowsim.Run(c.Load, 1)
-			share := float64(sum(r.Handled)) / c.Lasts.Seconds() / c.perSecond
-			t.Logf("%.2f of the ideal rate; fetched %.2f times; held %d MiB; waited %v", share, r.Refetched, r.MostHeld/mib, r.LongestWait)
-			if share < 0.9 || r.Refetched > c.refetched || r.LongestWait > 500*ms {
+			ofIdeal := float64(sum(r.Handled)) / c.Lasts.Seconds() / c.perSecond
+			t.Logf("%.2f of the ideal rate; fetched %.2f times; held %d MiB; waited %v", ofIdeal, r.Refetched, r.MostHeld/mib, r.LongestWait)
+			if ofIdeal < 0.9 || r.Refetched > c.refetched || r.LongestWait > 500*ms {
 				t.Errorf("want at least 0.9 of the ideal, at most %v times and at most 500 ms", c.refetched)
 			}
 			checkMemory(t, c.Load, r)
@@ -95,7 +95,7 @@ func TestNoPartitionStarvesAndMemoryIsBounded(t *testing.T) {
 		r := flowsim.Run(l, seed)
 		checkMemory(t, l, r)
 		for i, log := range l.Logs {
-			// A share that is less than one record must be fetched again for each.
+			// A quota that is less than one record must be fetched again for each.
 			if log == deep && r.Handled[i] < int64(l.Lasts/l.Call)/5 || log == slow && r.Handled[i] < 35 {
 				t.Errorf("seed %d: partition %d starved: %+v gave %+v", seed, i, l, r)
 			}
