@@ -2,8 +2,11 @@ package franz
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/harken/harken/internal/driver/shared"
 )
 
 // A committer sends a consumer's commits to its coordinator. It has a connection of its
@@ -30,6 +33,11 @@ func (c *committer) Request(ctx context.Context, req kmsg.Request) (kmsg.Respons
 	at, err := c.find(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if c.conn != nil && c.conn.address == at.address && time.Now().Before(c.conn.mutedUntil) {
+		if err := shared.Sleep(ctx, time.Until(c.conn.mutedUntil)); err != nil {
+			return nil, err
+		}
 	}
 	if c.conn == nil || c.conn.address != at.address || !c.conn.usable() {
 		c.close()

@@ -3,6 +3,7 @@ package franz
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ type connection struct {
 	buf         []byte
 	usedAt      time.Time
 	loginEnds   time.Time // zero unless the broker limits a login's life
+	mutedUntil  time.Time // a broker that enforces a quota reads no request before then
 }
 
 // dial connects to a broker and logs in, with the client's options.
@@ -107,7 +109,7 @@ func (cn *connection) usable() bool {
 	return time.Since(cn.usedAt) < idleConnection && (cn.loginEnds.IsZero() || time.Now().Before(cn.loginEnds))
 }
 
-// Request implements [kmsg.Requestor]. After an error the connection must be closed.
+// Request implements [kmsg.Requestor]. After an error the connection must not be used.
 func (cn *connection) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -116,12 +118,21 @@ func (cn *connection) Request(ctx context.Context, req kmsg.Request) (kmsg.Respo
 	if err := cn.conn.SetDeadline(cn.usedAt.Add(cn.timeout)); err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, cn.close)
+	stop := context.AfterFunc(ctx, cn.abort)
 	resp, err := cn.exchange(req)
 	if !stop() {
-		return nil, ctx.Err()
+		err = ctx.Err()
 	}
-	return resp, err
+	if err != nil {
+		cn.abort()
+		return nil, err
+	}
+	if throttled, ok := resp.(kmsg.ThrottleResponse); ok {
+		if ms, isAhead := throttled.Throttle(); isAhead && ms > 0 {
+			cn.mutedUntil = time.Now().Add(time.Duration(ms) * time.Millisecond)
+		}
+	}
+	return resp, nil
 }
 
 func (cn *connection) exchange(req kmsg.Request) (kmsg.Response, error) {
@@ -159,6 +170,19 @@ func readResponse(from io.Reader, req kmsg.Request, correlation int32) (kmsg.Res
 		return nil, errAnswer
 	}
 	return resp, nil
+}
+
+// abort closes the connection and throws away what the broker has not received. After a
+// plain close the system would go on sending it, and an old commit could follow a newer one.
+func (cn *connection) abort() {
+	conn := cn.conn
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // it fails if the connection is closed already
+	}
+	_ = conn.Close()
 }
 
 func (cn *connection) close() { _ = cn.conn.Close() } // nothing is waiting to be written

@@ -1,10 +1,15 @@
 package franz
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/binary"
+	"io"
+	"net"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -42,6 +47,58 @@ func TestTheCommitterLogsInAgainBeforeItsLoginEnds(t *testing.T) {
 	_, err = c.Request(ctx, commitByName{kmsg.NewPtrOffsetCommitRequest()})
 	expect.Is(t, err, context.Canceled)
 	send()
+}
+
+func TestTheCommitterWaitsOutAQuota(t *testing.T) {
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	expect.NoError(t, err)
+	defer broker.Close()
+	var commits atomic.Int32
+	broker.ControlKey(kmsg.OffsetCommit.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		broker.KeepControl()
+		commits.Add(1)
+		return &kmsg.OffsetCommitResponse{Version: r.GetVersion(), ThrottleMillis: 3_600_000}, nil, true
+	})
+	cl, err := newClient(driver.Settings{Brokers: broker.ListenAddrs()})
+	expect.NoError(t, err)
+	defer cl.Close()
+	c := newCommitter(cl, "g")
+	defer c.close()
+	_, err = c.Request(t.Context(), commitByName{kmsg.NewPtrOffsetCommitRequest()})
+	expect.NoError(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err = c.Request(ctx, commitByName{kmsg.NewPtrOffsetCommitRequest()})
+	expect.Is(t, err, context.DeadlineExceeded)
+	expect.Equal(t, "commits", commits.Load(), 1)
+}
+
+// A broker that sees an orderly end has been sent every byte before it.
+func TestARequestThatIsGivenUpIsNotSentOn(t *testing.T) {
+	const soon = 100 * time.Millisecond
+	for name, limits := range map[string]struct{ request, caller time.Duration }{"timeout": {soon, time.Hour}, "context": {time.Hour, soon}} {
+		t.Run(name, func(t *testing.T) {
+			l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+			expect.NoError(t, err)
+			defer func() { _ = l.Close() }()
+			conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", l.Addr().String())
+			expect.NoError(t, err)
+			broker, err := l.Accept()
+			expect.NoError(t, err)
+			defer func() { _ = broker.Close() }()
+
+			ctx, cancel := context.WithTimeout(t.Context(), limits.caller)
+			defer cancel()
+			cn := &connection{conn: conn, reader: bufio.NewReader(conn), formatter: kmsg.NewRequestFormatter(), timeout: limits.request}
+			_, err = cn.Request(ctx, kmsg.NewPtrOffsetCommitRequest())
+			expect.Error(t, err)
+			cn.close()
+			if _, err := io.ReadAll(broker); err == nil && !cn.usedAt.IsZero() {
+				t.Error("the connection was closed in order, and not reset")
+			}
+		})
+	}
 }
 
 // Whatever the bytes, an answer is taken only if it has the request's number.
