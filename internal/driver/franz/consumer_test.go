@@ -227,6 +227,13 @@ func TestABrokerWithoutTopicIDs(t *testing.T) {
 	expect.Equal(t, "the commit", got[0].Offset, 2)
 }
 
+func TestAFetchByNameMayWaitLongerThanTheSocketTimeout(t *testing.T) {
+	_, f := onCluster(t, kfake.NumBrokers(1), kfake.MaxVersions(kversion.V2_4_0()))
+	m := f.Join(kafkatest.Eager, map[string]string{"socket.timeout.ms": "2000", "fetch.wait.max.ms": "2500"})
+	m.Await(func() bool { _, ended := m.Ends[0]; return ended || len(m.News) > 0 })
+	expect.NoError(t, errors.Join(m.News...))
+}
+
 func TestTheConsumerProtocolDoesNotFallBack(t *testing.T) {
 	t.Run("an old broker", func(t *testing.T) {
 		_, f := onCluster(t, kfake.NumBrokers(1), kfake.MaxVersions(kversion.V3_0_0()))

@@ -190,6 +190,10 @@ type fetchByName struct{ *kmsg.FetchRequest }
 
 func (fetchByName) MaxVersion() int16 { return 12 }
 
+// Timeout implements [kmsg.TimeoutRequest]. franz-go allows for the broker's wait only
+// in that way, or for its own type of fetch.
+func (r fetchByName) Timeout() int32 { return r.MaxWaitMillis }
+
 func (f *fetcher) fetchRequest(ps []*partition, share int, wait time.Duration) kmsg.Request {
 	// A broker fills its answer in the order asked, so those served longest ago go first.
 	slices.SortFunc(ps, func(a, b *partition) int {
