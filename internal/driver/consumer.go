@@ -104,7 +104,8 @@ type Group interface {
 type Rebalancer interface {
 	// Assigned is called after every join, with the partitions that are new,
 	// which may be none. It returns the position of each; an Offset of None is
-	// the earliest record. They start unpaused, whatever they were before.
+	// the earliest record. They start unpaused, whatever they were before. A static
+	// member is not given topics that only its last process subscribed to.
 	Assigned(ps []listener.TopicPartition) []Offset
 	// Revoked returns once ps may go to another member. Commits are accepted
 	// until then.

@@ -69,6 +69,45 @@ func (s suite) TestFencedMemberEndsAndCloses(t *testing.T) {
 	_ = m.Close(context.Background()) // it must return, with an error or without
 }
 
+// Under the classic protocol, Kafka gives a static member that restarts its old
+// assignment, whatever it subscribes to. kfake has to be made to.
+func (s suite) TestAStaticMemberThatRestartsWithAnotherTopicReadsOnlyThat(t *testing.T) {
+	t.Parallel()
+	static := map[string]string{"group.instance.id": "pod"}
+	restart := func(t *testing.T, f *Fixture, p kafkatest.Protocol) {
+		f.Fill(0, 1)
+		m := f.Join(p, static)
+		m.Await(func() bool {
+			if _, ok := m.Next[1]; ok {
+				t.Fatal("a partition of the old topic was assigned")
+			}
+			return m.Polled == 1
+		})
+	}
+	for _, p := range []kafkatest.Protocol{kafkatest.Eager, kafkatest.Cooperative} {
+		t.Run(p.String(), func(t *testing.T) {
+			f := NewFixture(t, s.Driver, 1)
+			before := f.member(f.Consumer(p, static))
+			expect.NoError(t, before.Subscribe([]string{f.otherTopic("old")}, before))
+			before.AwaitOwned(2)
+			expect.NoError(t, before.Close(f.Ctx))
+			restart(t, f, p)
+		})
+		t.Run(p.String()+" on kfake", func(t *testing.T) {
+			c, f := NewKfakeFixture(t, s.Driver)
+			old := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: f.otherTopic("old"), Partitions: []int32{0, 1}}}}
+			var given atomic.Bool
+			c.ControlKey(kmsg.SyncGroup.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+				if !given.Swap(true) {
+					r.(*kmsg.SyncGroupRequest).GroupAssignment[0].MemberAssignment = old.AppendTo(nil)
+				}
+				return nil, nil, false
+			})
+			restart(t, f, p)
+		})
+	}
+}
+
 func (s suite) TestForbiddenGroupEndsTheClient(t *testing.T) {
 	c, f := NewKfakeFixture(t, s.Driver)
 	c.ControlKey(kmsg.JoinGroup.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {

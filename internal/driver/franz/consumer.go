@@ -122,18 +122,7 @@ func (c *consumer) Poll(ctx context.Context, into *driver.Batch) error {
 func (c *consumer) rebalance(ch change) {
 	defer close(ch.done)
 	if ch.assigned {
-		given := map[listener.TopicPartition]driver.Offset{}
-		for _, o := range c.rebalancer.Assigned(slices.Clone(ch.partitions)) {
-			given[o.TopicPartition] = o
-		}
-		starts := make([]driver.Offset, len(ch.partitions))
-		for i, p := range ch.partitions {
-			var ok bool
-			if starts[i], ok = given[p]; !ok {
-				starts[i] = driver.Offset{TopicPartition: p, Offset: driver.None}
-			}
-		}
-		c.fetcher.assign(starts)
+		c.fetcher.assign(shared.Assigned(c.rebalancer, ch.partitions))
 		return
 	}
 	c.fetcher.unassign(ch.partitions)

@@ -78,7 +78,12 @@ func (c *classicProtocol) advance(ctx context.Context) error {
 	m.heartbeatAt, c.rejoin, c.owesJoin = time.Now().Add(m.heartbeatEvery), false, false
 
 	// A static member that restarts is given its old assignment, whatever it now wants.
-	maps.DeleteFunc(assignment, func(topic string, _ []int32) bool { return !slices.Contains(c.subscribed, topic) })
+	for topic, partitions := range assignment {
+		if len(partitions) > 0 && !slices.Contains(c.subscribed, topic) {
+			delete(assignment, topic)
+			c.rejoin, c.owesJoin = true, true
+		}
+	}
 	added, taken := difference(partitionSet(assignment), m.owned), difference(m.owned, partitionSet(assignment))
 	if len(taken) > 0 {
 		c.rejoin, c.owesJoin = true, true

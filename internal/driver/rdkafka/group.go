@@ -3,7 +3,6 @@
 package rdkafka
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"reflect"
@@ -15,6 +14,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
 )
 
@@ -32,6 +32,8 @@ type session struct {
 	coordinatorLost atomic.Pointer[time.Time]    // since when it has not answered, or nil
 	rejoinedFor     *time.Time                   // the value of coordinatorLost at the last early rejoin
 	givingUp        bool                         // the next revoke comes from that rejoin
+	wasAssigned     bool                         // at least once
+	outdated        bool                         // the first assignment was for another subscription
 }
 
 func (s *session) configure(p properties) {
@@ -77,7 +79,13 @@ func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 	var err error
 	switch e := event.(type) {
 	case kafka.AssignedPartitions:
-		err = c.assign(c.startsOf(partitionsIn(e.Partitions)), assign)
+		if ps := partitionsIn(e.Partitions); c.session.noteAssignment(ps) {
+			c.rebalancer.Assigned(nil)
+			// librdkafka has to hold them, or it could not give them up. Poll drops their records.
+			err = assign(partitionsOut(ps, kafka.OffsetEnd))
+		} else {
+			err = c.assign(shared.Assigned(c.rebalancer, ps), assign)
+		}
 	case kafka.RevokedPartitions:
 		c.revoke(partitionsIn(e.Partitions), lost)
 		err = unassign(e.Partitions)
@@ -88,23 +96,35 @@ func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 	return nil
 }
 
-// startsOf asks the Rebalancer where to read ps from, and returns a position for each.
-func (c *consumer) startsOf(ps []listener.TopicPartition) []driver.Offset {
-	given := map[listener.TopicPartition]driver.Offset{}
-	for _, o := range c.rebalancer.Assigned(slices.Clone(ps)) {
-		given[o.TopicPartition] = o
+// noteAssignment reports whether ps is what a static member had before it restarted
+// with other topics. The broker hands that back without a rebalance (KAFKA-12759), and
+// librdkafka 2.15.1 would read it.
+func (s *session) noteAssignment(ps []listener.TopicPartition) bool {
+	unwanted := func(p listener.TopicPartition) bool { return !slices.Contains(s.topics, p.Topic) }
+	s.outdated = s.static && !s.consumerProtocol && !s.wasAssigned && slices.ContainsFunc(ps, unwanted)
+	s.wasAssigned = true
+	return s.outdated
+}
+
+// rejoinIfOutdated leaves the group and joins it again, which makes it rebalance.
+func (c *consumer) rejoinIfOutdated() error {
+	if !c.session.outdated || c.closed || c.fatal != nil {
+		return nil
 	}
-	starts := make([]driver.Offset, len(ps))
-	for i, p := range ps {
-		starts[i] = cmp.Or(given[p], driver.Offset{TopicPartition: p, Offset: driver.None, Epoch: driver.None})
+	c.session.outdated = false
+	err := describe("unsubscribe", c.raw.Unsubscribe())
+	if err == nil {
+		err = c.Subscribe(c.session.topics, c.rebalancer)
 	}
-	return starts
+	if err != nil {
+		return c.end(driver.WithClass(driver.ClientFailed, err))
+	}
+	return nil
 }
 
 func (c *consumer) revoke(ps []listener.TopicPartition, lost bool) {
 	c.batch.Remove(ps)
-	c.assigned.remove(ps)
-	switch {
+	switch ps = c.assigned.remove(ps); {
 	case len(ps) == 0:
 	case lost:
 		c.rebalancer.Lost(ps)

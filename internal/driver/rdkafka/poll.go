@@ -35,6 +35,9 @@ func (c *consumer) Poll(ctx context.Context, into *driver.Batch) error {
 
 // fill waits for a message, and then adds those that librdkafka has queued.
 func (c *consumer) fill(ctx context.Context) error {
+	if err := c.rejoinIfOutdated(); err != nil {
+		return err
+	}
 	var m driver.Message
 	for wait := c.pollStep(); ; {
 		got, err := c.pollOne(wait, &m)
