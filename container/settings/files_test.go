@@ -127,6 +127,8 @@ func TestProfiles(t *testing.T) {
 	add("spring.profiles.active: dev", on+"dev", false, "SPRING_PROFILES_ACTIVE=prod")
 	add("spring.profiles.active: ${STAGE:dev}", on+"prod", true, "STAGE=prod")
 	add("spring.profiles: {active: a, include: [b]}", on+"a & b", true)
+	add("spring.profiles.include: a\n---\nspring.profiles.include: b", on+"a & b & c", true, "SPRING_PROFILES_INCLUDE=c")
+	add("spring.profiles.active: a", on+"b & c & !a", true, "SPRING_PROFILES_ACTIVE_0=b", "SPRING_PROFILES_ACTIVE_1=c")
 	add("spring.profiles: {active: a, group: {a: [b], b: [a, c]}}", on+"c", true)
 	add("spring.profiles.active: prod", "spring.profiles: prod", true)
 	add("spring.profiles.active: prod", "spring.profiles: dev", false)
@@ -147,4 +149,17 @@ func TestAProfileHasItsDocumentsAndItsFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	checkConfig(t, c, config{Workers: 3, Group: "a", Concurrency: 2})
+}
+
+func TestThreeHyphensAmongCommentsSeparateNothing(t *testing.T) {
+	t.Parallel()
+	var changes []change
+	for between, separates := range map[string]bool{
+		"#---": true, "!--- ": true, "# a\n\n#---\n": true, "! a\n#---": true, "#---\n#---": true,
+		" #---": false, "#----": false, "# a\n#---": false, "#---\n# a": false, "#---\n\n! a": false, "#---\n# Kafka\n#---": false,
+	} {
+		in := properties("spring.config.activate.on-profile=prod", between, "harken.create-topics=true")
+		changes = append(changes, change{name: between, in: in, want: config{CreateTopics: separates}})
+	}
+	checkChanges(t, changes)
 }

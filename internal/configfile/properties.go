@@ -25,16 +25,13 @@ type Property struct {
 // Properties yields the settings in text, in order. It ends after an error.
 func Properties(text string) iter.Seq2[Property, error] {
 	return func(yield func(Property, error) bool) {
-		lines, document := strings.Split(text, "\n"), 0
+		lines, documents := strings.Split(text, "\n"), separators{}
 		for i := 0; i < len(lines); i++ {
 			line := strings.Trim(lines[i], space)
-			if line == "#---" || line == "!---" {
-				document++
-			}
-			if line == "" || line[0] == '#' || line[0] == '!' {
+			if documents.see(lines[i]); line == "" || isComment(line) {
 				continue
 			}
-			p := Property{Line: i + 1, Document: document}
+			p := Property{Line: i + 1, Document: documents.count}
 			var first string
 			p.Name, first, p.Bare = cutName(line)
 			value, used, err := readValue(p.Name, first, lines[i+1:])
@@ -46,6 +43,33 @@ func Properties(text string) iter.Seq2[Property, error] {
 				return
 			}
 		}
+	}
+}
+
+func isComment(line string) bool { return line[0] == '#' || line[0] == '!' }
+
+// separators counts the lines that begin a document. To Spring Boot, #--- is only a
+// comment if it is indented, directly follows a comment with the same mark, or has any
+// comment between it and the next setting.
+type separators struct {
+	count   int
+	pending bool // one has been seen, and no comment or setting since
+	mark    byte // of the comment on the line before, or 0
+}
+
+func (s *separators) see(written string) {
+	switch line := strings.Trim(written, space); {
+	case line == "":
+		s.mark = 0
+	case !isComment(line):
+		if s.pending {
+			s.count++
+		}
+		s.pending, s.mark = false, 0
+	case line[1:] == "---" && line[0] != s.mark && strings.HasPrefix(strings.TrimPrefix(written, byteOrderMark), line):
+		s.pending = true
+	default:
+		s.pending, s.mark = false, line[0]
 	}
 }
 

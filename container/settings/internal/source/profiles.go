@@ -40,7 +40,13 @@ func activate(s *Set) (*activation, error) {
 	if e, ok := s.Lookup("spring.main.cloud-platform"); ok {
 		a.platform = cmp.Or(e.Value, a.platform)
 	}
-	err := errors.Join(a.addListed(s, "spring.profiles.include"), a.addListed(s, "spring.profiles.active"))
+	// No other list adds up over the documents and the environment.
+	for _, e := range s.strongestFirst("spring.profiles.include") {
+		if err := a.add(s, e); err != nil {
+			return nil, err
+		}
+	}
+	err := a.addListed(s, "spring.profiles.active")
 	if err == nil && a.profiles == nil {
 		err = a.addListed(s, "spring.profiles.default")
 	}
@@ -51,12 +57,16 @@ func activate(s *Set) (*activation, error) {
 	return a, err
 }
 
-// addListed activates the profiles that key lists, each followed by its group.
+// addListed adds the entry that is in force for key, if there is one.
 func (a *activation) addListed(s *Set, key string) error {
-	e, ok := s.Lookup(key)
-	if !ok {
-		return nil
+	if entries := s.strongestFirst(key); len(entries) > 0 {
+		return a.add(s, entries[0])
 	}
+	return nil
+}
+
+// add activates the profiles that e lists, each followed by its group.
+func (a *activation) add(s *Set, e Entry) error {
 	value, err := a.values.Expand(e)
 	if err != nil {
 		return fmt.Errorf("%v: %w", e, err)

@@ -117,6 +117,16 @@ func (s *Set) Under(prefix string) []Match {
 	return matches
 }
 
+// strongestFirst returns all the entries of a key.
+func (s *Set) strongestFirst(key string) (entries []Entry) {
+	for _, e := range slices.Backward(s.entries) {
+		if e.Key.Is(key) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
 // A Match is an entry, with the part of its key that follows a prefix.
 type Match struct {
 	Entry
