@@ -81,8 +81,14 @@ func (t translation) takeMap(prefix string, each func(name string, v value)) {
 // clients returns the properties of Spring's consumer and producer as one set,
 // since a container has one. Where the two differ, the consumer's count.
 func (t translation) clients() layer {
-	l, producer, consumer := t.client("", nil), t.client("producer.", producerKeys), t.client("consumer.", consumerKeys)
+	l, details := t.client("", nil)
+	producer, producersDetails := t.client("producer.", producerKeys)
+	consumer, consumersDetails := t.client("consumer.", consumerKeys)
 	l.merge(consumer)
+	t.override(l, details)
+	t.override(l, consumersDetails)
+	t.giveWay(producer, details)
+	t.override(producer, producersDetails)
 	for _, name := range sortedKeys(producer.properties) {
 		v := producer.properties[name]
 		_, kept, taken := l.property(name)
@@ -110,17 +116,44 @@ func isLoginProperty(name string) bool {
 	return name == "security.protocol" || strings.HasPrefix(name, "ssl.") || strings.HasPrefix(name, "sasl.")
 }
 
-// client returns the properties that stand under prefix. As in Spring Boot,
-// properties.* wins over the keys with names of their own.
-func (t translation) client(prefix string, own map[string]springProperty) layer {
-	l, keys := newLayer(), maps.Clone(connectionKeys)
+func isStoreProperty(name string) bool {
+	return slices.ContainsFunc([]string{"ssl.key.", "ssl.keystore.", "ssl.truststore.", "ssl.ca.", "ssl.certificate."},
+		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// override lets a client's details take the place of what l says.
+func (t translation) override(l, details layer) {
+	t.giveWay(l, details)
+	l.merge(details)
+}
+
+// giveWay removes from l what details decide. A bundle decides all stores, even one that it lacks.
+func (t translation) giveWay(l, details layer) {
+	hasBundle := slices.ContainsFunc(sortedKeys(details.properties), isStoreProperty)
+	for name, v := range l.properties {
+		if _, _, decided := details.property(name); decided || hasBundle && isStoreProperty(name) {
+			delete(l.properties, name)
+			t.passOver(v.from)
+		}
+	}
+}
+
+// client returns the properties that stand under prefix. As in Spring Boot, properties.*
+// wins over the keys with names of their own, but not over the details of the connection:
+// the brokers, the security protocol and the SSL bundle.
+func (t translation) client(prefix string, own map[string]springProperty) (l, details layer) {
+	l, details = newLayer(), newLayer()
+	keys := maps.Clone(connectionKeys)
 	maps.Copy(keys, own)
 	for _, key := range sortedKeys(keys) {
 		v, ok := t.take(prefix + key)
 		if !ok {
 			continue
 		}
+		into := l
 		switch p := keys[key]; {
+		case key == "bootstrap-servers", key == "security.protocol":
+			into = details
 		case p.unit != nil:
 			n, _ := parseAs(t.reader, v, *p.unit)
 			v.text = strconv.Itoa(n)
@@ -129,13 +162,13 @@ func (t translation) client(prefix string, own map[string]springProperty) layer 
 		case strings.HasSuffix(key, "-location"):
 			v.text = t.path(v.text)
 		}
-		l.setProperty(keys[key].name, v)
+		into.setProperty(keys[key].name, v)
 	}
 	if v, ok := t.take(prefix + "ssl.bundle"); ok {
-		t.bundle(l, v)
+		t.bundle(details, v)
 	}
 	t.takeMap(prefix+"properties.", func(name string, v value) { t.setProperty(l, name, v) })
-	return l
+	return l, details
 }
 
 var isolationLevel = oneOf("read-committed or read-uncommitted", map[string]string{

@@ -94,6 +94,12 @@ func TestSpringsClients(t *testing.T) {
 			want: with("fetch.max.wait.ms=1000", "heartbeat.interval.ms=2000", "max.poll.interval.ms=600000", "batch.size=16384", "buffer.memory=1048576"),
 		},
 		{name: "properties over names", in: spring("properties.client.id=b", "client-id=a"), want: with("client.id=b")},
+		{
+			name: "but not over the brokers", in: spring("bootstrap-servers=a:1", "properties.bootstrap.servers=b:1", "producer.properties.bootstrap.servers=c:1"),
+			want: config{Brokers: []string{"a:1"}}, logs: "spring.kafka.properties.bootstrap.servers",
+		},
+		{name: "nor over the protocol", in: spring("security.protocol=SSL", "consumer.properties.security.protocol=PLAINTEXT"), want: with("security.protocol=SSL")},
+		{name: "the consumer's protocol", in: spring("security.protocol=SSL", "consumer.security.protocol=SASL_SSL"), want: with("security.protocol=SASL_SSL")},
 		{name: "the consumer's over the common", in: spring("consumer.client-id=b", "producer.client-id=c").with("SPRING_KAFKA_PROPERTIES_CLIENT_ID=a"), want: with("client.id=b")},
 		{name: "the producer's over the common", in: spring("producer.properties.linger.ms=2", "properties.linger.ms=1"), want: with("linger.ms=2")},
 		{name: "the listener's id", in: spring("listener.client-id=b", "consumer.client-id=a"), want: with("client.id=b")},
@@ -119,6 +125,11 @@ func TestSpringsClients(t *testing.T) {
 		{
 			name: "a JKS bundle", in: yaml("spring:", "  kafka.ssl.bundle: b", "  ssl.bundle.jks.b.truststore: {location: 'file:ca.jks', password: p}"),
 			want: with("ssl.truststore.location=ca.jks", "ssl.truststore.password=p"),
+		},
+		{
+			name: "a bundle over all other stores", in: yaml("spring:", "  ssl.bundle.pem: {a.keystore.certificate: a.pem, b.truststore.certificate: b.pem}",
+				"  kafka: {ssl.bundle: a, consumer: {ssl: {bundle: b, key-store-location: k.jks}, properties.ssl.truststore.location: t.jks}}"),
+			want: with("ssl.ca.location=b.pem"), logs: "key-store-location",
 		},
 		{
 			name: "a PEM bundle", in: yaml("spring:", "  kafka.consumer.ssl.bundle: b", "  ssl.bundle.pem.b.keystore: {certificate: c.pem, privateKey: -----BEGIN}"),
