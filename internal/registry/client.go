@@ -53,18 +53,36 @@ type Import struct{ Name, Text string }
 // ErrUnknown is in the error for an id that the registry does not have. That is no Nack.
 var ErrUnknown = errors.New("the registry has no such schema")
 
-// ByID returns the schema that has an id.
-func (c *Client) ByID(ctx context.Context, id ID) (*Schema, error) {
+// ByID returns the schema that has an id, in the context that the URL names.
+func (c *Client) ByID(ctx context.Context, id ID) (*Schema, error) { return c.byID(ctx, id, "") }
+
+// OfRecord returns the schema that a part of r names with id. Each of a registry's contexts
+// counts its ids from 1, and the registry picks the one in which the topic's subject has id.
+func (c *Client) OfRecord(ctx context.Context, r *listener.Record, part Part, id ID) (*Schema, error) {
+	origin, _ := r.Origin()
+	if id.IsGUID || origin.Topic == "" {
+		return c.ByID(ctx, id)
+	}
+	return c.byID(ctx, id, topicName.subject(origin.Topic, part, ""))
+}
+
+func (c *Client) byID(ctx context.Context, id ID, subject string) (*Schema, error) {
 	if !id.Valid() {
 		return nil, fmt.Errorf("schema %v: %w", id, ErrUnknown)
 	}
-	return c.cache.get(ctx, "schema "+id.String(), func(ctx context.Context) (*Schema, error) {
+	what := "schema " + id.String()
+	return c.cache.getKeyed(ctx, what+" "+subject, what, func(ctx context.Context) (*Schema, error) {
 		found := sr.SubjectSchema{ID: int(id.Number)}
 		path := "/schemas/ids/"
 		if id.IsGUID {
 			path = "/schemas/guids/"
 		}
-		err := c.api.Do(ctx, http.MethodGet, path+id.String(), nil, &found)
+		err := c.api.Do(sr.WithParams(ctx, sr.Subject(subject)), http.MethodGet, path+id.String(), nil, &found)
+		// The subject is a guess, which may be missing or forbidden if the writer names subjects otherwise.
+		if answer, ok := errors.AsType[*sr.ResponseError](err); ok && subject != "" &&
+			(answer.StatusCode == http.StatusNotFound || answer.StatusCode == http.StatusForbidden) {
+			err = c.api.Do(ctx, http.MethodGet, path+id.String(), nil, &found)
+		}
 		// A bare 404 may come from a proxy or a wrong URL, and so says nothing of the record.
 		if answer, ok := errors.AsType[*sr.ResponseError](err); ok && answer.StatusCode == http.StatusNotFound && answer.ErrorCode == sr.ErrSchemaNotFound.Code {
 			return nil, ErrUnknown
@@ -111,12 +129,12 @@ func (c *Client) complete(ctx context.Context, found sr.SubjectSchema, err error
 	}
 	s := &Schema{ID: uint32(found.ID), GUID: found.GUID, Version: found.Version, Format: found.Type, Text: found.Schema.Schema}
 	// Records outlive the versions that they refer to, so those that are soft-deleted count.
-	return s, c.addImports(sr.WithParams(ctx, sr.ShowDeleted), s, found.References, map[sr.SchemaReference]bool{})
+	return s, c.addImports(sr.WithParams(ctx, sr.ShowDeleted), s, found, map[sr.SchemaReference]bool{})
 }
 
-func (c *Client) addImports(ctx context.Context, to *Schema, references []sr.SchemaReference, seen map[sr.SchemaReference]bool) error {
-	for _, ref := range references {
-		if seen[ref] {
+func (c *Client) addImports(ctx context.Context, to *Schema, parent sr.SubjectSchema, seen map[sr.SchemaReference]bool) error {
+	for _, ref := range parent.References {
+		if ref.Subject = inContextOf(parent.Subject, ref.Subject); seen[ref] {
 			continue
 		}
 		if seen[ref] = true; len(seen) > maxReferences {
@@ -129,12 +147,22 @@ func (c *Client) addImports(ctx context.Context, to *Schema, references []sr.Sch
 		if err != nil {
 			return fmt.Errorf("version %d of subject %q, which it refers to: %w", ref.Version, ref.Subject, explain(err))
 		}
-		if err := c.addImports(ctx, to, found.References, seen); err != nil {
+		if err := c.addImports(ctx, to, found, seen); err != nil {
 			return err
 		}
 		to.Imports = append(to.Imports, Import{ref.Name, found.Schema.Schema})
 	}
 	return nil
+}
+
+// inContextOf gives subject the context of parent, as in :.staging:money, unless it has its own.
+func inContextOf(parent, subject string) string {
+	const mark = ":."
+	if !strings.HasPrefix(parent, mark) || strings.HasPrefix(subject, mark) {
+		return subject
+	}
+	name, _, _ := strings.Cut(parent[len(mark):], ":")
+	return mark + name + ":" + subject
 }
 
 // explain adds the status and the cure to a refusal, and shortens what may be a whole page.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"reflect"
 	"sync"
@@ -37,13 +38,16 @@ type Reader[C any] struct {
 	part   Part
 	build  func(*Schema) (C, error)
 	// recent spares most records the lock of the client's cache.
-	recent [16]atomic.Pointer[compiled[C]]
+	recent [64]atomic.Pointer[compiled[C]]
 }
 
 type compiled[C any] struct {
 	id    ID
+	topic string
 	value C
 }
+
+var topicSeed = maphash.MakeSeed()
 
 // NewReader returns a Reader of one part of records. What build returns must depend only
 // on the schema and on the type C.
@@ -57,11 +61,12 @@ func (r *Reader[C]) Open(ctx context.Context, record *listener.Record, f *Frame)
 	if err := f.Read(record, r.part); err != nil {
 		return c, &listener.DecodeError{Err: fmt.Errorf("the %v: %w", r.part, err)}
 	}
-	recent := &r.recent[(f.ID.Number+uint32(f.ID.GUID[0]))%uint32(len(r.recent))]
-	if found := recent.Load(); found != nil && found.id == f.ID {
+	slot := f.ID.Number + uint32(f.ID.GUID[0]) + uint32(maphash.String(topicSeed, record.Topic))
+	recent := &r.recent[slot%uint32(len(r.recent))]
+	if found := recent.Load(); found != nil && found.id == f.ID && found.topic == record.Topic {
 		return found.value, nil
 	}
-	s, err := r.client.ByID(ctx, f.ID)
+	s, err := r.client.OfRecord(ctx, record, r.part, f.ID)
 	if errors.Is(err, ErrUnknown) {
 		return c, &listener.DecodeError{Err: fmt.Errorf("the %v: %w", r.part, err)}
 	} else if err != nil {
@@ -73,7 +78,7 @@ func (r *Reader[C]) Open(ctx context.Context, record *listener.Record, f *Frame)
 	if err != nil {
 		return c, r.Bad(f, err)
 	}
-	recent.Store(&compiled[C]{f.ID, c})
+	recent.Store(&compiled[C]{f.ID, record.Topic, c})
 	return c, nil
 }
 

@@ -25,7 +25,7 @@ import (
 // wins over the properties for the same thing.
 type Config struct {
 	// URL is the registry's. Several, with commas between them, are tried in order until
-	// one answers with a status below 500.
+	// one answers with a status below 500, other than 408 and 429.
 	URL string
 	// Username and Password are for a basic login.
 	Username, Password string
@@ -42,8 +42,8 @@ type Config struct {
 }
 
 // A Registry is the client of a schema registry. It keeps the last 1,000 schemas that were
-// used, and asks once for each however many workers need it. Any goroutine may use it, and
-// a process seldom needs more than one. The zero value is not usable.
+// used, and asks for each once per topic, however many workers need it. Any goroutine may
+// use it, and a process seldom needs more than one. The zero value is not usable.
 type Registry struct {
 	slot
 	transport *transport

@@ -192,6 +192,9 @@ func TestTheNextURLIsTriedWhenOneIsDown(t *testing.T) {
 	broken, busy := serve(t, hangUp), serve(t, answer(http.StatusServiceUnavailable, ""))
 	expect.NoError(t, lookUp(t.Context(), connect(t, schema.Config{URL: broken.URL + ", " + busy.URL + "," + good.URL + "/api/"}), 1))
 	registrytest.Outage(t, lookUp(t.Context(), connect(t, schema.Config{URL: broken.URL + "," + busy.URL}), 1), "503 Service Unavailable")
+	for _, status := range []int{http.StatusRequestTimeout, http.StatusTooManyRequests} {
+		expect.NoError(t, lookUp(t.Context(), connect(t, schema.Config{URL: serve(t, answer(status, "")).URL + "," + good.URL + "/api"}), 1))
+	}
 	r := connect(t, schema.Config{URL: serve(t, silent).URL + "," + good.URL + "/api", Timeout: 200 * time.Millisecond})
 	eventually(t, func() error { return lookUp(t.Context(), r, 1) })
 }
@@ -259,4 +262,34 @@ func TestReferencesThatAreMissingOrHaveNoEndAreAnOutage(t *testing.T) {
 	endless := serve(t, func(w http.ResponseWriter, r *http.Request) { referringTo(version.Add(1))(w, r) })
 	registrytest.Outage(t, lookUp(t.Context(), connect(t, schema.Config{URL: endless.URL}), 1), "over 200 schemas")
 	expect.NoError(t, lookUp(t.Context(), connect(t, schema.Config{URL: serve(t, referringTo(1)).URL}), 1))
+}
+
+func TestAnIDIsLookedUpInTheContextOfItsTopic(t *testing.T) {
+	t.Parallel()
+	const order = `{"subject":":.linked:orders-value","references":[{"name":"Money","subject":"money","version":1}],
+		"schema":"{\"type\":\"record\",\"name\":\"Order\",\"fields\":[{\"name\":\"total\",\"type\":\"Money\"}]}"}`
+	const money = `{"schema":"{\"type\":\"record\",\"name\":\"Money\",\"fields\":[{\"name\":\"cents\",\"type\":\"int\"}]}"}`
+	answers := map[string]http.HandlerFunc{
+		"/schemas/ids/1 ":                      aString,
+		"/schemas/ids/1 orders-value":          answer(http.StatusOK, order),
+		"/schemas/ids/1 guarded-value":         answer(http.StatusForbidden, ""),
+		"/subjects/:.linked:money/versions/1 ": answer(http.StatusOK, money),
+	}
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if h := answers[r.URL.Path+" "+r.URL.Query().Get("subject")]; h != nil {
+			h(w, r)
+		} else {
+			unknown(w, r)
+		}
+	})
+	decode := avro.Decoder[any](connect(t, schema.Config{URL: s.URL}))
+	for _, c := range []struct{ topic, payload, want string }{
+		{"notes", "\x02a", "a"}, {"orders", "\x0e", "map[total:map[cents:7]]"}, {"guarded", "\x02b", "b"}, {"notes", "\x02c", "c"},
+	} {
+		record := registrytest.Record(1, c.payload)
+		record.Topic = c.topic
+		v, err := decode(t.Context(), record)
+		expect.NoError(t, err)
+		expect.Equal(t, c.topic, fmt.Sprint(v), c.want)
+	}
 }

@@ -39,12 +39,16 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	// Package sr tries the next URL only after an error.
-	if t.failover && answer.StatusCode >= http.StatusInternalServerError {
+	if t.failover && anotherMayAnswer(answer.StatusCode) {
 		_ = answer.Body.Close()
 		return nil, fmt.Errorf("the answer is %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
 	}
 	answer.Body = http.MaxBytesReader(nil, answer.Body, maxAnswer)
 	return answer, nil
+}
+
+func anotherMayAnswer(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 }
 
 func (t *transport) closeIdle() {
