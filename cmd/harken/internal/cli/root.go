@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -152,6 +153,11 @@ func (a *app) checkFlags(cmd *cobra.Command, required []string) error {
 	}
 	if a.timeout <= 0 {
 		return errors.New("--timeout must be positive")
+	}
+	// Some YAML would pass for properties, and lose its nesting.
+	if ext := strings.ToLower(filepath.Ext(a.config)); ext == ".yml" || ext == ".yaml" {
+		return fmt.Errorf("--config takes a .properties file, and %s is YAML; give --brokers host:port, or copy the connection's "+
+			"settings into a client.properties, with lines such as bootstrap.servers=host:9092", a.config)
 	}
 	if len(a.brokers) == 0 && a.config == "" {
 		return errNoBrokers

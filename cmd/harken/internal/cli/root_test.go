@@ -20,6 +20,8 @@ func TestMistakesAreFoundBeforeConnecting(t *testing.T) {
 		"lag billing":                                  `unknown command "billing"`,
 		"lag --interval 0s":                            "--interval must be positive",
 		"lag --timeout 0s":                             "--timeout must be positive",
+		"lag --config app.yml":                         "--config takes a .properties file, and app.yml is YAML; give --brokers",
+		"ui --config APP.YAML":                         "lines such as bootstrap.servers=",
 		"dlt list":                                     "--topic is required",
 		"dlt replay --topic t --key=":                  "--key is empty",
 		"dlt replay --topic t --group=":                "--group is empty",
