@@ -67,6 +67,7 @@ type app struct {
 
 	registryURL string
 	decoder     *decode.Decoder // nil without a registry
+	hintAtFlag  bool            // no registry is named, and the operator has yet to be told of the flag
 }
 
 func (a *app) root() *cobra.Command {

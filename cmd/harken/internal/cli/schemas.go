@@ -26,7 +26,8 @@ func (a *app) addRegistryFlag(cmd *cobra.Command) {
 
 // openRegistry sets a.decoder, if cmd prints records and there is a registry. file is --config's.
 func (a *app) openRegistry(cmd *cobra.Command, file map[string]string) (err error) {
-	if cmd.Flags().Lookup(registryFlag) == nil || a.registryURL == "" && strings.TrimSpace(file["schema.registry.url"]) == "" {
+	a.hintAtFlag = a.registryURL == "" && strings.TrimSpace(file["schema.registry.url"]) == ""
+	if cmd.Flags().Lookup(registryFlag) == nil || a.hintAtFlag {
 		return nil
 	}
 	if strings.Contains(a.registryURL, "@") {
@@ -59,9 +60,12 @@ type decoded struct {
 }
 
 func (a *app) decode(ctx context.Context, m driver.Message) (decoded, error) {
-	key, value, err := a.decoder.Record(ctx, &listener.Record{
-		Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: m.Key, Value: m.Value, Headers: m.Headers,
-	})
+	r := &listener.Record{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: m.Key, Value: m.Value, Headers: m.Headers}
+	if a.hintAtFlag && decode.HasFramedValue(r) {
+		a.hintAtFlag = false
+		a.note("values look like a schema registry's wire format; give --%s URL to see them as JSON", registryFlag)
+	}
+	key, value, err := a.decoder.Record(ctx, r)
 	return decoded{key.JSON, key.Schema, errorText(key.Err), value.JSON, value.Schema, errorText(value.Err)}, err
 }
 

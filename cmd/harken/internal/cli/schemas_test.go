@@ -130,6 +130,22 @@ func TestRecordsOutsideTheFormatAreShownAsWithoutARegistry(t *testing.T) {
 	expect.Equal(t, "the requests", r.Requests(), 0)
 }
 
+func TestWithoutARegistryFramedValuesGetOneHint(t *testing.T) {
+	t.Parallel()
+	const hint = "give --schema-registry URL"
+	r := schematest.New(t)
+	value := framed(r.Register("text", schematest.Avro, `"string"`), "\x04ok")
+	b := withOrders(t, kafkatest.Record{Key: value, Value: binary.BigEndian.AppendUint64(nil, 7)}, kafkatest.Record{Value: value}, kafkatest.Record{Value: value})
+	for _, line := range []string{"tail", "tail --json", "dlt show"} {
+		c := start(t, b, line+" --topic orders").exits(0)
+		expect.Equal(t, "the hints of "+line, strings.Count(c.stderr.String(), hint), 1)
+		expect.Equal(t, "a hint among the results", strings.Contains(c.stdout.String(), hint), false)
+	}
+	start(t, b, "tail --topic orders --partition 0 --offset 0 -n 1").exits(0).doesNotTell(hint)
+	start(t, b, "tail --topic orders --schema-registry", r.URL()).exits(0).doesNotTell(hint)
+	start(t, b, "tail --topic orders --config", configFile(t, "schema.registry.url=no URL")).exits(0).warns(1).doesNotTell(hint)
+}
+
 func TestWhatCannotBeDecodedIsShownRawWithOneWarning(t *testing.T) {
 	t.Parallel()
 	r := schematest.New(t)

@@ -99,10 +99,21 @@ func (d *Decoder) Record(ctx context.Context, r *listener.Record) (key, value Re
 	return key, value, ctx.Err()
 }
 
-func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Part) (result Result) {
-	var f registry.Frame
+// HasFramedValue reports whether a record's value looks to be in the format.
+func HasFramedValue(r *listener.Record) bool {
+	_, ok := frameOf(r, registry.Value)
+	return ok
+}
+
+func frameOf(r *listener.Record, part registry.Part) (f registry.Frame, ok bool) {
 	// A small big-endian number begins like a frame with the id 0, which no schema has.
-	if part.Of(r) == nil || f.Read(r, part) != nil || !f.ID.Valid() {
+	ok = part.Of(r) != nil && f.Read(r, part) == nil && f.ID.Valid()
+	return f, ok
+}
+
+func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Part) (result Result) {
+	f, ok := frameOf(r, part)
+	if !ok {
 		return result
 	}
 	e := d.entry(ctx, f.ID, part)
