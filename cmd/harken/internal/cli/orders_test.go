@@ -315,6 +315,15 @@ func TestStatusShowsAnOpenBreaker(t *testing.T) {
 	g.run("status").exits(0, "the breaker is open in "+s.BreakerOpen[0]).doesNotTell("harken skip")
 }
 
+func TestStatusOfAGroupWithoutMembersPointsToThePodsLogs(t *testing.T) {
+	t.Parallel()
+	g := newTeam(t, 1)
+	g.run("status").exits(0, "has 0 members", "see their logs").prints("")
+	serve(t, g.Broker, g.config(), refusePoison)
+	g.awaitStatus("a member", func(s groupStatus) bool { return s.Members == 1 })
+	g.run("status").exits(0).doesNotTell("logs")
+}
+
 func TestStatusCopesWithWhateverTheTopicHolds(t *testing.T) {
 	t.Parallel()
 	g := newTeam(t, 1)

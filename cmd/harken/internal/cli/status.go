@@ -95,6 +95,10 @@ func (a *app) noteStatus(s oncall.Status, group string, members int) {
 		held = "nothing is parked, so what is held up may yet go on by itself"
 	}
 	a.note("group %q has %s; %s", group, display.Count(members, "member"), held)
+	// A pod that assigns its own partitions reports without being a member.
+	if members == 0 && len(s.Pods) == 0 {
+		a.note("if its pods should be running, see their logs: one that has ended, or has not joined, reports nothing here")
+	}
 }
 
 type statusJSON struct {

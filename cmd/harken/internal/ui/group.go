@@ -221,7 +221,7 @@ func (d groupData) Advice() string {
 	case monitor.NoCommits:
 		return "The group has committed no offset, so its lag is not known. Its consumers may have had no record yet, or be stuck on their first."
 	case monitor.Stopped:
-		return "Records are waiting, and the group has no members. Start its consumers."
+		return "Records are waiting, and the group has no members. Start its consumers or, if they should be running, see their logs."
 	}
 	return ""
 }
