@@ -151,11 +151,16 @@ func (d *Decoder) entry(ctx context.Context, id registry.ID, part registry.Part)
 		return entry{err: fmt.Errorf("schema %v was not looked up, after: %w", id, failed.last), expires: failed.until}
 	}
 	var e entry
-	if s, err := registry.In(d.registry).ByID(ctx, id); err == nil {
+	s, err := registry.In(d.registry).ByID(ctx, id)
+	if err == nil {
 		if e = compile(ctx, s); e.err != nil {
 			e.err = fmt.Errorf("schema %v: %w", id, e.err)
 		}
-	} else {
+	}
+	if ctx.Err() != nil { // the caller has left, which says nothing of the schema or the registry
+		return entry{err: ctx.Err()}
+	}
+	if err != nil {
 		if !errors.Is(err, registry.ErrUnknown) && errors.Unwrap(err) != nil {
 			err = errors.Unwrap(err) // a Nack means nothing here
 		}

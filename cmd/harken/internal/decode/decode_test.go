@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -55,4 +56,26 @@ func TestASlowFailureIsWaitedForOnceInEachRest(t *testing.T) {
 	down.Store(false)
 	elapsed.Add(int64(rest))
 	expect.Equal(t, "after the outage", decode(3), "11")
+}
+
+func TestACallerThatLeavesSpoilsNothingForTheNext(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	left := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		leave()
+		<-left
+		_, _ = io.WriteString(w, `{"schema": "\"int\""}`)
+	}))
+	defer server.Close()
+	d, err := New(schema.Config{URL: server.URL, Timeout: time.Minute}, func(text string) { t.Error(text) })
+	expect.NoError(t, err)
+	defer d.Close()
+	record := &listener.Record{Value: []byte{0, 0, 0, 0, 1, 2}}
+
+	_, _, err = d.Record(ctx, record)
+	close(left)
+	expect.Equal(t, "the first caller's error", err, context.Canceled)
+	_, value, err := d.Record(t.Context(), record)
+	expect.NoError(t, err)
+	expect.Equal(t, "the next caller's value", string(value.JSON), "1")
 }
