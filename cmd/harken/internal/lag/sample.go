@@ -26,6 +26,8 @@ const groupsAtOnce = 16
 type Group struct {
 	Name    string
 	Members int
+	// Share says that its offsets, or a partition with several owners, show it to be a share group.
+	Share bool
 	// Rows has one for each selected partition that the group has committed or owns.
 	Rows []Row
 	// Err says why the cluster refuses to tell of this group, or of a topic of its. The rest is then empty.
@@ -127,13 +129,13 @@ func look(ctx context.Context, c *cluster.Cluster, group string) (Group, error) 
 		}
 		byPartition[p] = r
 	}
-	owners := map[listener.TopicPartition]int{}
+	owners, share := map[listener.TopicPartition]int{}, len(offsets.Unfinished) > 0
 	for _, m := range members {
 		for _, p := range m.Partitions {
 			r := byPartition[p]
 			r.Owner, r.Host, r.Client = m.ID, m.Host, cmp.Or(m.InstanceID, m.ClientID)
-			if owners[p]++; owners[p] > 1 { // in a share group
-				r.Owner = display.Count(owners[p], "member")
+			if owners[p]++; owners[p] > 1 {
+				r.Owner, share = display.Count(owners[p], "member"), true
 				r.Host, r.Client = "", r.Owner
 			}
 			byPartition[p] = r
@@ -148,5 +150,5 @@ func look(ctx context.Context, c *cluster.Cluster, group string) (Group, error) 
 	slices.SortFunc(rows, func(a, b Row) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
-	return Group{Name: group, Members: len(members), Rows: rows}, nil
+	return Group{Name: group, Members: len(members), Share: share, Rows: rows}, nil
 }

@@ -110,7 +110,7 @@ func judged(groups []Group, controls map[string]Control, now time.Time) []Group 
 	for i := range groups {
 		g := &groups[i]
 		if g.Control, g.Status = controls[g.Name], (oncall.Status{}); g.Control.Found {
-			g.Status = g.Control.contents.Status(commitsOf(g.Rows), now)
+			g.Status = g.Control.contents.Status(oncall.Progress{Committed: commitsOf(g.Rows), Share: g.Share}, now)
 		}
 		g.Stalled = stalledPartitions(*g)
 		g.Health = healthOf(*g)

@@ -46,12 +46,22 @@ func (o OrderStatus) State() string {
 
 // Status describes the group now.
 func (t *Topic) Status(ctx context.Context) (Status, error) {
-	commits, err := t.cluster.Committed(ctx, t.group)
-	committed := make(map[listener.TopicPartition]int64, len(commits))
-	for p, o := range commits {
-		committed[p] = o.Offset
+	offsets, err := t.cluster.Offsets(ctx, t.group)
+	progress := Progress{Committed: make(map[listener.TopicPartition]int64, len(offsets.Committed)), Share: len(offsets.Unfinished) > 0}
+	for p, o := range offsets.Committed {
+		progress.Committed[p] = o.Offset
 	}
-	return ContentsOf(t.State).Status(committed, time.Now()), err
+	if err == nil && len(offsets.Committed) == 0 { // a share group has none until it finishes a record
+		progress.Share, _ = t.cluster.IsShareGroup(ctx, t.group) // without an answer, the reports are still worth showing
+	}
+	return ContentsOf(t.State).Status(progress, time.Now()), err
+}
+
+// Progress is what the brokers say of a group.
+type Progress struct {
+	Committed map[listener.TopicPartition]int64
+	// Share says that it is a share group, in which several pods hold records of one partition.
+	Share bool
 }
 
 // Contents are a copy of what a control topic holds for a group. Any goroutine may read them.
@@ -63,8 +73,8 @@ type Contents struct {
 // ContentsOf copies a state.
 func ContentsOf(s *control.State) Contents { return Contents{s.Orders(), s.Spent(), s.Reports()} }
 
-// Status describes a group that has committed these offsets.
-func (c Contents) Status(committed map[listener.TopicPartition]int64, now time.Time) (s Status) {
+// Status describes a group that has come so far.
+func (c Contents) Status(progress Progress, now time.Time) (s Status) {
 	for _, r := range c.reports {
 		if r.Stale(now) {
 			s.Silent = append(s.Silent, r)
@@ -86,20 +96,33 @@ func (c Contents) Status(committed map[listener.TopicPartition]int64, now time.T
 		}
 		s.Orders = append(s.Orders, status)
 	}
-	// A pod that has died still has its report. A later one for the same partition, or a
-	// commit that has passed the record, shows that it is out of date.
-	reportedBy := map[listener.TopicPartition]string{}
-	for _, r := range slices.SortedFunc(slices.Values(s.Pods), func(a, b control.Report) int { return b.At.Compare(a.At) }) {
+	s.Holds = holdsOf(s.Pods, progress)
+	return s
+}
+
+// holdsOf leaves out what is out of date, since a pod that has died still has its report. A commit
+// that has passed the record shows that. So does a later report of what only one pod can have:
+// the partition or, in a share group, the record.
+func holdsOf(reports []control.Report, progress Progress) (holds []Hold) {
+	type claim struct {
+		listener.TopicPartition
+		offset int64
+	}
+	reportedBy := map[claim]string{}
+	for _, r := range slices.SortedFunc(slices.Values(reports), func(a, b control.Report) int { return b.At.Compare(a.At) }) {
 		for _, h := range r.Holds {
-			p := listener.TopicPartition{Topic: h.Topic, Partition: h.Partition}
-			reportedBy[p] = cmp.Or(reportedBy[p], r.Pod)
-			if commit, ok := committed[p]; reportedBy[p] == r.Pod && (!ok || commit <= h.Offset || h.Reason == control.Refused) {
-				s.Holds = append(s.Holds, Hold{h, r.Pod})
+			c := claim{TopicPartition: listener.TopicPartition{Topic: h.Topic, Partition: h.Partition}}
+			if progress.Share {
+				c.offset = h.Offset
+			}
+			reportedBy[c] = cmp.Or(reportedBy[c], r.Pod)
+			if commit, ok := progress.Committed[c.TopicPartition]; reportedBy[c] == r.Pod && (!ok || commit <= h.Offset || h.Reason == control.Refused) {
+				holds = append(holds, Hold{h, r.Pod})
 			}
 		}
 	}
-	slices.SortStableFunc(s.Holds, func(a, b Hold) int {
+	slices.SortStableFunc(holds, func(a, b Hold) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Offset, b.Offset))
 	})
-	return s
+	return holds
 }

@@ -61,7 +61,7 @@ func TestAnOrderNamesTheLivePodsThatCarriedItOut(t *testing.T) {
 	s.report("a", 0, control.Report{Orders: []string{"p", "withdrawn"}})
 	s.report("dead", control.StaleAfter+time.Second, control.Report{Orders: []string{"p", "w"}, Holds: []control.Hold{parked(0, 1)}})
 
-	status := ContentsOf(s.State).Status(nil, now)
+	status := ContentsOf(s.State).Status(Progress{}, now)
 	var orders []string
 	for _, o := range status.Orders {
 		orders = append(orders, fmt.Sprint(o.Order, o.Pods))
@@ -77,12 +77,19 @@ func TestTheLatestReportOfAPartitionIsBelieved(t *testing.T) {
 	s := newScript(t)
 	s.report("killed", 10*time.Second, holding(parked(1, 5), parked(1, 6), parked(2, 3)))
 	s.report("new", time.Second, holding(parked(1, 9), parked(1, 5), parked(0, 7)))
-	expect.List(t, "the holds", places(ContentsOf(s.State).Status(nil, now)), "0@7 in new", "1@5 in new", "1@9 in new", "2@3 in killed")
+	expect.List(t, "the holds", places(ContentsOf(s.State).Status(Progress{}, now)), "0@7 in new", "1@5 in new", "1@9 in new", "2@3 in killed")
+}
+
+func TestInAShareGroupTheLatestReportOfARecordIsBelieved(t *testing.T) {
+	s := newScript(t)
+	s.report("a", 10*time.Second, holding(parked(1, 5), parked(1, 6)))
+	s.report("b", time.Second, holding(parked(1, 9), parked(1, 5)))
+	expect.List(t, "the holds", places(ContentsOf(s.State).Status(Progress{Share: true}, now)), "1@5 in b", "1@6 in a", "1@9 in b")
 }
 
 func TestAHoldThatTheCommitHasPassedIsLeftOut(t *testing.T) {
 	s := newScript(t)
 	s.report("a", 0, holding(parked(0, 4), parked(0, 5), parked(1, 0), control.Hold{Topic: "orders", Partition: 2, Offset: -1, Reason: control.Refused}))
 	committed := map[listener.TopicPartition]int64{{Topic: "orders"}: 5, {Topic: "orders", Partition: 2}: 5}
-	expect.List(t, "the holds", places(ContentsOf(s.State).Status(committed, now)), "0@5 in a", "1@0 in a", "2@-1 in a")
+	expect.List(t, "the holds", places(ContentsOf(s.State).Status(Progress{Committed: committed}, now)), "0@5 in a", "1@0 in a", "2@-1 in a")
 }

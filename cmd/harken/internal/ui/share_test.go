@@ -32,6 +32,10 @@ func TestAShareGroupIsShownAndFreed(t *testing.T) {
 	expect.NoError(t, err)
 	b.Run(pod.Run)
 	c := open(t, b, "--allow-changes")
-	c.await("/groups/queue", "Lag 1 ", "parked orders-0 offset 1").follow("Skip…").confirm().becomes("Done")
+	c.await("/groups/queue", "Lag 1 ", "parked orders-0 offset 1")
+	report(b, "queue-control", "queue", parkedAt(2)) // from another pod, in the same partition
+	both := c.await("/groups/queue", "parked orders-0 offset 1", "parked orders-0 offset 2")
+	expect.Text(t, harken(t, 0, "status", "--brokers", b.Addrs()[0], "--timeout", "1m", "--group", "queue", "--json"), `"offset":1,`, `"offset":2,`)
+	both.follow("Skip…").confirm().becomes("Done")
 	c.await("/groups/queue", "Keeping up", "Lag 0 ")
 }
