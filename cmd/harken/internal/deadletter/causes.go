@@ -19,7 +19,7 @@ const (
 	causeBytes  = 300
 )
 
-// A Cause is what the letters that failed in the same way have in common.
+// A Cause is what the letters that failed in the same way have in common. Its texts are cut.
 type Cause struct {
 	Group     string `json:"group,omitzero"`
 	ErrorType string `json:"error_type,omitzero"`
@@ -76,7 +76,8 @@ func causeOf(l Letter) Cause {
 			from = at[1]
 		}
 	}
-	return Cause{l.Group, l.Exception.Type(), strings.TrimSpace(text.String() + line[from:])}
+	text.WriteString(line[from:]) // a copy, so that a tally does not keep the whole message
+	return Cause{cut(l.Group), cut(l.Exception.Type()), strings.TrimSpace(text.String())}
 }
 
 // Causes counts letters by their cause. The zero value has counted none.

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
 	"github.com/harken/harken/internal/testing/expect"
@@ -59,6 +60,17 @@ func TestCausesPastTheLimitAreCountedTogether(t *testing.T) {
 	expect.Equal(t, "the causes", len(all), deadletter.MaxCauses+1)
 	expect.Equal(t, "the largest", fmt.Sprint(all[0].Error, all[0].Letters), deadletter.OtherCauses+"5")
 	expect.Equal(t, "the letters of a cause that was known", all[1].Letters, 2)
+}
+
+func TestATallyKeepsLittleOfAHugeLetter(t *testing.T) {
+	huge := strings.Repeat("x", 1<<20)
+	var causes deadletter.Causes
+	l := failed(huge, huge, huge, 0)
+	causes.Add(l, false)
+	c := causes.Tallies()[0].Cause
+	expect.Equal(t, "the bytes of its texts", len(c.Group)+len(c.ErrorType)+len(c.Error), 900)
+	expect.Equal(t, "it shares the message's memory", unsafe.StringData(c.Error) == unsafe.StringData(huge), false)
+	expect.Equal(t, "its filter selects the letter", c.Filter(nil).Match(l), true)
 }
 
 func TestACausesFilterTellsItFromTheOthers(t *testing.T) {
