@@ -8,6 +8,8 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -16,6 +18,8 @@ import (
 	"time"
 
 	"github.com/harken/harken/internal/testing/expect"
+	"github.com/harken/harken/internal/testing/testbed"
+	"github.com/harken/harken/kafkatest"
 )
 
 func TestWithoutAllowChangesOnlyPlansAreMade(t *testing.T) {
@@ -59,6 +63,38 @@ func TestOtherSitesAndUnconfirmedOrdersAreRefused(t *testing.T) {
 		c.get("/").is(status)
 	}
 	expect.Equal(t, "the orders written", len(b.Read("billing-control")), 0)
+}
+
+func TestAnOrderUnderWayIsWrittenAndLoggedBeforeTheConsoleEnds(t *testing.T) {
+	t.Parallel()
+	b := shop(t)
+	c := open(t, b, "--allow-changes")
+	form := url.Values{"plan": {c.get("/groups/billing/pause").first(`name="plan" value="([^"]*)"`)}}
+	confirmation, err := http.NewRequestWithContext(t.Context(), http.MethodPost, c.url+"/groups/billing/pause", strings.NewReader(form.Encode()))
+	expect.NoError(t, err)
+	confirmation.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	sends := b.Inject(kafkatest.Fault{On: kafkatest.OnProduce, Hold: true})
+	go func() {
+		defer sends.Clear() // once the console has hung up
+		if response, err := c.client.Do(confirmation); err == nil {
+			t.Error("the console answered", response.Status, response.Body.Close())
+		}
+	}()
+	sends.Wait(1)
+	c.stop()
+	expect.Text(t, c.log.String(), `msg="order written"`)
+}
+
+func TestARequestWhoseBodyNeverComesLosesItsConnection(t *testing.T) {
+	t.Parallel()
+	c := open(t, shop(t), "--logins", file(t, "first:"+rand.Text()))
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(c.url, "http://"))
+	expect.NoError(t, err)
+	expect.NoError(t, conn.SetDeadline(time.Now().Add(testbed.Patience)))
+	_, err = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n")
+	expect.NoError(t, err)
+	_, err = io.ReadAll(conn)
+	expect.NoError(t, errors.Join(err, conn.Close()))
 }
 
 func TestANameCannotSteerTheTerminalThroughTheLog(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -59,7 +60,8 @@ type console struct {
 	decoding sync.Mutex // guards Decoder
 }
 
-// Serve serves a console on l until ctx ends. It then lets each replay finish its batch, and returns nil.
+// Serve serves a console on l until ctx ends. It then lets each order be written and each replay
+// finish its batch, and returns nil.
 func Serve(ctx context.Context, l net.Listener, config Config) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var background sync.WaitGroup
@@ -74,13 +76,16 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	c.changes = changes.NewRunner(c.Log, changes.Hooks{OnOrder: c.monitor.Hurry, OnReplay: c.searcher.Forget})
 	defer c.changes.Close()
 
+	// Closing a server does not wait for its handlers, one of which may be writing an order.
+	handlers := &gate{next: c.Access.Guard(http.MaxBytesHandler(c.routes(), maxRequest), c.Log)}
+	defer handlers.close()
 	server := &http.Server{
-		Handler:           c.Access.Guard(http.MaxBytesHandler(c.routes(), maxRequest), c.Log),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ErrorLog:          slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
-		MaxHeaderBytes:    maxRequest,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       time.Minute,
+		Handler:        handlers,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ErrorLog:       slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+		MaxHeaderBytes: maxRequest,
+		ReadTimeout:    10 * time.Second,
+		IdleTimeout:    time.Minute,
 	}
 	if c.TLS != nil {
 		l = tls.NewListener(l, c.TLS)
@@ -89,7 +94,8 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 	background.Go(func() { failed <- server.Serve(l) })
 	select {
 	case err := <-failed:
-		return err
+		cancel()
+		return errors.Join(err, server.Close())
 	case <-ctx.Done():
 	}
 	// A browser keeps spare connections open, for which Shutdown alone would wait.
@@ -99,6 +105,28 @@ func Serve(ctx context.Context, l net.Listener, config Config) error {
 		return server.Close()
 	}
 	return nil
+}
+
+// A gate passes requests on until it is closed.
+type gate struct {
+	next   http.Handler
+	mu     sync.RWMutex // read-locked by each request
+	closed bool
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if !g.closed {
+		g.next.ServeHTTP(w, r)
+	}
+}
+
+// close waits for the requests under way.
+func (g *gate) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
 }
 
 func (c *console) routes() http.Handler {
