@@ -9,15 +9,19 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
-	// MinPassword is the fewest bytes in a password. Guesses are not slowed, so it must be long.
+	// MinPassword is the fewest characters in a password. Guesses are not slowed, so it must be long.
 	MinPassword = 16
 	maxFile     = 64 << 10
 )
 
 var loginName = regexp.MustCompile(`^[\pL\pN._@-]{1,60}$`)
+
+// hashed matches what htpasswd writes. Taken for a password, a hash would let in whoever has seen it.
+var hashed = regexp.MustCompile(`^(\$(apr1|2[abxy]|[156])\$|\{SHA\})`)
 
 // Logins are the digests of passwords, by name.
 type Logins map[string][sha256.Size]byte
@@ -56,7 +60,9 @@ func ParseLogins(text string) (Logins, error) {
 		switch _, taken := logins[name]; {
 		case !ok || !loginName.MatchString(name):
 			return nil, fmt.Errorf("line %d: want name:password, with a name of up to 60 letters, digits and ._@-", number)
-		case len(password) < MinPassword:
+		case hashed.MatchString(password):
+			return nil, fmt.Errorf("line %d: want the password itself, and not a hash from htpasswd", number)
+		case utf8.RuneCountInString(password) < MinPassword:
 			return nil, fmt.Errorf("line %d: a password needs at least %d characters; 'openssl rand -hex 16' makes one", number, MinPassword)
 		case taken:
 			return nil, fmt.Errorf("line %d: an earlier line has the same name", number)

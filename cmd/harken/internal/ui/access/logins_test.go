@@ -8,6 +8,19 @@ import (
 	"github.com/harken/harken/cmd/harken/internal/ui/access"
 )
 
+func TestAShortOrHashedPasswordIsRefused(t *testing.T) {
+	for password, want := range map[string]string{
+		strings.Repeat("é", access.MinPassword-1): "at least 16 characters",
+		"$2y$05$" + strings.Repeat("a", 53):       "not a hash",
+		"$apr1$salt$" + strings.Repeat("a", 22):   "not a hash",
+		"{SHA}" + strings.Repeat("a", 28):         "not a hash",
+	} {
+		if _, err := access.ParseLogins("ann:" + password); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", password, err, want)
+		}
+	}
+}
+
 func FuzzParseLogins(f *testing.F) {
 	const password = "0123456789:abcdef"
 	for _, seed := range []string{"", "a:" + password, "\uFEFF# note\r\n\r\n a:" + password + " \r\nb:" + password, "a:short", password, "a b:" + password, strings.Repeat("a:"+password+"\n", 2)} {
@@ -15,7 +28,7 @@ func FuzzParseLogins(f *testing.F) {
 	}
 	number := regexp.MustCompile(`^line \d+: `)
 	fixed := map[string]bool{}
-	for _, text := range []string{"", "a", "a:b", strings.Repeat("a:"+password+"\n", 2)} {
+	for _, text := range []string{"", "a", "a:b", "a:$apr1$", strings.Repeat("a:"+password+"\n", 2)} {
 		_, err := access.ParseLogins(text)
 		fixed[number.ReplaceAllString(err.Error(), "")] = true
 	}
