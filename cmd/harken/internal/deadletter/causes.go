@@ -41,7 +41,7 @@ func (c Cause) Filter(all []Tally) (f Filter) {
 		part = strings.TrimSpace(strings.ToValidUTF8(part[max(len(part)-MaxFilterText, 0):], ""))
 		sharing := 0
 		for _, t := range all {
-			if (f.Group == "" || t.Group == f.Group) && mentions(headers.Exception{Cause: t.ErrorType, Message: t.Error}, part) {
+			if (Filter{Group: f.Group, Error: part}).Describes(t.Cause) {
 				sharing++
 			}
 		}
@@ -50,6 +50,13 @@ func (c Cause) Filter(all []Tally) (f Filter) {
 		}
 	}
 	return f
+}
+
+// Describes reports whether f has a group or an error, and a cause meets those. A cause has only a
+// part of its letters' errors, so f may select letters of other causes too.
+func (f Filter) Describes(c Cause) bool {
+	return (f.Group != "" || f.Error != "") && (f.Group == "" || f.Group == c.Group) &&
+		mentions(headers.Exception{Cause: c.ErrorType, Message: c.Error}, f.Error)
 }
 
 // A Tally counts the letters of one cause.

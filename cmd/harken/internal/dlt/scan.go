@@ -1,9 +1,12 @@
 package dlt
 
 import (
+	"math/bits"
+
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/listener"
 )
 
 const (
@@ -50,65 +53,83 @@ type Findings struct {
 func (f Findings) Complete() bool { return f.Begun && f.Read == f.Offsets && !f.Outdated }
 
 // A scan counts the letters of a query in steps, from the ends of the partitions backwards,
-// and then takes in those that are added. It does no I/O, and its memory does not grow with the topic.
+// and then takes in those that are added. While it has found none, every other step is a probe:
+// a small look further back, so that old letters show long before the count reaches them.
+// It reads each offset once, does no I/O, and its memory does not grow with the topic.
 type scan struct {
-	query   Query
-	history *deadletter.History
-	bounds  []cluster.Span // what the partitions hold
-	covered []cluster.Span // what has been read of each
-	step    int64
+	query      Query
+	history    *deadletter.History
+	partitions []coverage
+	// lead has the offsets before which the first probe looks. It may be nil.
+	lead map[listener.TopicPartition]int64
+
+	step     int64
+	probes   uint32
+	mayProbe bool // the last step was no probe
 
 	causes   deadletter.Causes
+	found    bool
 	newest   deadletter.Newest
 	listable int
 	seen     Census
 }
 
-func newScan(q Query, history *deadletter.History, bounds []cluster.Span) *scan {
-	s := &scan{query: q, history: history, bounds: bounds, step: firstStep, newest: deadletter.Newest{Limit: MaxEntries}}
+func newScan(q Query, history *deadletter.History, bounds []cluster.Span, lead map[listener.TopicPartition]int64) *scan {
+	s := &scan{query: q, history: history, lead: lead, step: firstStep, newest: deadletter.Newest{Limit: MaxEntries}}
 	for _, b := range bounds {
-		b.First = b.End
-		s.covered = append(s.covered, b)
+		s.partitions = append(s.partitions, newCoverage(b))
 	}
 	return s
 }
 
-// extend takes in the partitions as they now are. It returns false if what has been counted no longer holds.
+// extend takes in the partitions as they now are. It returns false if what has been
+// counted no longer holds, and the scan is then of no use.
 func (s *scan) extend(history *deadletter.History, bounds []cluster.Span) bool {
-	if !s.history.Equal(history) || len(bounds) != len(s.bounds) {
-		return false
+	holds := s.history.Equal(history) && len(bounds) == len(s.partitions)
+	for i := 0; holds && i < len(bounds); i++ {
+		holds = s.partitions[i].extend(bounds[i])
 	}
-	for i, b := range bounds {
-		if b.First > s.covered[i].First || b.End < s.covered[i].End {
-			return false
-		}
-	}
-	s.bounds = bounds
-	return true
+	return holds
 }
 
 // next returns the spans of the next step, which then count as read.
 func (s *scan) next() (spans []cluster.Span) {
-	var unread []int
-	for i, b := range s.bounds {
-		if s.covered[i] != b {
-			unread = append(unread, i)
+	var unfinished []*coverage
+	for i := range s.partitions {
+		if p := &s.partitions[i]; len(p.unread) > 0 {
+			unfinished = append(unfinished, p)
 		}
 	}
-	for _, i := range unread {
-		share, covered, b := s.step/int64(len(unread))+1, &s.covered[i], s.bounds[i]
-		span := *covered
-		if covered.End < b.End {
-			span.First, span.End = covered.End, min(covered.End+share, b.End)
-			covered.End = span.End
-		} else {
-			span.First, span.End = max(covered.First-share, b.First), covered.First
-			covered.First = span.First
+	probe := s.mayProbe && !s.found
+	for _, p := range unfinished {
+		n, before := s.step/int64(len(unfinished))+1, p.bounds.End
+		if probe {
+			n = firstStep/int64(len(unfinished)) + 1
+			before = s.probeEnd(p.bounds, n)
 		}
-		spans = append(spans, span)
+		spans = append(spans, p.take(before, n))
 	}
-	s.step = min(4*s.step, largestStep)
+	switch s.mayProbe = !probe; {
+	case !probe:
+		s.step = min(4*s.step, largestStep)
+	case s.lead != nil:
+		s.lead = nil
+	default:
+		s.probes++
+	}
 	return spans
+}
+
+// probeEnd returns where the next probe of n offsets ends. After the lead, probes look at
+// the oldest offsets, then at 1/2 of the partition, then at 1/4, 3/4, 1/8 and so on.
+func (s *scan) probeEnd(b cluster.Span, n int64) int64 {
+	if end, ok := s.lead[b.TopicPartition]; ok && end == driver.None {
+		return b.End
+	} else if ok {
+		return end
+	}
+	fraction := float64(bits.Reverse32(s.probes)) / (1 << 32)
+	return b.First + int64(fraction*float64(b.End-b.First)) + n
 }
 
 func (s *scan) add(m driver.Message) {
@@ -121,6 +142,7 @@ func (s *scan) add(m driver.Message) {
 		return
 	}
 	s.causes.Add(l, replayed)
+	s.found = true
 	if before := s.query.Before; before == nil || l.Position().Compare(*before) < 0 {
 		s.listable++
 		s.newest.Add(l, replayed)
@@ -128,7 +150,11 @@ func (s *scan) add(m driver.Message) {
 }
 
 func (s *scan) findings() Findings {
-	f := Findings{Begun: true, Entries: s.newest.Entries(), Listable: s.listable, Read: offsetsIn(s.covered), Offsets: offsetsIn(s.bounds), Seen: s.seen}
+	f := Findings{Begun: true, Entries: s.newest.Entries(), Listable: s.listable, Seen: s.seen}
+	for _, p := range s.partitions {
+		held := p.bounds.End - p.bounds.First
+		f.Read, f.Offsets = f.Read+held-offsetsIn(p.unread), f.Offsets+held
+	}
 	for _, t := range s.causes.Tallies() {
 		f.Causes, f.Letters, f.Pending = append(f.Causes, *t), f.Letters+t.Letters, f.Pending+t.Pending
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/harken/harken/cmd/harken/internal/cluster"
 	"github.com/harken/harken/cmd/harken/internal/deadletter"
 	"github.com/harken/harken/internal/driver"
+	"github.com/harken/harken/listener"
 )
 
 const (
@@ -36,6 +37,7 @@ type Searcher struct {
 
 type search struct {
 	query    Query
+	lead     time.Time // before which its letters are likely to be; zero if there is no telling
 	findings Findings
 	asked    time.Time
 	begun    time.Time     // its latest run
@@ -86,7 +88,7 @@ func (s *Searcher) ask(key string, q Query) (_ *search, stopped <-chan struct{})
 	defer s.mu.Unlock()
 	found, ok := s.searches.Get(key)
 	if !ok {
-		found = &search{query: q}
+		found = &search{query: q, lead: s.leadOf(q)}
 		s.searches.Add(key, found)
 	}
 	found.asked = time.Now()
@@ -96,6 +98,37 @@ func (s *Searcher) ask(key string, q Query) (_ *search, stopped <-chan struct{})
 		s.running.Go(func() { s.run(found) })
 	}
 	return found, found.stopped
+}
+
+// leadOf goes by the query's end, and by the causes that other searches have found. The lock must be held.
+func (s *Searcher) leadOf(q Query) (lead time.Time) {
+	for _, other := range s.searches.Values() {
+		for _, t := range other.findings.Causes {
+			if other.query.Topic == q.Topic && (t.Pending > 0 || !q.Pending) && !t.Last.Before(lead) && q.Filter.Describes(t.Cause) {
+				lead = t.Last.Add(time.Millisecond)
+			}
+		}
+	}
+	if until := q.Filter.Until; !until.IsZero() && (lead.IsZero() || until.Before(lead)) {
+		return until
+	}
+	return lead
+}
+
+// offsetsAt returns nil for a zero time, and if the cluster does not tell: a lead only saves time.
+func (s *Searcher) offsetsAt(t time.Time, spans []cluster.Span) map[listener.TopicPartition]int64 {
+	if t.UnixMilli() < 0 {
+		return nil
+	}
+	ps := make([]listener.TopicPartition, len(spans))
+	for i, span := range spans {
+		ps[i] = span.TopicPartition
+	}
+	offsets, err := s.cluster.OffsetsAt(s.ctx, t.UnixMilli(), ps)
+	if err != nil {
+		return nil
+	}
+	return offsets
 }
 
 // Forget drops what has been found in a topic, for a caller that knows it to be out of date.
@@ -133,7 +166,7 @@ func (s *Searcher) scanOn(found *search) error {
 		return err
 	}
 	if found.scan == nil || !found.scan.extend(history, bounds) {
-		found.scan = newScan(q, history, bounds)
+		found.scan = newScan(q, history, bounds, s.offsetsAt(found.lead, bounds))
 	}
 	for {
 		if err := s.step(found.scan); err != nil {

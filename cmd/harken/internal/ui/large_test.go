@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"flag"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,7 +41,7 @@ func BenchmarkLargeCluster(b *testing.B) {
 	if out, err := exec.CommandContext(b.Context(), "go", "build", "-o", binary, "../..").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
 	}
-	fillLargeCluster(b, bed.Broker)
+	early := fillLargeCluster(b, bed.Broker)
 	browser := newTab(b).open("about:blank")
 
 	// Each view is the first that a new process is asked for, so that nothing has been read for it.
@@ -55,6 +56,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 		{"topics", "/dead-letters", []string{"orders-dlt"}},
 		{"letters", letters, []string{"order * timed out", "1–50 of"}},
 		{"filtered-letters", letters + "?error=declined", []string{"card declined", "1–50 of"}},
+		{"oldest-letter", letters + "?key=k0", []string{"card declined", "1 letter, 1 pending"}},
+		{"letters-until", letters + "?until=" + url.QueryEscape(early.Format(time.RFC3339)), []string{"order * timed out", "1–50 of"}},
 		{"letter", letters + "/3/1000?payload=show", []string{"at Billing.charge", "value of"}},
 	} {
 		b.Run(v.name, func(b *testing.B) {
@@ -101,7 +104,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 }
 
 // fillLargeCluster gives each group a topic and a control topic of its own. Every tenth has a parked record.
-func fillLargeCluster(b *testing.B, broker *kafkatest.Broker) {
+// It returns the time by which a fifth of the letters had been written.
+func fillLargeCluster(b *testing.B, broker *kafkatest.Broker) time.Time {
 	c, err := cluster.Connect(b.Context(), cluster.Options{Brokers: broker.Addrs(), Timeout: testbed.Patience})
 	expect.NoError(b, err)
 	defer c.Close()
@@ -132,6 +136,7 @@ func fillLargeCluster(b *testing.B, broker *kafkatest.Broker) {
 		group := fmt.Sprint("group-", g)
 		broker.Produce(group+"-control", kafkatest.Record{Key: control.ReportKey(group, "pod-1"), Value: r.Encode()})
 	}
+	return all[len(all)/5].Timestamp
 }
 
 // A process is a console in a process of its own, so that its memory is not mixed with the broker's.

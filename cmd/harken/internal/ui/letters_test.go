@@ -54,6 +54,17 @@ func TestLettersAreFiltered(t *testing.T) {
 	c.await("/dead-letters/orders", "does not look like a dead-letter topic")
 }
 
+func TestOldLettersAreFoundAndCountedOnce(t *testing.T) {
+	t.Parallel()
+	all := numberedLetters(7_000) // more than a search's first step and its first probe
+	rare := letter("billing", "rare", "no such customer")
+	all[3_000].Key, all[3_000].Headers = rare.Key, rare.Headers
+	c := open(t, shop(t, all...))
+	c.await(letters, "7,000 letters, 7,000 pending Error").follow("no such customer").becomes("1 letter, 1 pending Error", "rare")
+	c.await(letters+"?key=k0", "1 letter, 1 pending Error")
+	expect.Equal(t, "the latest key", c.await(letters+"?until=2024-03-01T01:00:00Z", "3,600 letters, 3,600 pending Error").first(keys), "k3599")
+}
+
 func TestTheCountFollowsTheTopic(t *testing.T) {
 	t.Parallel()
 	b := shop(t, numberedLetters(6)...)
@@ -148,6 +159,16 @@ func TestAReplayStopsAfterItsBatchAndCanGoOn(t *testing.T) {
 	expect.Equal(t, "the letters sent", len(sent), 250)
 	expect.Equal(t, "the different ones", len(slices.Compact(slices.Sorted(slices.Values(sent)))), 250)
 	expect.Text(t, c.log.String(), `msg="replay told to stop"`, `msg="replay stopped"`)
+}
+
+func TestLettersThatAreDeletedAfterThePlanCostNoOther(t *testing.T) {
+	t.Parallel()
+	b := shop(t, numberedLetters(6)...)
+	plan := open(t, b, "--allow-changes").post(letters+"/plan", "").becomes("Replay 6 letters?")
+	b.DeleteRecords("orders-dlt", 0, 3)
+	b.DeleteRecords("orders-dlt", 1, 1)
+	plan.submit("start", "").becomes("Replayed 2 letters", "deleted after the plan was made")
+	expect.List(t, "the keys sent", replayed(b), "k3", "k5")
 }
 
 func TestAReplayThatCannotGoOnSaysWhy(t *testing.T) {
