@@ -115,9 +115,16 @@ func (c *Cluster) Spans(ctx context.Context, ps []listener.TopicPartition) ([]Sp
 func (c *Cluster) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicPartition) (map[listener.TopicPartition]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	offsets, err := inParts(ctx, ps, func(ctx context.Context, ps []listener.TopicPartition) ([]int64, error) {
+		return c.offsetsAt(ctx, at, ps)
+	})
+	return byPartition(ps, offsets), err
+}
+
+func (c *Cluster) offsetsAt(ctx context.Context, at int64, ps []listener.TopicPartition) ([]int64, error) {
 	offsets, err := c.client.OffsetsAt(ctx, at, ps)
 	if err != nil || at < 0 {
-		return byPartition(ps, offsets), err
+		return offsets, err
 	}
 	// The driver gives the end for a time that has no record.
 	ends, err := c.client.OffsetsAt(ctx, driver.Latest, ps)
@@ -126,7 +133,7 @@ func (c *Cluster) OffsetsAt(ctx context.Context, at int64, ps []listener.TopicPa
 			offsets[i] = driver.None
 		}
 	}
-	return byPartition(ps, offsets), err
+	return offsets, err
 }
 
 // Ends returns the high watermarks of the topics' partitions, from which Kafka's
@@ -144,28 +151,33 @@ func (c *Cluster) EndsOf(ctx context.Context, topics map[string]driver.Topic) (m
 	ps := WithLeader(topics)
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	ends := make([]int64, len(ps))
+	ends, err := inParts(ctx, ps, c.client.HighWatermarks)
+	return byPartition(ps, ends), err
+}
+
+const (
+	partitionsInRequest = 500
+	requestsAtOnce      = 8
+)
+
+// inParts asks for the offsets of ps in many small requests. The processor time that librdkafka 2.15.1 takes
+// for one grows with the square of its partitions, to seconds for 16,000; no upstream report is known.
+func inParts(ctx context.Context, ps []listener.TopicPartition, ask func(context.Context, []listener.TopicPartition) ([]int64, error)) ([]int64, error) {
+	offsets := make([]int64, len(ps))
 	requests, ctx := errgroup.WithContext(ctx)
 	requests.SetLimit(requestsAtOnce)
-	for from := 0; from < len(ps); from += endsInRequest {
+	for from := 0; from < len(ps); from += partitionsInRequest {
 		requests.Go(func() error {
-			part, err := c.client.HighWatermarks(ctx, ps[from:min(from+endsInRequest, len(ps))])
-			copy(ends[from:], part)
+			part, err := ask(ctx, ps[from:min(from+partitionsInRequest, len(ps))])
+			copy(offsets[from:], part)
 			return err
 		})
 	}
 	if err := requests.Wait(); err != nil {
 		return nil, err
 	}
-	return byPartition(ps, ends), nil
+	return offsets, nil
 }
-
-// The processor time that librdkafka 2.15.1 takes for a request grows with the square of
-// its partitions, to seconds for 16,000. So EndsOf makes many small ones.
-const (
-	endsInRequest  = 500
-	requestsAtOnce = 8
-)
 
 // WithLeader returns those partitions of the topics that have a leader, in no order.
 func WithLeader(topics map[string]driver.Topic) (ps []listener.TopicPartition) {
