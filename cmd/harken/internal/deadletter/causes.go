@@ -19,7 +19,7 @@ const (
 	causeBytes  = 300
 )
 
-// A Cause is what the letters that failed in the same way have in common.
+// A Cause is what the letters that failed in the same way have in common. Its texts are cut.
 type Cause struct {
 	Group     string `json:"group,omitzero"`
 	ErrorType string `json:"error_type,omitzero"`
@@ -41,7 +41,7 @@ func (c Cause) Filter(all []Tally) (f Filter) {
 		part = strings.TrimSpace(strings.ToValidUTF8(part[max(len(part)-MaxFilterText, 0):], ""))
 		sharing := 0
 		for _, t := range all {
-			if (f.Group == "" || t.Group == f.Group) && mentions(headers.Exception{Cause: t.ErrorType, Message: t.Error}, part) {
+			if (Filter{Group: f.Group, Error: part}).Describes(t.Cause) {
 				sharing++
 			}
 		}
@@ -50,6 +50,13 @@ func (c Cause) Filter(all []Tally) (f Filter) {
 		}
 	}
 	return f
+}
+
+// Describes reports whether f has a group or an error, and a cause meets those. A cause has only a
+// part of its letters' errors, so f may select letters of other causes too.
+func (f Filter) Describes(c Cause) bool {
+	return (f.Group != "" || f.Error != "") && (f.Group == "" || f.Group == c.Group) &&
+		mentions(headers.Exception{Cause: c.ErrorType, Message: c.Error}, f.Error)
 }
 
 // A Tally counts the letters of one cause.
@@ -76,7 +83,8 @@ func causeOf(l Letter) Cause {
 			from = at[1]
 		}
 	}
-	return Cause{l.Group, l.Exception.Type(), strings.TrimSpace(text.String() + line[from:])}
+	text.WriteString(line[from:]) // a copy, so that a tally does not keep the whole message
+	return Cause{cut(l.Group), cut(l.Exception.Type()), strings.TrimSpace(text.String())}
 }
 
 // Causes counts letters by their cause. The zero value has counted none.

@@ -99,10 +99,21 @@ func (d *Decoder) Record(ctx context.Context, r *listener.Record) (key, value Re
 	return key, value, ctx.Err()
 }
 
-func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Part) (result Result) {
-	var f registry.Frame
+// HasFramedValue reports whether a record's value looks to be in the format.
+func HasFramedValue(r *listener.Record) bool {
+	_, ok := frameOf(r, registry.Value)
+	return ok
+}
+
+func frameOf(r *listener.Record, part registry.Part) (f registry.Frame, ok bool) {
 	// A small big-endian number begins like a frame with the id 0, which no schema has.
-	if part.Of(r) == nil || f.Read(r, part) != nil || !f.ID.Valid() {
+	ok = part.Of(r) != nil && f.Read(r, part) == nil && f.ID.Valid()
+	return f, ok
+}
+
+func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Part) (result Result) {
+	f, ok := frameOf(r, part)
+	if !ok {
 		return result
 	}
 	e := d.entry(ctx, f.ID, part)
@@ -140,11 +151,16 @@ func (d *Decoder) entry(ctx context.Context, id registry.ID, part registry.Part)
 		return entry{err: fmt.Errorf("schema %v was not looked up, after: %w", id, failed.last), expires: failed.until}
 	}
 	var e entry
-	if s, err := registry.In(d.registry).ByID(ctx, id); err == nil {
+	s, err := registry.In(d.registry).ByID(ctx, id)
+	if err == nil {
 		if e = compile(ctx, s); e.err != nil {
 			e.err = fmt.Errorf("schema %v: %w", id, e.err)
 		}
-	} else {
+	}
+	if ctx.Err() != nil { // the caller has left, which says nothing of the schema or the registry
+		return entry{err: ctx.Err()}
+	}
+	if err != nil {
 		if !errors.Is(err, registry.ErrUnknown) && errors.Unwrap(err) != nil {
 			err = errors.Unwrap(err) // a Nack means nothing here
 		}
