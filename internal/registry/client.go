@@ -53,15 +53,12 @@ type Import struct{ Name, Text string }
 // ErrUnknown is in the error for an id that the registry does not have. That is no Nack.
 var ErrUnknown = errors.New("the registry has no such schema")
 
-// ByID returns the schema that has an id, in the context that the URL names.
-func (c *Client) ByID(ctx context.Context, id ID) (*Schema, error) { return c.byID(ctx, id, "") }
-
 // OfRecord returns the schema that a part of r names with id. Each of a registry's contexts
 // counts its ids from 1, and the registry picks the one in which the topic's subject has id.
 func (c *Client) OfRecord(ctx context.Context, r *listener.Record, part Part, id ID) (*Schema, error) {
 	origin, _ := r.Origin()
 	if id.IsGUID || origin.Topic == "" {
-		return c.ByID(ctx, id)
+		return c.byID(ctx, id, "")
 	}
 	return c.byID(ctx, id, topicName.subject(origin.Topic, part, ""))
 }

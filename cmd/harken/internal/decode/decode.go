@@ -50,9 +50,16 @@ type Decoder struct {
 	registry *schema.Registry
 	warn     func(string)
 	now      func() time.Time
-	schemas  *lru.Cache[registry.ID, entry]
+	schemas  *lru.Cache[schemaKey, entry]
 	failures [2]failures // by part
 	warned   map[string]bool
+}
+
+// A schemaKey has the topic too, because an id may mean another schema in another topic's context.
+type schemaKey struct {
+	topic string
+	part  registry.Part
+	id    registry.ID
 }
 
 // A converter returns the JSON of a frame's payload.
@@ -78,7 +85,7 @@ func New(c schema.Config, warn func(string)) (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	schemas, _ := lru.New[registry.ID, entry](maxSchemas) // it refuses only a size below 1
+	schemas, _ := lru.New[schemaKey, entry](maxSchemas) // it refuses only a size below 1
 	return &Decoder{registry: r, warn: warn, now: time.Now, schemas: schemas, warned: map[string]bool{}}, nil
 }
 
@@ -116,7 +123,7 @@ func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Pa
 	if !ok {
 		return result
 	}
-	e := d.entry(ctx, f.ID, part)
+	e := d.entry(ctx, r, part, f.ID)
 	result = Result{Schema: Schema{ID: f.ID.Number, Format: e.format}, Err: e.err}
 	if f.ID.IsGUID {
 		result.Schema.GUID = f.ID.String()
@@ -140,9 +147,11 @@ func (d *Decoder) part(ctx context.Context, r *listener.Record, part registry.Pa
 	return result
 }
 
-func (d *Decoder) entry(ctx context.Context, id registry.ID, part registry.Part) entry {
+func (d *Decoder) entry(ctx context.Context, r *listener.Record, part registry.Part, id registry.ID) entry {
+	origin, _ := r.Origin()
+	key := schemaKey{origin.Topic, part, id}
 	began, failed := d.now(), &d.failures[part]
-	if e, ok := d.schemas.Get(id); ok && (e.expires.IsZero() || began.Before(e.expires)) {
+	if e, ok := d.schemas.Get(key); ok && (e.expires.IsZero() || began.Before(e.expires)) {
 		return e
 	}
 	if !began.Before(failed.until) {
@@ -151,7 +160,7 @@ func (d *Decoder) entry(ctx context.Context, id registry.ID, part registry.Part)
 		return entry{err: fmt.Errorf("schema %v was not looked up, after: %w", id, failed.last), expires: failed.until}
 	}
 	var e entry
-	s, err := registry.In(d.registry).ByID(ctx, id)
+	s, err := registry.In(d.registry).OfRecord(ctx, r, part, id)
 	if err == nil {
 		if e = compile(ctx, s); e.err != nil {
 			e.err = fmt.Errorf("schema %v: %w", id, e.err)
@@ -171,7 +180,7 @@ func (d *Decoder) entry(ctx context.Context, id registry.ID, part registry.Part)
 			d.failures = [2]failures{*failed, *failed}
 		}
 	}
-	d.schemas.Add(id, e)
+	d.schemas.Add(key, e)
 	return e
 }
 

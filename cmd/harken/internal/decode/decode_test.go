@@ -79,3 +79,19 @@ func TestACallerThatLeavesSpoilsNothingForTheNext(t *testing.T) {
 	expect.NoError(t, err)
 	expect.Equal(t, "the next caller's value", string(value.JSON), "1")
 }
+
+func TestAnIDMayMeanAnotherSchemaInEachTopic(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		types := map[string]string{"counts-value": "int", "flags-value": "boolean"}
+		_, _ = io.WriteString(w, `{"schema": "\"`+types[r.URL.Query().Get("subject")]+`\""}`)
+	}))
+	defer server.Close()
+	d, err := New(schema.Config{URL: server.URL, Timeout: time.Minute}, func(text string) { t.Error(text) })
+	expect.NoError(t, err)
+	defer d.Close()
+	for topic, want := range map[string]string{"counts": "0", "flags": "false"} {
+		_, value, err := d.Record(t.Context(), &listener.Record{Topic: topic, Value: []byte{0, 0, 0, 0, 1, 0}})
+		expect.NoError(t, err)
+		expect.Equal(t, topic, string(value.JSON), want)
+	}
+}
