@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
@@ -22,7 +23,7 @@ type fetcher struct {
 	client  *client
 	news    *news
 	missing func() // called when a topic turns out to be deleted or forbidden
-	replan  signal
+	replan  await.Signal
 	jobs    sync.WaitGroup
 	decoder decoder // the poller's
 
@@ -60,7 +61,7 @@ type partition struct {
 
 func newFetcher(life context.Context, c *client, p properties, n *news, missing func()) *fetcher {
 	f := &fetcher{
-		fetchConfig: fetchConfigOf(p), client: c, news: n, missing: missing, replan: newSignal(),
+		fetchConfig: fetchConfigOf(p), client: c, news: n, missing: missing, replan: await.NewSignal(),
 		partitions: map[listener.TopicPartition]*partition{}, fetching: map[int32]bool{},
 	}
 	f.decoder.checkCRCs = p.flag(true, "check.crcs")
@@ -75,7 +76,7 @@ func (f *fetcher) assign(starts []driver.Offset) {
 		f.remove(o.TopicPartition)
 		f.partitions[o.TopicPartition] = newPartition(o)
 	}
-	f.replan.raise()
+	f.replan.Raise()
 }
 
 func newPartition(o driver.Offset) *partition {
@@ -95,7 +96,7 @@ func (f *fetcher) unassign(ps []listener.TopicPartition) {
 	for _, name := range ps {
 		f.remove(name)
 	}
-	f.replan.raise()
+	f.replan.Raise()
 }
 
 func (f *fetcher) remove(name listener.TopicPartition) {
@@ -120,7 +121,7 @@ func (f *fetcher) seek(to driver.Offset) error {
 		return &driver.Error{Class: driver.Rejected, Err: fmt.Errorf("seek to offset %d: %v is not assigned", to.Offset, to.TopicPartition)}
 	}
 	f.restart(p, to)
-	f.replan.raise()
+	f.replan.Raise()
 	return nil
 }
 
@@ -161,7 +162,7 @@ func (f *fetcher) pause(ps []listener.TopicPartition) {
 		at := p.chunks[0].at
 		f.restart(p, driver.Offset{TopicPartition: name, Offset: at.offset, Epoch: at.epoch})
 	}
-	f.replan.raise()
+	f.replan.Raise()
 }
 
 // held returns the bytes that p keeps in memory. Only the poller may call it.
@@ -183,7 +184,7 @@ func (f *fetcher) resume(ps []listener.TopicPartition) {
 			}
 		}
 	}
-	f.replan.raise()
+	f.replan.Raise()
 }
 
 func (f *fetcher) bounds(name listener.TopicPartition) (first, end int64) {
@@ -200,7 +201,7 @@ func (f *fetcher) enqueue(p *partition, c *chunk) {
 	p.chunks, p.bytes = append(p.chunks, c), p.bytes+c.size
 	if len(p.chunks) == 1 && !p.paused {
 		f.ready = append(f.ready, p)
-		f.news.arrived.raise()
+		f.news.arrived.Raise()
 	}
 }
 
@@ -266,7 +267,7 @@ func (f *fetcher) endTurn(p *partition, finished bool) {
 	if finished {
 		p.bytes -= p.chunks[0].size
 		p.chunks = slices.Delete(p.chunks, 0, 1)
-		f.replan.raise()
+		f.replan.Raise()
 	}
 	f.unready(p)
 	if len(p.chunks) > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
 )
@@ -128,7 +129,7 @@ func (c cluster) CreateTopic(ctx context.Context, name string, partitions int, c
 		if counts, err = c.Topics(ctx, name); counts[name] > 0 {
 			break
 		}
-		_ = shared.Sleep(ctx, 20*time.Millisecond) // the next look reports why it was cut short
+		await.Sleep(ctx, 20*time.Millisecond) // the next look reports why it was cut short
 	}
 	return err
 }

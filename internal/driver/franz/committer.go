@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/harken/harken/internal/driver/shared"
+	"github.com/harken/harken/internal/await"
 )
 
 // A committer sends a consumer's commits to its coordinator. It has a connection of its
@@ -35,8 +35,8 @@ func (c *committer) Request(ctx context.Context, req kmsg.Request) (kmsg.Respons
 		return nil, err
 	}
 	if c.conn != nil && c.conn.address == at.address && time.Now().Before(c.conn.mutedUntil) {
-		if err := shared.Sleep(ctx, time.Until(c.conn.mutedUntil)); err != nil {
-			return nil, err
+		if !await.Sleep(ctx, time.Until(c.conn.mutedUntil)) {
+			return nil, ctx.Err()
 		}
 	}
 	if c.conn == nil || c.conn.address != at.address || !c.conn.usable() {

@@ -32,8 +32,8 @@ func compressionOption(codec string, level int) (kgo.Opt, error) {
 }
 
 // A zstdCompressor finds repeats megabytes apart, as librdkafka's and Java's do.
-// That of franz-go 1.22.4 looks back only 64 KiB (DefaultCompressor), so a record
-// that they fit into a topic could be too large.
+// That of franz-go 1.22.4 looks back only 64 KiB (DefaultCompressor; we know of no
+// report), so a record that they fit into a topic could be too large.
 type zstdCompressor struct{ encoder *zstd.Encoder }
 
 func (c zstdCompressor) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {

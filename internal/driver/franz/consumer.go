@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
@@ -38,7 +39,7 @@ func (Driver) NewConsumer(s driver.Settings, group string) (driver.Consumer, err
 		return nil, err
 	}
 	p, cl := properties(s.Properties), cluster.client
-	c := &consumer{cluster: cluster, news: &news{arrived: newSignal(), connections: cl.connections}, commits: newCommitter(cl, group)}
+	c := &consumer{cluster: cluster, news: &news{arrived: await.NewSignal(), connections: cl.connections}, commits: newCommitter(cl, group)}
 	if c.member, err = newMember(cl, group, p, c.news); err != nil {
 		cl.Close()
 		return nil, driver.WithClass(driver.Misconfigured, err)
@@ -103,7 +104,7 @@ func (c *consumer) Poll(ctx context.Context, into *driver.Batch) error {
 		}
 		if err := c.news.take(); err != nil || len(into.Messages) > 0 {
 			if len(into.Messages) == 0 && c.news.ended() {
-				_ = shared.Sleep(ctx, 10*time.Millisecond) // a caller that polls on while it stops must not spin
+				await.Sleep(ctx, 10*time.Millisecond) // a caller that polls on while it stops must not spin
 			}
 			return err
 		}

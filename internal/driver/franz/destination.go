@@ -11,13 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
-	"github.com/harken/harken/internal/driver/shared"
 )
 
 // errTopicChanged has package sending replace the producer. franz-go 1.22.4 never
-// adopts a topic that was created again, and cannot be made to wait until it has
-// seen new partitions. Purging the topic would reuse sequence numbers.
+// adopts a topic that was created again (twmb/franz-go#1426), and cannot be made to wait
+// until it has seen new partitions. Purging the topic would reuse sequence numbers.
 var errTopicChanged = &driver.Error{Class: driver.Rejected, Code: driver.UnknownTopicID, Err: errors.New("the topic has new partitions, or was created again")}
 
 // A destination is a topic that a producer writes to. It does not change once it is made.
@@ -86,7 +86,7 @@ func (ds *destinations) find(ctx context.Context, topic string, partition int32)
 		case ds.missingFor(topic) >= ds.propagation:
 			return nil, describe("", kerr.UnknownTopicOrPartition)
 		}
-		_ = shared.Sleep(ctx, 100*time.Millisecond) // the next look reports why it was cut short
+		await.Sleep(ctx, 100*time.Millisecond) // the next look reports why it was cut short
 	}
 }
 

@@ -180,7 +180,7 @@ func (f *fetcher) start(ps []*partition, request func() (answered func())) {
 			p.asking = false
 		}
 		answered()
-		f.replan.raise()
+		f.replan.Raise()
 	})
 }
 

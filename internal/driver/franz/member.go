@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/listener"
 )
@@ -37,7 +38,7 @@ type member struct {
 	coordinator *coordinator
 	protocol    protocol
 	news        *news
-	wake        signal
+	wake        await.Signal
 	hurried     atomic.Bool
 	changes     chan change // holds the one that is waiting for the poller
 
@@ -78,7 +79,7 @@ func newMember(c *client, group string, p properties, n *news) (*member, error) 
 			maxPollInterval: p.millis(300_000, "max.poll.interval.ms"),
 			metadataAge:     metadataAge(p),
 		},
-		coordinator: &coordinator{client: c, group: group}, news: n, wake: newSignal(), changes: make(chan change, 1),
+		coordinator: &coordinator{client: c, group: group}, news: n, wake: await.NewSignal(), changes: make(chan change, 1),
 		owned:    map[listener.TopicPartition]bool{},
 		identity: membership{group: group, generation: driver.None},
 	}
@@ -113,7 +114,7 @@ func (m *member) subscribe(topics []string) {
 	m.update(func() {
 		m.wanted, m.lookAt, m.polledAt = slices.Compact(slices.Sorted(slices.Values(topics))), time.Time{}, time.Now()
 	})
-	m.wake.raise()
+	m.wake.Raise()
 }
 
 // lookWithin has the topics' metadata refreshed no later than after d.
@@ -123,13 +124,13 @@ func (m *member) lookWithin(d time.Duration) {
 			m.lookAt = at
 		}
 	})
-	m.wake.raise()
+	m.wake.Raise()
 }
 
 // hurry has the next heartbeat sent at once, to learn why a commit was refused.
 func (m *member) hurry() {
 	m.hurried.Store(true)
-	m.wake.raise()
+	m.wake.Raise()
 }
 
 // run keeps the member in its group until ctx ends or an error ends the client.
@@ -225,7 +226,7 @@ func (m *member) await(ctx context.Context, done <-chan struct{}) {
 	for isDone := false; !isDone && ctx.Err() == nil; {
 		isDone = m.tick(ctx, done, time.Now().Add(time.Hour))
 	}
-	m.wake.raise() // what a heartbeat brought is for the next step
+	m.wake.Raise() // what a heartbeat brought is for the next step
 }
 
 // tick waits for done, a wake-up, the time until or the next heartbeat, which

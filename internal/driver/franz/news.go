@@ -5,26 +5,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
 )
 
-// A signal wakes one goroutine. Raising it twice is the same as once.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // news holds the errors that the next polls are to return.
 type news struct {
 	connections *shared.Connections
-	arrived     signal // wakes the poller, also for records and rebalances
+	arrived     await.Signal // wakes the poller, also for records and rebalances
 
 	mu      sync.Mutex
 	fatal   error
@@ -68,7 +57,7 @@ func (n *news) report(err error) bool {
 	default:
 		n.seen[key], n.pending = true, append(n.pending, err)
 	}
-	n.arrived.raise()
+	n.arrived.Raise()
 	return true
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/shared"
 	"github.com/harken/harken/listener"
@@ -58,7 +59,7 @@ func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
 	}
 	for try := 1; ; try++ {
 		err = c.commits.commit(ctx, c.commits, id, offsets)
-		if err == nil || driver.ClassOf(err) != driver.Retriable || try == commitTries || shared.Sleep(ctx, time.Duration(try)*50*time.Millisecond) != nil {
+		if err == nil || driver.ClassOf(err) != driver.Retriable || try == commitTries || !await.Sleep(ctx, time.Duration(try)*50*time.Millisecond) {
 			break
 		}
 	}

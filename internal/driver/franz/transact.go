@@ -12,15 +12,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/driver/sending"
-	"github.com/harken/harken/internal/driver/shared"
 )
 
 // transactions implements [sending.Transactions]. franz-go 1.22.4 commits offsets
 // in a transaction only from a client that is the group's member too, and ends a
-// transaction only if it has produced. So the requests for offsets are our own,
-// and so is the EndTxn that franz-go would leave out.
+// transaction only if it has produced (we know of no report). So the requests for
+// offsets are our own, and so is the EndTxn that franz-go would leave out.
 type transactions struct {
 	client  *client
 	id      string
@@ -245,7 +245,7 @@ func (t *transactions) repeat(ctx context.Context, request func() error) error {
 		if !errors.Is(raw, ctx.Err()) {
 			last = err
 		}
-		_ = shared.Sleep(ctx, wait(failures)) // the loop looks at ctx
+		await.Sleep(ctx, wait(failures)) // the loop looks at ctx
 	}
 	return t.client.connections.GaveUp("wait for the coordinator", ctx.Err(), last)
 }

@@ -32,8 +32,8 @@ func (c *consumer) Commit(ctx context.Context, offsets []driver.Offset) error {
 // account to refusals. It returns any other error.
 //
 // The binding gives one error for the whole request, even if the broker stored most
-// of it (Consumer.commit in confluent-kafka-go 2.15.1). So the request is halved
-// until it is clear which partitions the error is about.
+// of it (Consumer.commit in confluent-kafka-go 2.15.1; we know of no report). So the
+// request is halved until it is clear which partitions the error is about.
 func (c *consumer) commitEach(ctx context.Context, offsets []driver.Offset, refusals *shared.Refusals) error {
 	err := c.commitOnce(ctx, offsets)
 	switch codeOf(err) {

@@ -63,7 +63,7 @@ func (c *consumer) Subscribe(topics []string, r driver.Rebalancer) error {
 
 // rebalance runs inside Poll and Close. It always changes the assignment itself:
 // if the binding has to, and fails, it blocks for ever (handleRebalanceEvent in
-// confluent-kafka-go 2.15.1).
+// confluent-kafka-go 2.15.1; we know of no report).
 func (c *consumer) rebalance(_ *kafka.Consumer, event kafka.Event) error {
 	if c.closed {
 		c.unassignInClose()

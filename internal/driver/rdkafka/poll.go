@@ -143,7 +143,8 @@ func (c *consumer) end(err error) error {
 var unavailableTopic = regexp.MustCompile(`^Subscribed topic not available: ([^:]+):`)
 
 // topicOf returns the topic that a poll's error is about, or "". The binding
-// leaves the partition out of errors (eventPoll in confluent-kafka-go 2.15.1).
+// leaves the partition out of errors (eventPoll in confluent-kafka-go 2.15.1; we
+// know of no report).
 func (c *consumer) topicOf(e kafka.Error) string {
 	if match := unavailableTopic.FindStringSubmatch(e.String()); match != nil {
 		return match[1]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 )
 
@@ -42,19 +43,9 @@ func Query[T any](ctx context.Context, c *Connections, doing string, try func(li
 		case !errors.Is(err, ctx.Err()):
 			last = err
 		}
-		_ = Sleep(ctx, pause) // the loop looks at ctx
+		await.Sleep(ctx, pause) // the loop looks at ctx
 		limit, pause = min(2*limit, longestTry), min(2*pause, 400*time.Millisecond)
 	}
 	var none T
 	return none, c.GaveUp(doing, ctx.Err(), last)
-}
-
-// Sleep waits for d, or returns ctx's error once it ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

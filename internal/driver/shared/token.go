@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/harken/harken/internal/await"
 	"github.com/harken/harken/internal/driver"
 )
 
@@ -55,7 +56,7 @@ func RenewTokens(ctx context.Context, source func(context.Context) (driver.Token
 			failed(err)
 			wait, retry = retry, min(2*retry, 10*time.Second)
 		}
-		if Sleep(ctx, wait) != nil {
+		if !await.Sleep(ctx, wait) {
 			return
 		}
 	}
