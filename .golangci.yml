@@ -3,7 +3,7 @@ version: "2"
 run:
   timeout: 10m
   allow-serial-runners: true
-  build-tags: [realkafka, postgres, planted, browser]
+  build-tags: [realkafka, postgres, planted, browser, upgrade]
 
 linters:
   default: standard
