@@ -136,7 +136,7 @@ func (m *member) answered(c *commit.Request, held [3]*holding, err error) {
 	if refusal, ok := errors.AsType[*driver.RefusedError](err); ok {
 		out := c.Records[refusal.Index]
 		if h := held[out.Partition]; !h.ended && h.log == m.w.sourceOf(out) {
-			h.rewind(h.log)
+			h.rewind(h.log, m.evicted)
 		}
 	}
 }

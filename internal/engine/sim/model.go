@@ -74,7 +74,7 @@ func (m *member) leaving(ps []*partition) {
 // rewind follows a refused transaction. The engine reads again from somewhere
 // between the broker's offset and the refused record, so what had finished
 // there may be delivered again, or not.
-func (h *holding) rewind(p *partition) {
+func (h *holding) rewind(p *partition, evicted bool) {
 	var unsure set
 	for _, old := range h.passes {
 		if old.log == p {
@@ -82,8 +82,9 @@ func (h *holding) rewind(p *partition) {
 		}
 	}
 	from := below(p.committed)
-	if h.sought {
-		from = 0 // a refusal from before the seek undoes it
+	// A refusal from before a seek undoes it, and an evicted member knows nothing of its successor's commits.
+	if h.sought || evicted {
+		from = 0
 	}
 	h.pass = &pass{log: p, skipped: from, unsure: unsure &^ from}
 	h.passes = append(h.passes, h.pass)
