@@ -109,6 +109,9 @@ func (m *member) checkCommit(c *commit.Request) {
 		claimed := covered(o.Offset, o.Metadata) & log.wanted()
 		if w.scenario.Sink == engine.Store {
 			claimed &^= below(log.committed) // Kafka may be ahead of the row, and stays
+			if m.evicted {
+				claimed &^= below(h.found) // it knows nothing of its successor's seek
+			}
 		}
 		if !slices.ContainsFunc(h.passes, func(p *pass) bool { return p.log == log && claimed&^p.settled() == 0 }) {
 			w.Failf("%v commits %+v past an unfinished record", m, o)

@@ -175,6 +175,7 @@ func (m *member) locate(qs []engine.Query) {
 			l.Start, h.claim = p.row, &claim{p.rowOwner, p.row}
 		}
 		w.Logf("%v locates %v at %d %s", m, p.name, l.Start, p.metadata)
+		h.found = max(h.found, l.Committed.Offset)
 		if h.acked != nil && h.acked.Offset != p.committed {
 			h.acked = nil // an evicted member has just learnt of another's commit
 		}

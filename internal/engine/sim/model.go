@@ -25,6 +25,7 @@ type holding struct {
 	seek     int64 // asked for, and not yet located
 	sought   bool
 	disowned bool
+	found    int64          // the highest offset that it has read from Kafka
 	leftAt   time.Duration  // when its handover began, or -1
 	ended    bool           // the engine has dropped it
 	hookRan  bool           // OnRevoked or OnLost

@@ -248,6 +248,9 @@ func (m *member) serve(r *engine.Request, s *session, resp *driver.ShareResponse
 				m.held[place{a.Partition, a.Epoch, a.Offset}] = acquisition{rec, s, a.Deliveries, arrivals[i].Due}
 				m.misled = m.misled || rec.truncated()
 			}
+			for old := range m.running { // a new record in its place has taken its lock
+				m.troubled = m.troubled || old != rec && old.partition == rec.partition && old.offset == rec.offset
+			}
 		}
 		w.Logf("%v gets %v, and refusals %v", m, records, resp.Refused)
 		m.eng.Answered(r, resp, arrivals, w.Now)
