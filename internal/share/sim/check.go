@@ -47,12 +47,13 @@ func (m *member) checkStart(c *engine.Call, i int, a acquisition) {
 	w, r := m.w, a.record
 	last, recoverNow := a.count >= w.scenario.limit, a.count >= w.scenario.limit && w.scenario.recoverer == deadLetters
 	finishedAt, finished := m.finishedAt[r]
+	late := r.state == accepted // an old leader's answer may come after the accept
 	switch {
 	case r.gap || r.forOther || r.ordered && !r.finished && r.state < accepted && !r.truncated():
 		w.Failf("%v calls %v, which is a gap, for another group or skipped", m, r)
-	case m.running[r] && !m.misled:
+	case m.running[r] && !m.misled && (!late || !r.ordered): // a skip accepts a record whose call may go on
 		w.Failf("%v runs %v twice at once", m, r)
-	case finished && w.Now-finishedAt < lock && !m.misled && r.state != accepted: // an old leader's answer may come after the accept
+	case finished && w.Now-finishedAt < lock && !m.misled && !late:
 		w.Failf("%v calls %v, which it has just finished", m, r)
 	case w.Now >= a.session.granted[r] || m.sessions[a.session.broker] != a.session:
 		w.Failf("%v calls %v, whose lock it knows to be lost", m, r)
