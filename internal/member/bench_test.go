@@ -9,6 +9,7 @@ import (
 	"github.com/harken/harken/internal/driver"
 	"github.com/harken/harken/internal/engine"
 	"github.com/harken/harken/internal/member"
+	"github.com/harken/harken/internal/pace"
 	"github.com/harken/harken/internal/telemetry"
 	"github.com/harken/harken/listener"
 )
@@ -76,6 +77,7 @@ func BenchmarkRecord(b *testing.B) {
 			}
 			return nil
 		}),
+		Pacer:  pace.New(pace.Config{Start: time.Now()}),
 		Logger: slog.New(slog.DiscardHandler), Telemetry: telemetry.New(telemetry.Config{}),
 	}, member.Clients{Consumer: new(endless)})
 	m.Subscribe([]string{partition.Topic})
