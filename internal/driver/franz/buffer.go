@@ -50,6 +50,7 @@ type partition struct {
 	next       position  // where to fetch
 	asking     bool      // a request about it is under way
 	retryAt    time.Time // after a failure
+	behind     int       // how often a leader has not known its epoch
 	served     int       // the last fetch that had records for it
 	first, end int64     // its bounds
 	endQueued  int64     // the last offset at which a chunk reached the end

@@ -175,6 +175,30 @@ func TestALogThatWasCutIsReadFromTheCut(t *testing.T) {
 	}
 }
 
+// Kafka calls any offset out of range if its epoch is later than the broker's own.
+func TestALeaderWithAnEarlierEpochRewindsNothing(t *testing.T) {
+	c, f := drivertest.NewKfakeFixture(t, franz.Driver{})
+	f.Fill(0, 10)
+	var cut atomic.Bool
+	onFetch(c, func(p kmsg.FetchRequestTopicPartition) *kmsg.FetchResponseTopicPartition {
+		answer := kmsg.NewFetchResponseTopicPartition()
+		switch {
+		case p.LastFetchedEpoch > p.CurrentLeaderEpoch:
+			answer.ErrorCode = int16(driver.OffsetOutOfRange)
+		case p.FetchOffset == 10 && cut.CompareAndSwap(true, false): // gives the position a later epoch
+			answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = p.CurrentLeaderEpoch+1, 6
+		default:
+			return nil
+		}
+		return &answer
+	})
+	m := f.Join(kafkatest.Eager, nil)
+	m.Read(10)
+	m.Next[0] = 6
+	cut.Store(true)
+	m.Read(4)
+}
+
 func TestLeadersAndCoordinatorsThatMove(t *testing.T) {
 	for _, p := range []kafkatest.Protocol{kafkatest.Eager, kafkatest.Consumer} {
 		t.Run(p.String(), func(t *testing.T) {

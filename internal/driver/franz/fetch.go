@@ -267,6 +267,8 @@ func (f *fetcher) fetched(p *partition, answer *kmsg.FetchResponseTopicPartition
 	case broker != p.route.leader && (answer.ErrorCode != 0 || diverged.EndOffset >= 0):
 		// A follower may only be behind. The leader is likely to name it again at once.
 		p.route.followerUntil, p.retryAt = time.Time{}, time.Now().Add(min(f.errorBackOff, 100*time.Millisecond))
+	case outOfRange && p.next.epoch > p.route.epoch:
+		f.leaderIsBehind(p)
 	case outOfRange:
 		f.reset(p, earliest)
 	case answer.ErrorCode != 0:

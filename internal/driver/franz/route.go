@@ -132,6 +132,19 @@ func (f *fetcher) partitionFailed(doing string, err error, p *partition) {
 	p.route.known, p.retryAt = false, time.Now().Add(wait)
 }
 
+// leaderLookups is how often a leader that knows a position's epoch is looked for.
+const leaderLookups = 20
+
+// leaderIsBehind acts on a leader whose epoch is earlier than that of p's position, and
+// which therefore calls any offset out of range. It may be an old leader. If no newer one
+// is found, the epoch came from another log, and the offset is tried without it.
+func (f *fetcher) leaderIsBehind(p *partition) {
+	if p.behind++; p.behind == leaderLookups {
+		p.behind, p.next.epoch = 0, driver.None
+	}
+	f.partitionFailed("read", kerr.UnknownLeaderEpoch, p)
+}
+
 // listOffsets asks one leader about partitions, given with their leader epochs.
 func (c *client) listOffsets(ctx context.Context, leader int32, epochs map[listener.TopicPartition]int32, at int64, isolation int8,
 ) (map[listener.TopicPartition]kmsg.ListOffsetsResponseTopicPartition, error) {

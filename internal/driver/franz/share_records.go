@@ -11,7 +11,8 @@ import (
 
 // appendAcquired appends the offsets that an answer locks for the member. The answer's
 // batches may hold other records too. An offset is a gap only if a batch that has been
-// decoded ends after it.
+// decoded ends after it, or if the answer is whole: in a compacted topic the broker locks
+// offsets between two batches, and leaves out the second.
 func appendAcquired(to []driver.Acquired, p driver.SharePartition, answer *kmsg.ShareFetchResponseTopicPartition, d *decoder) ([]driver.Acquired, error) {
 	ranges := answer.AcquiredRecords
 	if len(ranges) == 0 {
@@ -23,6 +24,7 @@ func appendAcquired(to []driver.Acquired, p driver.SharePartition, answer *kmsg.
 	// The broker has left the records of aborted transactions out of the ranges.
 	c, _, _ := newChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: answer.Records}, position{ranges[0].FirstOffset, driver.None}, false)
 	defer c.endBatch(d)
+	whole := c.size > 0 && c.size == len(answer.Records)
 	for _, r := range ranges {
 		for offset := r.FirstOffset; offset <= r.LastOffset; offset++ {
 			if err := c.advance(offset, d); err != nil {
@@ -32,7 +34,7 @@ func appendAcquired(to []driver.Acquired, p driver.SharePartition, answer *kmsg.
 			switch {
 			case len(c.records) > 0 && c.records[0].Offset == offset:
 				c.take(&a.Message, d)
-			case offset < c.after.offset:
+			case offset < c.after.offset || whole:
 				a.Gap = true
 			default:
 				return to, nil // its lock runs out, and it is delivered again
