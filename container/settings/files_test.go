@@ -82,6 +82,8 @@ func TestPlaceholders(t *testing.T) {
 		"${EMPTY:x}y":          "y",
 		"${my.team-name}":      "from-variable",
 		"${app.other-key}":     "a!",
+		"${app.list[1]:x}":     "second",
+		"${lower.case:x}":      "found",
 		"${PORT:80}":           "80",
 		`\${A}`:                "${A}",
 		"$A ${A":               "$A ${A",
@@ -89,8 +91,8 @@ func TestPlaceholders(t *testing.T) {
 		"n${random.long(1)}":   "n0",
 		"${random.int(0):bad}": "bad",
 	} {
-		in := yaml("port: ${PORT:80}", "my.team-name: from-file", "app.otherKey: ${A}!", "harken.group: '"+text+"'")
-		changes = append(changes, change{name: text, in: in.with("A=a", "NAME=A", "EMPTY=", "MY_TEAMNAME=from-variable"), want: config{Group: want}})
+		in := yaml("port: ${PORT:80}", "app.list: [first, second]", "my.team-name: from-file", "app.otherKey: ${A}!", "harken.group: '"+text+"'")
+		changes = append(changes, change{name: text, in: in.with("lower_case=found", "A=a", "NAME=A", "EMPTY=", "MY_TEAMNAME=from-variable"), want: config{Group: want}})
 	}
 	checkChanges(t, changes)
 }

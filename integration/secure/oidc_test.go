@@ -130,6 +130,7 @@ func TestOIDC(t *testing.T) {
 	k.accepts(t, "the JAAS entry's JKS", with(oidc(private, clientSecret+trustJKS)))
 	k.accepts(t, "a short outage", with(oidc(busy, clientSecret)))
 	k.accepts(t, "an assertion in place of the secret", with(oidc(private, trustPEM)+signing))
+	k.accepts(t, "an assertion beside an old secret", with(oidc(private, `clientId="billing" clientSecret="revoked" `+trustPEM)+signing))
 	k.accepts(t, "an assertion from a file as the grant", with(oidc(private, trustPEM)+jwtBearer+
 		"sasl.oauthbearer.assertion.file="+file(t, "assertion", knownAssertion)+"\n"))
 	k.accepts(t, "an assertion as the grant", with(oidc(private, trustJKS)+signing+jwtBearer))

@@ -97,9 +97,9 @@ func TestOAuthClientCredentials(t *testing.T) {
 	address := "schema.registry.url=" + wanting(t, "Authorization=Bearer t").URL
 	own := settings(address, "bearer.auth.credentials.source=OAUTHBEARER", "bearer.auth.issuer.endpoint.url="+provider.URL,
 		"bearer.auth.client.id=me", "bearer.auth.client.secret="+secret, "bearer.auth.scope=read")
-	inherited := settings(address, "bearer.auth.credentials.source=SASL_OAUTHBEARER_INHERIT",
+	inherited := settings("schema.registry.url="+wanting(t, "Authorization=Bearer t", "Confluent-Identity-Pool-Id=a,b").URL, "bearer.auth.credentials.source=SASL_OAUTHBEARER_INHERIT",
 		"security.protocol=SASL_SSL", "sasl.mechanism=OAUTHBEARER", "sasl.oauthbearer.token.endpoint.url="+provider.URL,
-		`sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required clientId="me" clientSecret="`+secret+`" scope="read";`)
+		`sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required clientId="me" clientSecret="`+secret+`" scope="read" extension_identityPoolId="a,b";`)
 	for _, c := range []schema.Config{own, inherited} {
 		r := connect(t, c)
 		expect.NoError(t, errors.Join(lookUp(t.Context(), r, 1), lookUp(t.Context(), r, 2)))

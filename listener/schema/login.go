@@ -73,10 +73,15 @@ func (c Config) basicFrom(source string) (login, error) {
 type tokenFunc = func(context.Context) (string, error)
 
 func (c Config) bearer(token tokenFunc) login {
+	var inheritedPool string
+	if strings.EqualFold(c.property("bearer.auth.credentials.source"), "SASL_OAUTHBEARER_INHERIT") {
+		brokers, _, _ := props.Translate(c.Properties) // their mistakes are for a container to report
+		inheritedPool = props.Extensions(brokers)["identityPoolId"]
+	}
 	// Confluent Cloud wants these beside the token.
 	headers := map[string]string{
 		"target-sr-cluster":          c.property("bearer.auth.logical.cluster"),
-		"Confluent-Identity-Pool-Id": c.property("bearer.auth.identity.pool.id"),
+		"Confluent-Identity-Pool-Id": cmp.Or(c.property("bearer.auth.identity.pool.id"), inheritedPool),
 	}
 	return func(r *http.Request) (err error) {
 		defer func() { // nothing else on this goroutine would keep a panic from ending the process
@@ -110,6 +115,10 @@ func (c Config) tokenFrom(source string) (tokenFunc, error) {
 	case "SASL_OAUTHBEARER_INHERIT":
 		provider, _, _ = props.Translate(c.Properties) // their mistakes are for a container to report
 	case "OAUTHBEARER":
+		stores, _, _ := props.Translate(c.sslProperties()) // [Config.tls] reports their mistakes
+		for name, value := range stores {
+			provider["https."+strings.TrimPrefix(name, "ssl.")] = value
+		}
 	default:
 		return nil, errors.New("bearer.auth.credentials.source is unknown; want STATIC_TOKEN, OAUTHBEARER or SASL_OAUTHBEARER_INHERIT, or set Config.Token")
 	}
@@ -128,10 +137,6 @@ func (c Config) tokenFrom(source string) (tokenFunc, error) {
 	if strings.EqualFold(source, "OAUTHBEARER") && !strings.HasPrefix(endpoint, "file:") &&
 		(provider["sasl.oauthbearer.client.id"] == "" || provider["sasl.oauthbearer.client.secret"] == "") {
 		return nil, errors.New("OAUTHBEARER needs both bearer.auth.client.id and bearer.auth.client.secret")
-	}
-	stores, _, _ := props.Translate(c.sslProperties()) // [Config.tls] reports their mistakes
-	for name, value := range stores {
-		provider["https."+strings.TrimPrefix(name, "ssl.")] = value
 	}
 	fetch, err := credentials.Tokens(provider)
 	if err == nil && fetch == nil {

@@ -50,10 +50,11 @@ func (o oauth) provider(endpoint *url.URL) (TokenFunc, error) {
 }
 
 // request describes one request for a token. The client proves who it is with
-// its secret or with an assertion (RFC 7523).
+// an assertion (RFC 7523) if it has one, as in Java, and otherwise with its secret.
 func (o oauth) request(endpoint *url.URL) (*clientcredentials.Config, error) {
 	c := &clientcredentials.Config{TokenURL: endpoint.String(), Scopes: strings.Fields(o.get("scope")), AuthStyle: oauth2.AuthStyleInParams}
-	if !props.UsesJWTBearer(o) && o.get("client.secret") != "" {
+	asserts := props.HasAssertion(o) && (o.get("assertion.file") != "" || o.get("assertion.claim.iss") != "")
+	if !props.UsesJWTBearer(o) && !asserts && o.get("client.secret") != "" {
 		c.ClientID, c.ClientSecret, c.AuthStyle = o.get("client.id"), o[oauthPrefix+"client.secret"], oauth2.AuthStyleInHeader
 		return c, nil
 	}

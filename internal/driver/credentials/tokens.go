@@ -70,7 +70,7 @@ func (o oauth) token(value string, expiry time.Time) (driver.Token, error) {
 		payload, _ := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
 		_ = json.Unmarshal(payload, &claims) // without claims, the token counts as opaque
 	}
-	t := driver.Token{Value: value, Expiry: expiry, Principal: o.get("client.id"), Extensions: pairs(strings.Split(o.get("extensions"), ","))}
+	t := driver.Token{Value: value, Expiry: expiry, Principal: o.get("client.id"), Extensions: props.Extensions(o)}
 	_ = json.Unmarshal(claims[cmp.Or(o.get("sub.claim.name"), "sub")], &t.Principal) // else the client's id stays
 	if seconds, err := strconv.ParseFloat(string(claims["exp"]), 64); err == nil {
 		if at := time.Unix(int64(min(max(seconds, 1), 1e11)), 0); expiry.IsZero() || at.Before(expiry) {

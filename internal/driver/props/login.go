@@ -3,6 +3,7 @@ package props
 import (
 	"cmp"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -98,6 +99,24 @@ func (t *translation) password(options map[string]string) {
 	}
 }
 
+var (
+	escapeExtension   = strings.NewReplacer(`\`, `\\`, ",", `\,`)
+	unescapeExtension = strings.NewReplacer(`\\`, `\`, `\,`, ",")
+	oneExtension      = regexp.MustCompile(`(?:\\.|[^,])+`)
+)
+
+// Extensions reads sasl.oauthbearer.extensions: pairs of the form key=value, with commas
+// between them. As in librdkafka, a backslash keeps a comma in a value.
+func Extensions(p map[string]string) map[string]string {
+	extensions := map[string]string{}
+	for _, item := range oneExtension.FindAllString(p["sasl.oauthbearer.extensions"], -1) {
+		if key, value, ok := strings.Cut(unescapeExtension.Replace(item), "="); ok {
+			extensions[strings.TrimSpace(key)] = strings.TrimSpace(value)
+		}
+	}
+	return extensions
+}
+
 func (t *translation) oauth(options map[string]string) {
 	t.option(options, "clientId", "sasl.oauthbearer.client.id")
 	t.option(options, "clientSecret", "sasl.oauthbearer.client.secret")
@@ -105,7 +124,7 @@ func (t *translation) oauth(options map[string]string) {
 	var extensions []string
 	for _, option := range slices.Sorted(maps.Keys(options)) {
 		if key, ok := strings.CutPrefix(option, "extension_"); ok {
-			extensions = append(extensions, key+"="+options[option])
+			extensions = append(extensions, key+"="+escapeExtension.Replace(options[option]))
 		}
 	}
 	if len(extensions) > 0 {

@@ -212,3 +212,11 @@ func FuzzTranslate(f *testing.F) {
 		}
 	})
 }
+
+func TestAnExtensionKeepsItsCommasAndBackslashes(t *testing.T) {
+	p, _, _ := props.Translate(map[string]string{jaas: oauth + `extension_pools="a,b" extension_path="c\\";`})
+	got := props.Extensions(p)
+	if len(got) != 2 || got["pools"] != "a,b" || got["path"] != `c\` {
+		t.Errorf("got %q from %q", got, p["sasl.oauthbearer.extensions"])
+	}
+}

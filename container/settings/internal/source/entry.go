@@ -18,8 +18,9 @@ type Entry struct {
 
 	file     string
 	line     int
-	variable string // in place of file and line
-	rank     int    // its place in a Set
+	variable string  // in place of file and line
+	rank     int     // its place in a Set
+	items    []Entry // of a list, for placeholders that name one
 }
 
 // EmptyList is the value of a list without items.
@@ -83,13 +84,14 @@ func joinLists(entries []Entry) []Entry {
 			joined = append(joined, e)
 			continue
 		}
+		original := e
 		e.Key.path = e.Key.path[:dot]
 		at, ok := place[relaxed(e.Key.path)]
 		if !ok {
 			at, joined = len(joined), append(joined, e)
 			place[relaxed(e.Key.path)] = at
 		}
-		items[at] = append(items[at], item{index, e.Value})
+		items[at], joined[at].items = append(items[at], item{index, e.Value}), append(joined[at].items, original)
 	}
 	for at, list := range items {
 		slices.Reverse(list) // of two with one index, the later counts

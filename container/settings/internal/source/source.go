@@ -92,7 +92,9 @@ func readEnvironment(environ []string) (variables map[string]Entry, inline []doc
 func newSet(documents []document, variables map[string]Entry) *Set {
 	s := &Set{entries: slices.Concat(documents...), exact: map[string]Entry{}, relaxed: map[string]Entry{}, variables: variables}
 	for _, e := range s.entries {
-		s.exact[e.Key.path], s.relaxed[relaxed(e.Key.path)] = e, e
+		for _, e := range append([]Entry{e}, e.items...) {
+			s.exact[e.Key.path], s.relaxed[relaxed(e.Key.path)] = e, e
+		}
 	}
 	var sorted []Entry
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
@@ -141,7 +143,7 @@ var (
 // Lookup returns the variable called name, or else the last entry with that key.
 func (s *Set) Lookup(name string) (Entry, bool) {
 	upper := strings.ToUpper(name)
-	for _, variable := range []string{name, dotsAsUnderscores.Replace(upper), allAsUnderscores.Replace(upper)} {
+	for _, variable := range []string{name, allAsUnderscores.Replace(name), dotsAsUnderscores.Replace(upper), allAsUnderscores.Replace(upper)} {
 		if e, ok := s.variables[variable]; ok {
 			return e, true
 		}
