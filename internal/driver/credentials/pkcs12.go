@@ -30,6 +30,9 @@ func (o opening) pkcs12(data []byte) (store, error) {
 		return s, s.addKey(key)
 	case errors.Is(err, pkcs12.ErrIncorrectPassword):
 		return s, o.store.refused()
+	case !o.wantKeys && o.store.value != "" && err.Error() == "pkcs12: no MAC in data":
+		o.store.value = "" // Java opens such a trust store, as some JDKs' cacerts, with any password
+		return o.pkcs12(data)
 	}
 	if trusted, err := pkcs12.DecodeTrustStore(data, o.store.value); err == nil {
 		add(trusted...)
@@ -42,7 +45,7 @@ func (o opening) pkcs12(data []byte) (store, error) {
 		blocks, unread = readCertificates(data, o.store.value) // DecodeChain has checked the MAC
 	}
 	if unread != nil {
-		return s, fmt.Errorf("it cannot be read as PKCS12 (%.100s); write it again with `keytool -importkeystore`, or give it as PEM", err.Error())
+		return s, fmt.Errorf("it cannot be read as PKCS12 (%.100s); write it again with `keytool -importkeystore -deststoretype JKS`, or give it as PEM", err.Error())
 	}
 	for _, block := range blocks {
 		if err := o.addBlock(&s, block); err != nil {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"software.sslmate.com/src/go-pkcs12"
+
 	"github.com/harken/harken/internal/testing/expect"
 )
 
@@ -78,6 +80,11 @@ func TestEveryTrustStoreGivesItsAuthority(t *testing.T) {
 	dir := filepath.Dir(file(t, "0a1b2c3d.0", text(t, "root.pem")))
 	expect.NoError(t, os.WriteFile(filepath.Join(dir, "not-hashed.pem"), []byte(text(t, "chain.pem")), 0o600))
 	all := []settings{{"ssl.ca.pem": text(t, "root.pem")}, {"ssl.ca.location": dir}, trustStore("trust.jks", "")}
+	root, err := x509.ParseCertificate([]byte(text(t, "root.der")))
+	expect.NoError(t, err)
+	withoutMAC, err := pkcs12.Passwordless.EncodeTrustStore([]*x509.Certificate{root}, "")
+	expect.NoError(t, err)
+	all = append(all, settings{"ssl.truststore.location": file(t, "cacerts", string(withoutMAC)), "ssl.truststore.password": secret})
 	for _, name := range []string{"root.pem", "root.der", "trust.jks", "trust-keytool.p12", "trust-openssl.p12", "trust-legacy.p12"} {
 		all = append(all, trustStore(name, secret))
 	}
